@@ -14,10 +14,10 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import get_args
 
+from remit.analysis.values import Runner
 from remit.check.exports import as_json
 from remit.check.report import check
 from remit.check.text import report_lines
-from remit.check.values import Runner
 from remit.core.errors import Finding
 
 ROUNDS = 5

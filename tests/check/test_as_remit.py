@@ -6,8 +6,8 @@ from support.checking import agent_of, checked, codes, only
 from support.files import write_tree
 from support.loading import fleet_tree, tool_file
 
+from remit.analysis.values import Ability, Edge
 from remit.check.report import check
-from remit.check.values import Ability, Edge
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = {

@@ -13,7 +13,7 @@ from support.cli import invoke
 from support.files import write_tree
 from support.loading import fleet_tree, tool_file
 
-from remit.check.codes import TITLES
+from remit.analysis.codes import TITLES
 from remit.check.report import check
 from remit.check.text import report_lines
 from remit.core.errors import RemitError

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from remit.analysis.claims import check_claims, check_denylist
+from remit.analysis.graph import AgentNode, Graph, unique_keys
+from remit.analysis.rules import RuleChecker
+from remit.analysis.values import Report
+from remit.analysis.waivers import Waiver, read_waivers
 from remit.check import roles
-from remit.check.claims import check_claims, check_denylist
 from remit.check.destinations import destinations
 from remit.check.flow import pauses
-from remit.check.graph import AgentNode, Graph, unique_keys
 from remit.check.holdings import node_of
-from remit.check.rules import RuleChecker
-from remit.check.values import Report
-from remit.check.waivers import Waiver, read_waivers
 from remit.core.errors import Position
 from remit.core.values import Effect
 from remit.fleet.findings import Findings

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from remit.check.values import Destination
+from remit.analysis.values import Destination
 from remit.core.values import Effect
 from remit.fleet.values import Agent, Fleet
 from remit.policy import hosts

@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from remit.check.codes import TITLES
-from remit.check.values import ANY_AGENT, AgentReport, Report
+from remit.analysis.codes import TITLES
+from remit.analysis.values import ANY_AGENT, AgentReport, Report
 from remit.core.errors import Finding
 from remit.core.text import one_line, visible
 from remit.core.values import Json, digest

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from remit.analysis.values import Pause
 from remit.check.holdings import always_asks
-from remit.check.values import Pause
 from remit.core.values import Label
 from remit.fleet.resolving.reach import Routes
 from remit.fleet.values import Agent

@@ -1,7 +1,7 @@
 """A grant as nodes of the graph. Every effect comes from the `Grant` that a run enforces."""
 
-from remit.check.graph import AgentNode, Holding
-from remit.check.values import Edge
+from remit.analysis.graph import AgentNode, Holding
+from remit.analysis.values import Edge
 from remit.core.values import Effect
 from remit.fleet.lock.covering import Rules
 from remit.fleet.values import Agent

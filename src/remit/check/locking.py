@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from remit.check.claude_code.powers import powers_gained, powers_of
+from remit.claude_code.reading.powers import powers_gained, powers_of
 from remit.core.errors import RemitError
 from remit.core.text import counted
 from remit.fleet.findings import Invalid, position

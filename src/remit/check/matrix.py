@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from remit.check.values import ANY_AGENT, Ability, AgentReport, Edge, Report
+from remit.analysis.values import ANY_AGENT, Ability, AgentReport, Edge, Report
 from remit.core.text import one_line
 from remit.core.values import Effect
 

@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from remit.analysis.values import SEVERITIES, Report, Runner
+from remit.analysis.waivers import apply_waivers
 from remit.check.as_remit import read_as_remit
-from remit.check.claude_code.folders import PLUGIN_MARK, place_of
-from remit.check.claude_code.powers import grown_files
-from remit.check.claude_code.reading import read_as_claude_code
-from remit.check.values import SEVERITIES, Report, Runner
-from remit.check.waivers import apply_waivers
+from remit.claude_code.reading.folders import PLUGIN_MARK, place_of
+from remit.claude_code.reading.powers import grown_files
+from remit.claude_code.reading.reading import read_as_claude_code
 from remit.core.errors import Finding
 from remit.fleet.findings import Findings
 from remit.fleet.layout import CONFIG, LOCK, Layout, find_layout, folders_between

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from remit.check.graph import AgentNode, Holding
+from remit.analysis.graph import AgentNode, Holding
 from remit.core.values import Effect
 from remit.fleet.findings import Findings, listed, position
 from remit.fleet.places import workspace_of

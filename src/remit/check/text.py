@@ -8,11 +8,11 @@ from itertools import groupby
 
 from rich.text import Text
 
-from remit.check.codes import TITLES
+from remit.analysis.codes import TITLES
+from remit.analysis.values import SEVERITIES, Report
 from remit.check.destinations import ANY_HOST
 from remit.check.exports import proof_of
 from remit.check.matrix import MOST_ROWS, fitted, matrix_lines
-from remit.check.values import SEVERITIES, Report
 from remit.core.errors import Finding
 from remit.core.text import counted, one_line, visible
 from remit.core.values import Effect

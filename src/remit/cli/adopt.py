@@ -27,7 +27,7 @@ def adopt(
     """Write a remit.toml for a Claude Code project. Changes no other file, and starts nothing."""
     from remit.check.report import check
     from remit.check.text import overview_lines
-    from remit.fleet.adopting.proposal import propose
+    from remit.claude_code.adopting.proposal import propose
     from remit.fleet.findings import position
 
     project = project or Path()

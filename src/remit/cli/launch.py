@@ -28,16 +28,16 @@ def launch(
     import os
 
     from remit.audit.changes import summary
+    from remit.claude_code.launch.arguments import read_arguments
     from remit.fleet.places import workspace_of
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle.requests import root_of
-    from remit.serving.launch.arguments import read_arguments
 
     arguments = read_arguments(words or ())
     fleet = load_and_warn(path, agent)
     root, folder = root_of(fleet, agent), workspace_of(fleet, workspace)
 
-    from remit.serving.launch.launcher import Launcher
+    from remit.claude_code.launch.launcher import Launcher
 
     launcher = Launcher(arguments, os.dup(1), say)
     with open_journal() as journal, stdout_to_stderr():

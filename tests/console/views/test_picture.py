@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.check.values import Edge
+from remit.analysis.values import Edge
 from remit.console.views.picture import HEIGHT, MOST_AGENTS, WIDTH, draw
 
 AGENTS = list("abcdefg")

@@ -8,9 +8,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from remit.analysis.values import ANY_AGENT, Edge, Runner
 from remit.audit.history import fleets_run
 from remit.check.report import check
-from remit.check.values import ANY_AGENT, Edge, Runner
 from remit.console.console import Console
 from remit.console.views import picture
 from remit.console.views.effects import Sources

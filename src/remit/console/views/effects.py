@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from remit.check.values import ANY_AGENT, AgentReport, Report
+from remit.analysis.values import ANY_AGENT, AgentReport, Report
 from remit.core.values import Effect
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
-from remit.check.values import Edge
+from remit.analysis.values import Edge
 
 WIDTH, HEIGHT = 250, 74
 MOST_AGENTS, MOST_EDGES = 200, 600

@@ -1,0 +1,1 @@
+"""All that knows Claude Code: how it reads agent files, adopting a project, and launching it."""

@@ -1,0 +1,280 @@
+"""Claude Code's hooks and tool calls, as runs: one for each prompt, each following up the last."""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+from mcp import types
+
+from remit.claude_code.launch.cast import Cast, Part
+from remit.claude_code.launch.lockdown import HOOKS
+from remit.claude_code.launch.servers import Context, Served, text_result, use_id
+from remit.claude_code.launch.turn import INTERRUPTED, Turn, denial, stopping
+from remit.core.errors import RemitError
+from remit.core.text import encodable
+from remit.core.values import JsonObject
+from remit.fleet.load import load_fleet
+from remit.journal.journal import Journal
+from remit.journal.record import RunRecord
+from remit.journal.runs import RunRequest
+from remit.runtime.lifecycle.direct import Direct, drive_directly
+from remit.runtime.options import Options
+from remit.runtime.team import Team
+
+T = TypeVar("T")
+_UNSEEN = "Remit did not see this text, so it may be private and may be untrusted."
+# Claude Code submits a model's text, such as the answer of a `/fork`, as a prompt in a tag.
+_NOT_TYPED = re.compile(r"\A<\w+-|<task-notification>")
+
+
+class _OverError(RemitError):
+    """The run has ended, so nothing more is done for it."""
+
+
+class Conversation:
+    """`typed` gives the part of a prompt that is the user's own words.
+
+    `sessions` are those of Claude Code's of which Remit has seen every call.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        team: Team,
+        request: RunRequest,
+        options: Options,
+        typed: Callable[[str], str],
+    ) -> None:
+        team.fix_preface(request.agent)
+        self.cast = Cast(team)
+        self.records: list[RunRecord] = []
+        self.sessions: set[str] = set()
+        self.briefs_carry_prompts = False
+        self.latest_hook: Context | None = None
+        self._drive = partial(drive_directly, journal, team)
+        self._request = request
+        self._options = options
+        self._typed = typed
+        self._run: _Run | None = None
+        self._changing = asyncio.Lock()
+        self._catching_up = asyncio.Lock()
+        # Claude Code's id for the prompt that it works on, and what was typed meanwhile.
+        self._prompt = ""
+        self._queued: list[str] = []
+        # Whether Claude Code has compacted or cleared its context since the latest run began.
+        self._has_forgotten = False
+
+    def servers(self) -> dict[str, Served]:
+        parts = self.cast.parts.values()
+        served = {part.server: Served(part.listing(), partial(self._call, part)) for part in parts}
+        return served | {HOOKS: Served((), self._hook)}
+
+    async def end(self, answer: str | None = None, error: str | None = INTERRUPTED) -> None:
+        """End the run of the latest prompt, if it goes on."""
+        async with self._changing:
+            if run := self._run:
+                self._run = None
+                await run.end(answer, error)
+
+    async def _call(
+        self, part: Part, context: Context, tool: str, arguments: JsonObject
+    ) -> types.CallToolResult:
+        progress = partial(context.session.report_progress, 1, None)
+        use = use_id(context) or ""
+        try:
+            return await self._in_run(lambda turn: turn.call(part, use, tool, arguments, progress))
+        except _OverError as over:
+            return text_result(str(over), failed=True)
+
+    async def _hook(self, context: Context, event: str, said: JsonObject) -> types.CallToolResult:
+        if use_id(context):
+            return text_result("this server has no tools", failed=True)
+        self.latest_hook = context
+        try:
+            answer = await self._heard(event, said)
+        except _OverError as over:
+            answer = _refusal(event, f"Remit: {over}")
+        return text_result(json.dumps(answer or {}))
+
+    async def _heard(self, event: str, said: JsonObject) -> JsonObject | None:
+        agent, use = said.get("agent_id", ""), said.get("tool_use_id", "")
+        answer, prompt = said.get("last_assistant_message", ""), said.get("prompt_id", "")
+        match event:
+            case "SessionStart":
+                if said["source"] == "clear":
+                    self.sessions.add(said["session_id"])
+                if self._run and self._run.turn:
+                    self._run.turn.forget()
+                self._has_forgotten = True
+            case "UserPromptSubmit" if self._run and prompt and prompt == self._prompt:
+                self._queued.append(said["prompt"])
+            case "UserPromptSubmit":
+                self._prompt, self._queued = prompt, [said["prompt"]]
+                unseen = await asyncio.to_thread(_ran_a_command, said.get("transcript_path", ""))
+                await self._begin("" if unseen else said["session_id"])
+            case "PreToolUse":
+                called, arguments = said["tool_name"], json.loads(said["tool_input"])
+                if not agent:
+                    await self._catch_up(prompt)
+                return await self._in_run(lambda turn: turn.announce(agent, use, called, arguments))
+            case "PostToolUseFailure":
+                await self._in_run(lambda turn: turn.failed(use, said["error"]))
+            case "PostToolBatch":
+                calls = json.loads(said["tool_calls"])
+                if stop := await self._in_run(lambda turn: turn.took_turn(agent, calls)):
+                    return stop
+                if self._queued and not agent:
+                    # No call is under way, and Claude Code now gives the model what was typed.
+                    await self.end(None, None)
+                    await self._begin(None)
+            case "SubagentStart" if self._run and self._run.turn:
+                self._run.turn.started(agent, said["agent_type"])
+            case "SubagentStop":
+                await self._in_run(lambda turn: turn.returned(agent, answer))
+            case "Stop":
+                await self._catch_up(prompt)
+                return await self._answered(answer)
+            case "StopFailure" if not agent:
+                await self.end(None, f"Claude Code failed: {said['error']}")
+        return None
+
+    async def _answered(self, answer: str) -> JsonObject:
+        reply: JsonObject = {}
+        with suppress(_OverError):
+            reply = await self._in_run(lambda turn: turn.answered(answer))
+        if "decision" not in reply:
+            await self.end(answer, None)
+        return reply
+
+    async def _catch_up(self, prompt: str) -> None:
+        """The model also replies to what no hook reports, such as a command run with `!`."""
+        async with self._catching_up:
+            if not self._run or prompt != self._prompt:
+                self._prompt = prompt
+                await self._begin("")
+
+    async def _begin(self, session: str | None) -> None:
+        """Begin a run for what is queued. `session` is None if it is the same, "" if unknown."""
+        await self.end()
+        queued, self._queued = list(map(encodable, self._queued)), []
+        prompt = "\n\n".join(text for text in queued if not _NOT_TYPED.search(text))
+        await self._require_same_grants()
+        own = self._typed(prompt)
+        seen = session is None or session in self.sessions
+        inputs = [] if seen else [("Claude Code's conversation", _UNSEEN)]
+        inputs += [("standard input", rest)] if (rest := prompt[len(own) :].strip()) else []
+        inputs += [("Claude Code's notice", text) for text in queued if _NOT_TYPED.search(text)]
+        self.sessions |= {session} if session else set()
+        request = replace(
+            self._request,
+            task=own or "Reply to what came with no prompt.",
+            from_user=bool(own),
+            inputs=tuple(inputs),
+            continues=self.records[-1].id if self.records else None,
+        )
+        earlier = tuple(self.records)
+
+        def turn_of(direct: Direct) -> Turn:
+            self.records.append(direct.run.record)
+            if self._has_forgotten:
+                direct.forget(direct.root)
+                self._has_forgotten = False
+            return Turn(direct, self.cast, briefs_carry_prompts=self.briefs_carry_prompts)
+
+        self._run = _Run(lambda hold: self._drive(request, self._options, hold, earlier), turn_of)
+        await self._run.ready()
+
+    async def _require_same_grants(self) -> None:
+        """Claude Code was told its agents at the start, and must not outlive a narrowed grant."""
+        try:
+            fleet = await asyncio.to_thread(load_fleet, Path(self._request.path))
+        except RemitError as error:
+            raise _OverError(str(error)) from None
+        if fleet.digest != self._request.digest:
+            raise _OverError(
+                "the fleet's grants or tool code have changed; exit, and launch again with `-- -c`"
+            )
+
+    async def _in_run(self, work: Callable[[Turn], Coroutine[None, None, T]]) -> T:
+        if not self._run:
+            raise _OverError("no run is under way")
+        return await self._run.do(work)
+
+
+def _ran_a_command(transcript: str) -> bool:
+    """No hook tells of a command that the user runs with `!`, if they interrupt the reply to it."""
+    try:
+        with open(transcript, "rb") as lines:
+            return any(b'"<bash-input>' in line for line in lines)
+    except FileNotFoundError:
+        return False
+
+
+def _refusal(event: str, reason: str) -> JsonObject | None:
+    if event == "PreToolUse":
+        return denial(reason) | stopping(reason)
+    if event == "PostToolBatch":
+        return stopping(reason)
+    return {"decision": "block", "reason": reason} if event == "UserPromptSubmit" else None
+
+
+class _Run:
+    """A run in a task of its own. When it ends, on a limit say, so does all work for it."""
+
+    def __init__(
+        self,
+        drive: Callable[[Callable[[Direct], Awaitable[None]]], Coroutine[None, None, RunRecord]],
+        turn_of: Callable[[Direct], Turn],
+    ) -> None:
+        self.turn: Turn | None = None
+        self._turn_of = turn_of
+        self._work: set[asyncio.Task[object]] = set()
+        self._ending: asyncio.Queue[tuple[str | None, str | None]] = asyncio.Queue()
+        self._ready = asyncio.Event()
+        self._task = asyncio.create_task(drive(self._hold))
+        self._task.add_done_callback(lambda _: self._ready.set())
+
+    async def ready(self) -> None:
+        await self._ready.wait()
+        if self._task.done():
+            self._task.result()
+
+    async def do(self, work: Callable[[Turn], Coroutine[None, None, T]]) -> T:
+        await self._ready.wait()
+        if self.turn:
+            # The SDK cancels every await, so a call gets a task in which it can still clean up.
+            self._work.add(task := asyncio.create_task(work(self.turn)))
+            task.add_done_callback(self._work.discard)
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()
+            if not task.cancelled():
+                return task.result()
+        record = await asyncio.shield(self._task)
+        raise _OverError((record.error or "the run is over").partition("; ")[0])
+
+    async def end(self, answer: str | None, error: str | None) -> None:
+        self._ending.put_nowait((answer, error))
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(self._task)
+
+    async def _hold(self, direct: Direct) -> None:
+        turn = self.turn = self._turn_of(direct)
+        self._ready.set()
+        try:
+            ending = await self._ending.get()
+        finally:
+            self.turn = None
+            for task in self._work:
+                if not task.cancelling():
+                    task.cancel()
+            await asyncio.gather(*self._work, return_exceptions=True)
+        await turn.end(*ending)
