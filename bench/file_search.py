@@ -19,9 +19,9 @@ from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.files.tools import FILE_TOOLS
 from remit.tools.tool import Permit, Site
+from remit.workspace.sandboxes import Sandboxes
 
 ROUNDS = 7
 # Little matches, so no search stops early.

@@ -24,7 +24,7 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.policy.shell import Script
-from remit.sandbox.sandboxes import Sandboxes
+from remit.workspace.sandboxes import Sandboxes
 
 FILES = [f"part{n % 10}/folder{n % 100}/file{n}.py" for n in range(2000)]
 LOG = ("git", "log", "-1")

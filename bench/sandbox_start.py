@@ -31,10 +31,10 @@ from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.sandbox.backends import choice as backends
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.bash import Bash
 from remit.tools.files.tools import FILE_TOOLS
 from remit.tools.tool import Permit, Site, Tool
+from remit.workspace.sandboxes import Sandboxes
 
 SRT = "@anthropic-ai/sandbox-runtime@0.0.78"
 FURTHER, FURTHER_CALLS = "each further Read", 50

@@ -29,7 +29,7 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.policy.shell import Script
-from remit.sandbox.sandboxes import Sandbox, Sandboxes
+from remit.workspace.sandboxes import Sandbox, Sandboxes
 
 STAGES = {"overlay": "bubblewrap", "mirror": "landlock"}
 GRANT = Grant(tuple(map(Rule, ("Read", "Write", "Edit", "Bash"))))

@@ -19,7 +19,7 @@ from support.trees import picture
 
 from remit.journal.journal import open_journal
 from remit.models.scripted import call
-from remit.sandbox.stage.copies import Copy
+from remit.workspace.stage.copies import Copy
 
 pytestmark = pytest.mark.usefixtures("backend")
 KEY = "correct-horse-battery"
@@ -316,7 +316,7 @@ def test_no_agent_sees_half_of_a_command_that_was_killed(tmp_path):
     fleet = solo(tmp_path, {"a": "old", "b": "old"})
     program = f"""
         import os, remit
-        from remit.changes import steps
+        from remit.workspace.changes import steps
         from remit.testing import ScriptedModel, call
 
         take = steps.take

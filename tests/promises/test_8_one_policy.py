@@ -24,8 +24,8 @@ from remit.models.scripted import ScriptedModel, call
 from remit.policy.decision import Policy
 from remit.runtime.lifecycle import api, runs
 from remit.runtime.options import Options
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.tool import Result
+from remit.workspace.sandboxes import Sandboxes
 
 DECLARED = {
     "secret": 'effects=["read"], labels=["private"]',

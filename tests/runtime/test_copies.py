@@ -15,7 +15,7 @@ from support.repositories import contents, repository
 from remit.core.messages import Reply
 from remit.models.model import ModelError
 from remit.models.scripted import ScriptedModel, call
-from remit.sandbox.stage.copies import copies_of
+from remit.workspace.stage.copies import copies_of
 
 SHIP = '''
 import remit

@@ -13,7 +13,7 @@ from support.sandboxing import (
 )
 
 from remit.sandbox.host import pool
-from remit.sandbox.sandboxes import SandboxError, Sandboxes, SandboxTimeout
+from remit.workspace.sandboxes import SandboxError, Sandboxes, SandboxTimeout
 
 pytestmark = pytest.mark.anyio
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from remit.core.errors import Position
 from remit.fleet.values import McpServer
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.mcp import McpClients
+from remit.workspace.sandboxes import Sandboxes
 from support.tool_calls import open_site, places_in, use
 
 TEST_SERVER = (sys.executable, str(Path(__file__).with_name("mcp_server.py")))

@@ -15,7 +15,7 @@ from remit.policy.paths import Places
 from remit.policy.rules import parse_rules
 from remit.policy.shell import Script
 from remit.sandbox.profile import PYTHON, Bounds
-from remit.sandbox.sandboxes import SandboxError, Sandboxes
+from remit.workspace.sandboxes import SandboxError, Sandboxes
 
 
 def policy_of(places, tools=("Read", "Bash"), deny=(), ask=(), **sandbox):

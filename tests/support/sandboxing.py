@@ -16,10 +16,10 @@ from types import SimpleNamespace
 import pytest
 
 import remit
+from remit.fs.folders import remove_tree
 from remit.policy.shell import Script
-from remit.sandbox.explain.hints import hints
-from remit.sandbox.folders import remove_tree
-from remit.sandbox.sandboxes import Sandboxes
+from remit.workspace.explain.hints import hints
+from remit.workspace.sandboxes import Sandboxes
 from support import needs, sandbox_driver
 from support.files import write_tree
 from support.sandbox_driver import policy_of

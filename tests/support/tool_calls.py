@@ -8,8 +8,8 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import parse_rules
 from remit.policy.verdicts import Verdict
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.tool import Permit, Site
+from remit.workspace.sandboxes import Sandboxes
 
 
 def rules(*written):

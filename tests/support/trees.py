@@ -3,7 +3,7 @@
 import os
 import stat
 
-from remit.changes import Change, Stamp
+from remit.workspace.changes import Change, Stamp
 
 
 def picture(root):

@@ -15,8 +15,8 @@ from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.verdicts import Decision, Verdict
 from remit.runtime import team
 from remit.sandbox.errors import SandboxError
-from remit.sandbox.sandboxes import Sandboxes
 from remit.testing.contract.trial import run_contract
+from remit.workspace.sandboxes import Sandboxes
 
 ALLOW = Decision(Verdict.ALLOW, "broken")
 TOOLS = """

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from remit.audit.history import call_of, chain_of, events_about
 from remit.audit.stored import APPLY, call_in
-from remit.changes import Store
-from remit.changes.records import Record
-from remit.changes.store import UNDO
 from remit.core.errors import RemitError
 from remit.core.values import Json, JsonObject
 from remit.fleet.home import remit_home
@@ -24,6 +21,9 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.policy.rules import parse_rules
+from remit.workspace.changes import Store
+from remit.workspace.changes.records import Record
+from remit.workspace.changes.store import UNDO
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,6 @@ from remit.audit import stored
 from remit.audit.diffs import Patcher, shown
 from remit.audit.history import request_of
 from remit.audit.stored import APPLY, file_spans, history_of, records_of
-from remit.changes import ChangeError, Store
-from remit.changes.history import CHANGED_SINCE
-from remit.changes.store import UNDO
 from remit.core.text import counted
 from remit.core.values import Effect
 from remit.fleet.home import remit_home
@@ -23,7 +20,10 @@ from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.journal.writes import path_key
 from remit.policy.patterns import below
-from remit.sandbox.stage.copies import SUFFIX, Copy, copies_of
+from remit.workspace.changes import ChangeError, Store
+from remit.workspace.changes.history import CHANGED_SINCE
+from remit.workspace.changes.store import UNDO
+from remit.workspace.stage.copies import SUFFIX, Copy, copies_of
 
 _MOST_NAMED = 50
 _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothing is stored of it"

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 
 from remit.audit.stored import file_spans, history_of
-from remit.changes import render
-from remit.changes.patches import MOST_BYTES
-from remit.changes.preparing import MOST_COPIED_FILES
-from remit.changes.records import Record
 from remit.policy.patterns import below
-from remit.sandbox.stage.copies import Copy
+from remit.workspace.changes import render
+from remit.workspace.changes.patches import MOST_BYTES
+from remit.workspace.changes.preparing import MOST_COPIED_FILES
+from remit.workspace.changes.records import Record
+from remit.workspace.stage.copies import Copy
 
 _LARGEST_DIFF = 16 * MOST_BYTES
 # By path, where its old and its new version lie.

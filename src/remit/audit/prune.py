@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from remit.changes import Store
 from remit.core.errors import RemitError
 from remit.fleet.home import remit_home
+from remit.fs.folders import remove_tree
 from remit.journal import pruning
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
-from remit.sandbox.folders import remove_tree
-from remit.sandbox.stage.commits import unfetched
-from remit.sandbox.stage.copies import copies_of, discard
+from remit.workspace.changes import Store
+from remit.workspace.git.commits import unfetched
+from remit.workspace.stage.copies import copies_of, discard
 
 _DAY = 24 * 60 * 60
 _BATCH = 2000

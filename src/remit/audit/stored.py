@@ -4,11 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from remit.audit.history import events_of
-from remit.changes import Store
-from remit.changes.history import History, Span
-from remit.changes.nodes import Cursor
-from remit.changes.records import Record
-from remit.changes.store import UNDO
 from remit.core.values import Effect
 from remit.fleet.home import remit_home
 from remit.journal.events import Delegated, Ended, Started
@@ -16,6 +11,11 @@ from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of
 from remit.policy.builtins import BASH, WRITERS
 from remit.policy.patterns import below
+from remit.workspace.changes import Store
+from remit.workspace.changes.history import History, Span
+from remit.workspace.changes.nodes import Cursor
+from remit.workspace.changes.records import Record
+from remit.workspace.changes.store import UNDO
 
 # Like an undo, `remit apply` is stored as a call: this, a dot, and the id of the copy's delegation.
 APPLY = "apply"

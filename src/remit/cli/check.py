@@ -95,8 +95,8 @@ def _list_digests(parsed: "ParsedFleet") -> dict[str, dict[str, str]]:
     from contextlib import AsyncExitStack
 
     from remit.check.locking import servers_of
-    from remit.sandbox.sandboxes import Sandboxes
     from remit.tools.mcp.clients import McpClients
+    from remit.workspace.sandboxes import Sandboxes
 
     async def listed() -> dict[str, dict[str, str]]:
         async with AsyncExitStack() as stack:

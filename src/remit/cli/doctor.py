@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from remit.fleet.values import Fleet, McpServer
     from remit.policy.decision import Policy
     from remit.policy.paths import Places
-    from remit.sandbox.sandboxes import Sandboxes
+    from remit.workspace.sandboxes import Sandboxes
 
 
 def doctor(
@@ -37,7 +37,7 @@ def doctor(
 
 
 async def _examine(fleet: "Fleet | None") -> bool:
-    from remit.sandbox.sandboxes import Sandboxes
+    from remit.workspace.sandboxes import Sandboxes
 
     sandboxes = Sandboxes()
     try:
@@ -74,7 +74,7 @@ async def _project(sandboxes: "Sandboxes") -> bool:
     from remit.policy.grant import Grant
     from remit.policy.paths import Places
     from remit.policy.rules import Rule
-    from remit.sandbox.explain.programs import programs_to_try
+    from remit.workspace.explain.programs import programs_to_try
 
     places = Places(str(Path.cwd()), str(Path.home().resolve()), str(remit_home().resolve()))
     policy = Policy("the project in this folder", Grant((Rule(BASH),)), places)
@@ -85,7 +85,7 @@ async def _project(sandboxes: "Sandboxes") -> bool:
 async def _fleet(sandboxes: "Sandboxes", fleet: "Fleet") -> bool:
     from remit.fleet.places import places_of, workspace_of
     from remit.policy.decision import Policy
-    from remit.sandbox.explain.programs import programs_to_try
+    from remit.workspace.explain.programs import programs_to_try
 
     healthy, workspace, tried = [], workspace_of(fleet), set[object]()
     for agent in fleet.agents.values():
@@ -123,9 +123,9 @@ async def _server(sandboxes: "Sandboxes", server: "McpServer", places: "Places")
 
 
 async def _programs(sandboxes: "Sandboxes", policy: "Policy", programs: list[str]) -> bool:
-    from remit.sandbox.explain.advice import advice
-    from remit.sandbox.explain.programs import try_program
-    from remit.sandbox.sandboxes import SandboxError
+    from remit.workspace.explain.advice import advice
+    from remit.workspace.explain.programs import try_program
+    from remit.workspace.sandboxes import SandboxError
 
     try:
         backend = await sandboxes.backend_for(policy)

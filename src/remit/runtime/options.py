@@ -10,9 +10,9 @@ from remit.gate.answers import Approver
 from remit.gate.recorder import Observer
 from remit.journal.record import DelegationRecord
 from remit.models.model import Model
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.tool import Tool
 from remit.tools.toolbox import Toolbox
+from remit.workspace.sandboxes import Sandboxes
 
 
 def _log(text: str) -> None:

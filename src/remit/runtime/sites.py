@@ -8,17 +8,17 @@ from collections.abc import Callable
 from remit.core.text import one_line
 from remit.core.values import digest
 from remit.fleet.home import remit_home
+from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
 from remit.journal.record import DelegationRecord, RunRecord
 from remit.policy.decision import Policy
 from remit.runtime.team import Team
 from remit.sandbox.errors import SandboxError
-from remit.sandbox.folders import remove_tree
-from remit.sandbox.stage import first_format
-from remit.sandbox.stage.commits import STASH, save_commits
-from remit.sandbox.stage.copies import Copy, copies_of, folder_of
-from remit.sandbox.stage.layers import names_in
 from remit.tools.tool import Site, ToolError
+from remit.workspace.git.commits import STASH, save_commits
+from remit.workspace.stage import first_format
+from remit.workspace.stage.copies import Copy, copies_of, folder_of
+from remit.workspace.stage.layers import names_in
 
 
 class Sites:

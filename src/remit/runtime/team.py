@@ -21,9 +21,9 @@ from remit.runtime.agent import prompts
 from remit.runtime.agent.background import Background
 from remit.runtime.agent.grading import VERDICT
 from remit.runtime.options import Options
-from remit.sandbox.explain.advice import advice
-from remit.sandbox.explain.hints import hints
-from remit.sandbox.sandboxes import Sandboxes
+from remit.workspace.explain.advice import advice
+from remit.workspace.explain.hints import hints
+from remit.workspace.sandboxes import Sandboxes
 
 
 @dataclass(frozen=True, slots=True)

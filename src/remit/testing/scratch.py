@@ -10,7 +10,7 @@ from pathlib import Path
 
 from remit.core.errors import RemitError
 from remit.fleet.values import Fleet
-from remit.sandbox.folders import remove_tree
+from remit.fs.folders import remove_tree
 from remit.tools.trees import Entry, walk
 
 MOST_ENTRIES = 100_000

@@ -15,11 +15,11 @@ from remit.policy.patterns import below
 from remit.policy.shell import Plain, Redirect, Script, Step
 from remit.policy.verdicts import Verdict
 from remit.sandbox.inside.script import CANNOT_RUN, NOT_FOUND
-from remit.sandbox.sandboxes import noted
 from remit.tools.arguments import mended
 from remit.tools.files.links import normal
 from remit.tools.files.resolve import accesses
 from remit.tools.tool import Held, Permit, Plan, Result, Site, ToolError
+from remit.workspace.sandboxes import noted
 
 # Linux takes at most 128 KiB in one argument, which is how a shell gets its text.
 LONGEST_COMMAND = 100_000

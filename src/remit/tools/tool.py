@@ -14,7 +14,7 @@ from remit.policy.decision import Policy
 from remit.policy.verdicts import Decision
 
 if TYPE_CHECKING:
-    from remit.sandbox.sandboxes import Sandbox
+    from remit.workspace.sandboxes import Sandbox
 
 
 class ToolError(RemitError):

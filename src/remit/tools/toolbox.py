@@ -18,11 +18,11 @@ from remit.policy.builtins import (
 )
 from remit.policy.decision import Policy
 from remit.policy.paths import Places
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.documents import Documents
 from remit.tools.memory import MemoryTool, Notes
 from remit.tools.skills import SkillTool
 from remit.tools.tool import Tool
+from remit.workspace.sandboxes import Sandboxes
 
 if TYPE_CHECKING:
     from remit.tools.mcp import McpClients

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from remit.core.descriptors import LIST
+from remit.fs.descriptors import LIST
 from remit.tools.files.opening import open_in
 from remit.tools.files.walk import DEEPEST
 

@@ -13,8 +13,8 @@ from support.sandbox_driver import policy_of
 from support.sandboxing import SECRET, opened, output, places_in
 
 from remit.sandbox.backends import choice
-from remit.sandbox.sandboxes import Sandboxes
-from remit.sandbox.stage.overlay import Overlays
+from remit.workspace.sandboxes import Sandboxes
+from remit.workspace.stage.overlay import Overlays
 
 pytestmark = pytest.mark.anyio
 

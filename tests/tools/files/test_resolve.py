@@ -4,9 +4,9 @@ import pytest
 from support.file_tools import Caller, NoSandbox, policy_in
 from support.files import write_tree
 
-from remit.sandbox.stage.layers import Layer
 from remit.tools.files.tools import FILE_TOOLS
 from remit.tools.tool import ToolError
+from remit.workspace.stage.layers import Layer
 
 pytestmark = pytest.mark.anyio
 

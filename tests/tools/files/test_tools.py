@@ -8,8 +8,8 @@ import pytest
 from support.file_tools import Caller, policy_in
 from support.files import write_tree
 
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.files import tools
+from remit.workspace.sandboxes import Sandboxes
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,7 @@ from support.tool_calls import rules
 from support.web_server import WebServer
 
 from remit.policy.grant import SandboxGrant
-from remit.sandbox.sandboxes import SandboxError
+from remit.workspace.sandboxes import SandboxError
 
 pytestmark = pytest.mark.anyio
 

@@ -11,18 +11,18 @@ from support.fleets import Fixture
 from support.tool_calls import open_site, rules, use
 
 import remit
-from remit.changes import content_id
 from remit.core.errors import RemitError
 from remit.fleet.findings import Findings
 from remit.fleet.keys.python_tools import ToolFolders
 from remit.models.scripted import call
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
-from remit.sandbox.sandboxes import Sandboxes
-from remit.sandbox.stage.copies import Copy
 from remit.tools.python.calling import MOST_CHARACTERS
 from remit.tools.python.tool import import_tool
 from remit.tools.tool import Permit, Result, ToolError
+from remit.workspace.changes import content_id
+from remit.workspace.sandboxes import Sandboxes
+from remit.workspace.stage.copies import Copy
 
 pytestmark = pytest.mark.anyio
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from remit.fs.folders import pin
 from remit.policy.patterns import below
 from remit.sandbox.backends import linux, seccomp
-from remit.sandbox.folders import pin
 from remit.sandbox.profile import TMP, Launch, Node, Overlay, Permission, Profile, python_running
 
 # Bubblewrap reads the whole mount table for each mount, so their cost grows with the square.

@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from remit.fs.folders import remove_tree
 from remit.sandbox.errors import SandboxError
-from remit.sandbox.folders import remove_tree
 from remit.sandbox.host.output import collect
 from remit.sandbox.host.processes import Launcher
 from remit.sandbox.inside import probes
 from remit.sandbox.profile import Bounds, Launch, Node, Profile
-from remit.sandbox.view.system import system_trees
+from remit.sandbox.system import system_trees
 
 _SECONDS = 60
 

@@ -5,8 +5,8 @@ import socket
 import stat
 import sys
 
+from remit.fs.folders import pin
 from remit.sandbox.backends import linux, seccomp
-from remit.sandbox.folders import pin
 from remit.sandbox.profile import GUARDIAN_LINE, Launch, Profile
 
 # Before version 3, a file that may only be read can still be truncated.

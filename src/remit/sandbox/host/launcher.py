@@ -36,7 +36,7 @@ def main() -> None:
     # With SIGCHLD ignored, this returns only when every guardian has ended.
     with suppress(ChildProcessError):
         os.wait()
-    from remit.sandbox.folders import remove_tree
+    from remit.fs.folders import remove_tree
 
     remove_tree(sys.argv[1])
     os._exit(0)

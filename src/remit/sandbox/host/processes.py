@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from remit.core.values import Json, JsonObject
+from remit.fs.folders import TEMP_PREFIX, remove_tree
 from remit.sandbox.errors import SandboxError
-from remit.sandbox.folders import TEMP_PREFIX, remove_tree
 from remit.sandbox.inside import worker
 from remit.sandbox.profile import Launch, python_running
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from remit.policy.builtins import BASH, WRITERS
 from remit.policy.shell import Script
-from remit.sandbox.sandboxes import Sandbox
 from remit.testing.contract.files import Files
 from remit.testing.contract.probes import STRANGER
 from remit.testing.contract.scene import Scene
+from remit.workspace.sandboxes import Sandbox
 
 _SECONDS = 120
 _MARK = "<written by a command>"

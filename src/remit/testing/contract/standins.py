@@ -10,9 +10,9 @@ from remit.policy.actions import Use
 from remit.policy.builtins import BUILTINS
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
-from remit.sandbox.sandboxes import Sandboxes
 from remit.tools.tool import Permit, Plan, Result, Site, Tool
 from remit.tools.toolbox import Toolbox
+from remit.workspace.sandboxes import Sandboxes
 
 
 async def nothing(permit: Permit) -> Result:

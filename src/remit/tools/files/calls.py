@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from remit.policy import secrets
 from remit.policy.paths import PathPolicy
 from remit.policy.verdicts import Verdict
-from remit.sandbox.stage.layers import Layer
 from remit.tools.files.opening import Unusable, open_file, read_whole
+from remit.workspace.stage.layers import Layer
 
 MOST_CHARACTERS = 30_000
 

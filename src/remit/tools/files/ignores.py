@@ -9,8 +9,8 @@ from typing import NamedTuple
 from remit.core.repository import enclosing, locate
 from remit.policy.paths import Places
 from remit.policy.patterns import below
-from remit.sandbox.stage.layers import Layer
 from remit.tools.files.opening import open_file, read_whole
+from remit.workspace.stage.layers import Layer
 
 _LARGEST = 1 << 20
 _GROUP_NAME = re.compile(r"(?<!\\)\(\?P<\w+>")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from remit.policy.paths import Places
 from remit.policy.patterns import below
-from remit.sandbox.stage.layers import Layer
 from remit.tools.files.opening import place_of
+from remit.workspace.stage.layers import Layer
 
 _MOST_LINKS = 40
 

@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Sequence
 
-from remit.core.descriptors import READ, closing, reach
-from remit.sandbox.stage.layers import Layer, locate
+from remit.fs.descriptors import READ, closing, reach
+from remit.workspace.stage.layers import Layer, locate
 
 
 class Unusable(OSError):

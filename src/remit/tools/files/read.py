@@ -3,7 +3,7 @@
 import base64
 import re
 
-from remit.core.descriptors import closing
+from remit.fs.descriptors import closing
 from remit.tools.files.calls import MOST_CHARACTERS, Job, Reply, served
 from remit.tools.files.encoding import (
     Binary,

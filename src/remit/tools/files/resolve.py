@@ -5,17 +5,17 @@ import re
 import stat
 from collections.abc import Sequence
 
+from remit.fs.folders import TEMP_PREFIX
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, GLOB, GREP
 from remit.policy.decision import Policy
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.policy.verdicts import Verdict
-from remit.sandbox.folders import TEMP_PREFIX
-from remit.sandbox.stage.layers import Layer
 from remit.tools.files.links import normal, route
 from remit.tools.files.opening import mode_at
 from remit.tools.tool import Site, ToolError
+from remit.workspace.stage.layers import Layer
 
 LONGEST_PATH = 4096
 TEMP = "$TMPDIR"

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from remit.core.descriptors import READ
+from remit.fs.descriptors import READ
 from remit.tools.files.calls import MOST_CHARACTERS, Job, Reply, served
 from remit.tools.files.encoding import (
     Binary,

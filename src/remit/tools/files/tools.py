@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from remit.changes import Store
 from remit.core.images import Image
 from remit.core.masks import Masks
 from remit.core.messages import ToolSpec
@@ -26,6 +25,7 @@ from remit.tools.files.resolve import LONGEST_PATH, TEMP, accesses, in_temp
 from remit.tools.files.seen import Seen
 from remit.tools.files.write import Writing
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
+from remit.workspace.changes import Store
 
 TIMEOUT = 30.0
 _PATH = {"path": "file_path"}

@@ -8,17 +8,17 @@ from enum import Enum
 from functools import lru_cache
 from typing import TypeAlias
 
-from remit.core.descriptors import LIST
+from remit.fs.descriptors import LIST
+from remit.fs.folders import open_folder
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.policy.secrets import may_be_certificate
-from remit.sandbox.folders import open_folder
-from remit.sandbox.stage.layers import Layer, listing, mode_of
 from remit.tools.files.calls import Job, holds_certificate
 from remit.tools.files.globs import Selection
 from remit.tools.files.ignores import Ignore, ignored, ignores_in, in_force
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at, place_of
+from remit.workspace.stage.layers import Layer, listing, mode_of
 
 SECONDS = 20
 DEEPEST = 100

@@ -16,15 +16,15 @@ from remit.fleet.values import McpServer
 from remit.policy.actions import Use
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
-from remit.sandbox.sandboxes import Sandbox, Sandboxes, noted
-from remit.sandbox.stage.relocation import Relocation
-from remit.sandbox.stage.stage import Settled
 from remit.tools.mcp import http, stdio
 from remit.tools.mcp.confinement import server_policy
 from remit.tools.mcp.connection import Connection, ServerError
 from remit.tools.mcp.listing import Listed, digest_of, read_listing
 from remit.tools.mcp.results import result_of
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
+from remit.workspace.sandboxes import Sandbox, Sandboxes, noted
+from remit.workspace.stage.relocation import Relocation
+from remit.workspace.stage.stage import Settled
 
 # A shorter one, such as "dev", may be a word of a schema, which replacing it would break.
 _SHORTEST_TOKEN = 8

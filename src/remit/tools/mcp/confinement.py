@@ -10,7 +10,7 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.patterns import below, escaped
 from remit.policy.rules import Rule
-from remit.sandbox.view.scopes import resolved
+from remit.workspace.view.scopes import resolved
 
 # Without a Read rule, commands see the whole workspace. This one shows them nothing new.
 _NO_WORKSPACE = Rule(READ, "//dev/null")

@@ -13,10 +13,10 @@ from mcp.shared.message import SessionMessage
 from remit.core.text import one_line
 from remit.fleet.values import McpServer
 from remit.policy.paths import Places
-from remit.sandbox.sandboxes import Process, Sandbox, Sandboxes
 from remit.tools.mcp.confinement import server_policy
 from remit.tools.mcp.connection import MOST_BYTES, ServerError
 from remit.tools.mcp.program import find_program
+from remit.workspace.sandboxes import Process, Sandbox, Sandboxes
 
 if TYPE_CHECKING:
     from mcp.client._transport import TransportStreams

@@ -20,12 +20,12 @@ from remit.fleet.keys.tool_code import read_tool_code
 from remit.fleet.values import PythonTool
 from remit.policy.actions import Use
 from remit.policy.verdicts import Verdict
-from remit.sandbox.sandboxes import SandboxError, noted
 from remit.tools.python.calling import capped, described, outcome
 from remit.tools.python.declare import DECLARED, Context
 from remit.tools.python.importer import import_file
 from remit.tools.python.signature import Signature
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
+from remit.workspace.sandboxes import SandboxError, noted
 
 SANDBOX_TIMEOUT = 600.0
 

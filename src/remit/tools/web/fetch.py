@@ -15,10 +15,10 @@ from remit.policy.actions import Visit
 from remit.policy.builtins import WEB_FETCH
 from remit.policy.grant import Grant
 from remit.policy.verdicts import Verdict
-from remit.sandbox.sandboxes import SandboxError, SandboxTimeout
 from remit.tools.tool import Permit, Plan, Result, Site, ToolError
 from remit.tools.web import http
 from remit.tools.web.urls import host_of, parse_url
+from remit.workspace.sandboxes import SandboxError, SandboxTimeout
 
 MOST_REDIRECTS = 10
 MOST_CHARACTERS = 40_000

@@ -1,0 +1,1 @@
+"""File primitives, each written once."""

@@ -1,0 +1,11 @@
+"""Changing the real workspace: whole or not at all, and so that it can be shown and undone.
+
+It judges nothing. Its callers hand it only what the gate allowed.
+"""
+
+from remit.workspace.changes.nodes import Stamp, content_id
+from remit.workspace.changes.patches import render
+from remit.workspace.changes.store import Store
+from remit.workspace.changes.values import Applied, Change, ChangeError
+
+__all__ = ["Applied", "Change", "ChangeError", "Stamp", "Store", "content_id", "render"]

@@ -1,0 +1,96 @@
+"""Which programs and installed packages are an agent's work.
+
+A rule such as `Bash(ruff:*)` means the user's ruff. So each executable, link and file of a package
+that an agent writes is noted here. The notes outlast pruning, and lapse when the file is replaced.
+"""
+
+import json
+import os
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import sha256
+
+from remit.workspace.changes.records import Step, Version
+
+# Other names with a dot in node_modules are caches, which tools write as they run.
+IN_NODE_MODULES = re.compile(r"[^.]|\.bin\b|\.pnpm\b")
+_PACKAGES = re.compile(rf"(.*?/(?:site-packages|node_modules(?=/(?:{IN_NODE_MODULES.pattern}))))/")
+# For each path, the versions that agents have left there.
+_Notes = dict[str, list[list[int]]]
+
+
+class Programs:
+    """`folder` has one file of notes for each folder of packages or of programs."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def note(self, steps: Iterable[Step], *, undoing: bool) -> None:
+        """Call this under the store's lock, before the steps are taken.
+
+        What an undo brings back is the user's, unless it is like a program that an agent once left
+        at that path. It has a new time, so the mode and size must tell.
+        """
+        new: dict[str, _Notes] = defaultdict(dict)
+        for step in steps:
+            for name, version in step.new.items():
+                if _can_run(path := step.path + name, version.mode):
+                    new[_home(path)][path] = [[*version]]
+        for home, added in new.items():
+            notes = dict(self._notes(home))
+            for path, (latest,) in added.items():
+                earlier = notes.get(path, [])
+                if not undoing or any(each[:2] == latest[:2] for each in earlier):
+                    notes[path] = [latest, *(each for each in earlier if each[:2] != latest[:2])]
+            os.makedirs(self._folder, exist_ok=True)
+            with open(unfinished := f"{self._folder}/unfinished", "w") as file:
+                file.write(json.dumps(notes))
+            os.replace(unfinished, self._file(home))
+
+    def is_agents(self, path: str) -> bool:
+        """Whether the file or link at `path` is still what an agent left there."""
+        versions = self._notes(_home(path)).get(path)
+        return versions is not None and _is_at(path, versions)
+
+    def agents_in(self, folder: str) -> str | None:
+        """One of an agent's files in a folder of programs, or anywhere below one of packages."""
+        return next(
+            (path for path, left in self._notes(folder).items() if _is_at(path, left)), None
+        )
+
+    def _file(self, home: str) -> str:
+        return f"{self._folder}/{sha256(os.fsencode(home)).hexdigest()[:32]}"
+
+    def _notes(self, home: str) -> _Notes:
+        try:
+            status = os.stat(file := self._file(home))
+        except FileNotFoundError:
+            return {}
+        return _loaded(file, status.st_ino, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=16)
+def _loaded(file: str, *stamp: int) -> _Notes:
+    with open(file) as opened:
+        return dict(json.load(opened))
+
+
+def _can_run(path: str, mode: int) -> bool:
+    if stat.S_ISDIR(mode):
+        return False
+    executable = stat.S_ISLNK(mode) or bool(mode & 0o111)
+    return executable or path.endswith("/pyvenv.cfg") or bool(_PACKAGES.match(path))
+
+
+def _home(path: str) -> str:
+    return packages[1] if (packages := _PACKAGES.match(path)) else os.path.dirname(path)
+
+
+def _is_at(path: str, versions: list[list[int]]) -> bool:
+    try:
+        return [*Version.of(os.lstat(path))] in versions
+    except OSError:
+        return False

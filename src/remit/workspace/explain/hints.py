@@ -1,0 +1,95 @@
+"""Telling the model why a command failed, when the sandbox is the likely cause."""
+
+import re
+
+from remit.policy.builtins import BASH
+from remit.policy.decision import Policy
+from remit.sandbox.inside.script import CANNOT_RUN
+from remit.sandbox.profile import Launch
+from remit.workspace.stage.layers import of_copy
+from remit.workspace.view.toolchains.environment import own_folders, stand_ins
+
+_DENIED = re.compile(
+    r"read-only file system|permission denied|operation not permitted|EACCES|EPERM|EROFS", re.I
+)
+_OFFLINE = re.compile(
+    r"could not resolve|name resolution|network is unreachable|connection refused|getaddrinfo"
+    r"|(couldn't|failed to) connect|dial tcp|offline|ENOTCACHED|GOPROXY=off"
+    r"|network (connectivity )?(is|was) disabled|no matching distribution",
+    re.I,
+)
+_SOCKET = re.compile(r"socket|\blisten\b|\bbind\b", re.I)
+_ABSENT = re.compile(r"no such file|permission denied|not a git repository", re.I)
+_UNKNOWN_PROGRAM = re.compile(r"command not found|interpreter is not found")
+_WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
+_PROCESSES = re.compile(r"/proc\b")
+_IN_TMP = re.compile(r"(?<![\w.])/(var/)?tmp\b(?!/remit-)")
+_MOST_LINES = 5
+_NAMES = {"landlock": "Landlock", "seatbelt": "Seatbelt"}
+
+
+def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[str]:
+    lines = output.splitlines()
+    found = _reach(lines, policy)
+    denied = list(filter(_DENIED.search, lines))[:_MOST_LINES]
+    if lacking := _backend_lacks(output, denied, launch.backend):
+        found.append(lacking)
+    elif denied and exit_code == CANNOT_RUN:
+        found.append("the program is not executable, or lies where commands cannot see it")
+    elif denied and not found:
+        found.append("outside the workspace, commands see little, and can write only in $TMPDIR")
+    if _OFFLINE.search(output) and not policy.grant.sandbox.network:
+        found.append("commands have no network")
+    if left_out := _left_out(policy):
+        found += left_out
+    elif _UNKNOWN_PROGRAM.search(output):
+        found.append("PATH has the user's programs, the project's, and those of sandbox.path")
+    if _WITHHELD.search(output):
+        found.append("the content of a hidden file is left out of git's history too")
+    return found
+
+
+def _backend_lacks(output: str, denied: list[str], backend: str | None) -> str | None:
+    """What only namespaces can give a command for itself."""
+    if not (name := _NAMES.get(backend or "")):
+        return None
+    if denied and _SOCKET.search(output):
+        return (
+            f"on {name}, commands cannot open network sockets, even on localhost, which is the "
+            "host's own; the bubblewrap backend gives them a private one"
+        )
+    if _PROCESSES.search(output):
+        return f"on {name}, /proc is closed, since it shows the host's processes"
+    if any(map(_IN_TMP.search, denied)):
+        return f"on {name}, /tmp is the host's own and closed; use $TMPDIR"
+    return None
+
+
+def _left_out(policy: Policy) -> list[str]:
+    shown = policy.places.shown
+    return [
+        f"{shown(folder)} is left off PATH: an agent changed {shown(file)}, and its work must not "
+        "stand in for a program that a rule names"
+        for folder, file in stand_ins(policy, own_folders(policy), of_copy(policy.places)).items()
+    ]
+
+
+def _reach(lines: list[str], policy: Policy) -> list[str]:
+    if not (absent := list(filter(_ABSENT.search, lines))[:_MOST_LINES]):
+        return []
+    scopes = [rule.scope or "" for rule in policy.paths(BASH).allow]
+    if scopes and all(scopes):
+        named = ", ".join(scopes[:_MOST_LINES])
+        return [f"commands see only {named} of the workspace, without .git"]
+    return list(filter(None, (_hidden(line, policy) for line in absent)))[:1]
+
+
+def _hidden(line: str, policy: Policy) -> str | None:
+    """This says what the rules hide, never whether a file of that name exists."""
+    reading = policy.paths(BASH)
+    for word in re.findall(r"[\w./-]+", line[:500]):
+        if "." in word and ".." not in word and not word.startswith(("/", ".git")):
+            decision = reading.judge(f"{policy.places.workspace}/{word.removeprefix('./')}")
+            if decision.reason:
+                return f"commands cannot see {word}: {decision.reason}"
+    return None

@@ -1,0 +1,138 @@
+"""The stage as an overlay: the kernel shows the layers, and puts each change in an empty folder."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from remit.fs.descriptors import closing
+from remit.fs.folders import remove_tree
+from remit.policy.patterns import below
+from remit.sandbox.profile import Overlay
+from remit.workspace.changes.nodes import Cursor
+from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
+from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
+from remit.workspace.view.areas import ways_to
+
+_OPAQUE = "user.overlay.opaque"
+
+
+def can_show(view: View, *own: str) -> bool:
+    """No layer may lie inside another, and the kernel cannot change another user's files."""
+    workspace = view.survey.places.workspace
+    others = (*own, *(layer.files for layer in view.survey.copy))
+    if any(below(path, area) for area in view.areas for path in others):
+        return False
+    if view.survey.copy and workspace not in view.areas:
+        return False
+    return not any(view.holds(path) for path, each in view.found.listings.items() if each.foreign)
+
+
+class Overlays:
+    """One command's overlays. It writes below `folder`; `shared` is the run's temp folder."""
+
+    def __init__(self, view: View, folder: str, shared: str) -> None:
+        self._view = view
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        self._folder = tempfile.mkdtemp(prefix="overlay-", dir=folder)
+        found = view.found
+        gone = [f"{path}/{name}" for path, each in found.listings.items() for name in each.gone]
+        self._hiding = self._whiteouts([*found.hidden, *gone], shared)
+        deleted = list(_deletions(view.kept, ""))
+        self._deleting = [self._whiteouts(deleted, shared)] if deleted else []
+        self.mounts = tuple(self._mount(area, number) for number, area in enumerate(view.areas))
+
+    def _whiteouts(self, paths: Iterable[str], shared: str) -> str:
+        view = self._view
+        inside = frozenset(path for path in paths if view.holds(path) and path not in view.areas)
+        # A folder takes its mode from the highest layer that has it.
+        folders = sorted({*view.areas, *ways_to([*inside, *view.areas])} - {"/"})
+        modes = tuple((path, mode_of(locate(view.survey.copy, path) or "")) for path in folders)
+        return _whiteout_layer(inside, modes, shared)
+
+    def _mount(self, area: str, number: int) -> Overlay:
+        view, folder = self._view, f"{self._folder}/{number}"
+        lowers = [view.kept.file(area), *(layer + area for layer in self._deleting)]
+        lowers += [*(layer.file(area) for layer in view.git), self._hiding + area]
+        if not view.found.node(area).hidden:
+            lowers += [*(copy.files for copy in view.survey.copy if copy.top == area), area]
+        for name in ("", "/upper", "/work", "/mounted"):
+            os.mkdir(folder + name)
+        if os.path.isdir(area):
+            os.chmod(f"{folder}/upper", mode_of(area) | 0o500)
+        return Overlay(area, tuple(path for path in lowers if stat.S_ISDIR(mode_of(path))), folder)
+
+    def differences(self) -> list[Difference]:
+        found: list[Difference] = []
+        with Cursor() as cursor:
+            for area, _, folder in self.mounts:
+                opened_up(cursor, upper := f"{folder}/upper")
+                found += self._inside(cursor, area, upper, merges=True, existed=True)
+        return found
+
+    def _inside(
+        self, cursor: Cursor, folder: str, upper: str, *, merges: bool, existed: bool
+    ) -> Iterator[Difference]:
+        """A folder that `merges` still shows what the lower layers hold."""
+        before = self._view.entries(folder) if existed else {}
+        names = cursor.names(upper) if folder.count("/") < DEEPEST_CHANGE else []
+        for name in () if merges else before.keys() - names:
+            yield from self._deleted(f"{folder}/{name}", before[name])
+        for name in names:
+            path, source, seen = f"{folder}/{name}", f"{upper}/{name}", before.get(name)
+            status, was = opened_up(cursor, source), mode_of(seen) if seen else 0
+            if status is None or (stat.S_ISCHR(status.st_mode) and not status.st_rdev):
+                yield from self._deleted(path, seen)
+                continue
+            mode = status.st_mode
+            if stat.S_ISDIR(mode):
+                if mode != was:
+                    yield Difference(path, source, seen, mode)
+                both = stat.S_ISDIR(was)
+                through = merges and both and not _is_opaque(cursor, source)
+                yield from self._inside(cursor, path, source, merges=through, existed=both)
+            else:
+                yield from (each for each in self._deleted(path, seen) if each.path != path)
+                yield Difference(path, source, seen, mode)
+
+    def _deleted(self, path: str, seen: str | None) -> Iterator[Difference]:
+        mode = mode_of(seen) if seen else 0
+        if stat.S_ISDIR(mode):
+            for name, place in self._view.entries(path).items():
+                yield from self._deleted(f"{path}/{name}", place)
+        yield Difference(path, None, seen, mode)
+
+    def close(self) -> None:
+        remove_tree(self._folder)
+
+
+def _is_opaque(cursor: Cursor, folder: str) -> bool:
+    with suppress(OSError), closing(cursor.descriptor(folder)) as descriptor:
+        return os.getxattr(descriptor, _OPAQUE) == b"y"
+    return False
+
+
+def _deletions(layer: Layer, folder: str) -> Iterator[str]:
+    for name in names_in(layer.before + folder):
+        path = f"{folder}/{name}"
+        if not (mode := mode_of(layer.files + path)):
+            yield path
+        elif stat.S_ISDIR(mode):
+            yield from _deletions(layer, path)
+
+
+@lru_cache(maxsize=64)
+def _whiteout_layer(paths: frozenset[str], folders: tuple[tuple[str, int], ...], home: str) -> str:
+    """A layer that hides `paths`, even if the real files are replaced while it is mounted."""
+    layer = tempfile.mkdtemp(prefix="whiteouts-", dir=home)
+    for folder, _ in folders:
+        os.mkdir(layer + folder)
+    for path in paths:
+        with suppress(FileExistsError):
+            os.mknod(layer + path, stat.S_IFCHR, 0)
+    for folder, mode in reversed(folders):
+        if stat.S_ISDIR(mode):
+            os.chmod(layer + folder, mode | 0o500)
+    return layer

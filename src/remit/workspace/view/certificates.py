@@ -1,0 +1,12 @@
+"""Telling a public certificate from a key, which their names do not."""
+
+from remit.policy.secrets import LARGEST_CERTIFICATE, is_certificate
+from remit.workspace.changes.nodes import Cursor
+
+
+def holds_certificate(cursor: Cursor, file: str) -> bool:
+    try:
+        with cursor.open(file) as opened:
+            return is_certificate(opened.read(LARGEST_CERTIFICATE + 1))
+    except OSError:
+        return False

@@ -1,0 +1,108 @@
+"""What a grant opens to commands, before any folder is looked at."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from remit.policy import patterns
+from remit.policy.builtins import BASH, GREP, READ
+from remit.policy.decision import Policy
+from remit.policy.paths import PathPolicy, PathRule
+from remit.policy.patterns import below, fold
+from remit.sandbox import system
+from remit.sandbox.errors import SandboxError
+from remit.workspace.view.toolchains.installed import plantable, users_toolchain
+from remit.workspace.view.toolchains.project import project_software
+
+
+class Scopes(NamedTuple):
+    """`programs` are folders of software, in which likely secrets (certificates) stay visible.
+
+    `named` are the paths that the `sandbox` key or a tool adds; `reading` allows them too.
+    """
+
+    reading: PathPolicy
+    writing: PathPolicy
+    programs: tuple[str, ...]
+    named: tuple[str, ...]
+    scratch: tuple[str, ...]
+
+
+def scopes_of(policy: Policy, extra_read: Sequence[str] = (), *, python: bool = False) -> Scopes:
+    """With `python`, the packages of Remit's own interpreter are visible too."""
+    grant = policy.grant.sandbox
+    named = [*resolved([*grant.read, *grant.path], policy), *map(os.path.realpath, extra_read)]
+    programs = [*system.system_paths(), *(system.package_folders() if python else ())]
+    reading = command_reading(policy)
+    programs += users_toolchain(policy.writable).software
+    programs += project_software(reading, policy.writable)
+    for path in named:
+        programs += system.virtualenv_paths(path, partial(plantable, policy.writable))
+    added = (PathRule("sandbox", patterns.scope_of(path)) for path in named)
+    return Scopes(
+        reading._replace(allow=(*reading.allow, *added)),
+        policy.writable,
+        tuple(dict.fromkeys(programs)),
+        tuple(named),
+        tuple(system.outermost(resolved(grant.scratch, policy))),
+    )
+
+
+def command_reading(policy: Policy) -> PathPolicy:
+    """What the rules let a process read. Without Read, Grep or Bash, that is nothing."""
+    holds = policy.grant.holds
+    reading = policy.paths(BASH if holds(BASH) or holds(READ) else GREP)
+    closed = any(rule.scope is None for rule in (*reading.ask, *reading.deny))
+    if closed or not any(map(holds, (BASH, READ, GREP))):
+        reading = reading._replace(allow=())
+    ask, deny = (tuple(r for r in rules if r.scope) for rules in (reading.ask, reading.deny))
+    return reading._replace(ask=ask, deny=deny)
+
+
+def resolved(paths: Iterable[str], policy: Policy) -> list[str]:
+    """Where the paths of a `sandbox` key lie."""
+    return [_resolved(written, policy) for written in paths]
+
+
+def _resolved(written: str, policy: Policy) -> str:
+    places = policy.places
+    path = places.home + written[1:] if written.split("/")[0] == "~" else written
+    plain = "/" + os.path.normpath(os.path.join(places.workspace, path)).lstrip("/")
+    *links, real = system.route(plain)
+    # Such a link may be an agent's work, so it can lead only to what the rules show anyway.
+    if any(below(each, places.workspace) or policy.writable.allows(each) for each in links):
+        folder = os.path.isdir(real)
+        if not command_reading(policy).allows(real, folder=folder):
+            raise SandboxError(
+                f"sandbox: '{written}' is a link to a place that the rules do not open; "
+                f"if you mean {real}, write that instead"
+            )
+    return real
+
+
+def top_of(paths: PathPolicy, rule: PathRule) -> str:
+    """The deepest path that holds all that an allow rule can match."""
+    pattern = patterns.parse(rule.scope or ".")
+    if pattern.anchor == "workspace":
+        return paths.places.workspace
+    return os.path.join(paths.base(pattern), *pattern.stem)
+
+
+def floats(rule: PathRule) -> bool:
+    """Whether a rule binds at any depth, as `*.log` does."""
+    pattern = patterns.parse(rule.scope or "//")
+    return pattern.anchor == "workspace" and pattern.segments[:1] == ("**",)
+
+
+def binds_below(paths: PathPolicy, rule: PathRule, folder: str) -> bool:
+    """Whether a deny or ask rule could match something below `folder`, existing or not."""
+    pattern = patterns.parse(rule.scope or "//")
+    projects = paths.places.projects if pattern.anchor == "workspace" else ()
+    for base in map(fold, (paths.base(pattern), *projects)):
+        names = below(fold(folder), base)
+        if below(base, fold(folder)) or (
+            names is not None and pattern.reaches_below(names, loosely=True)
+        ):
+            return True
+    return floats(rule)

@@ -1,0 +1,87 @@
+"""The variables that a sandboxed process starts with."""
+
+import os
+from collections.abc import Sequence
+
+from remit.policy.builtins import BASH
+from remit.policy.decision import Policy
+from remit.sandbox.profile import PACKAGE
+from remit.workspace.changes import Store
+from remit.workspace.stage.layers import Layer
+from remit.workspace.view.scopes import command_reading, resolved
+from remit.workspace.view.toolchains.installed import users_toolchain
+from remit.workspace.view.toolchains.planted import planted
+from remit.workspace.view.toolchains.project import project_folders
+
+_FIXED = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    # Neither Python's caches nor git's would outlast the stage, and each is a change to judge.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
+    "GIT_CONFIG_SYSTEM": f"{PACKAGE}/workspace/git/system.gitconfig",
+}
+# With these, package managers use what they have instead of waiting for the network.
+_OFFLINE = {
+    "CARGO_NET_OFFLINE": "true",
+    "GOPROXY": "off",
+    "UV_OFFLINE": "1",
+    "npm_config_offline": "true",
+    "npm_config_update_notifier": "false",
+    "PIP_RETRIES": "0",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
+
+
+def environment(
+    policy: Policy, temp: str, layers: Sequence[Layer] = (), *, commands: bool = False
+) -> dict[str, str]:
+    """`layers` are agents' changes that lie over the real files. Only `commands`, not servers
+    and Python tools, get the project's own programs unasked."""
+    grant = policy.grant.sandbox
+    if grant.off:
+        return {**os.environ, "TMPDIR": temp}
+    toolchain = users_toolchain(policy.writable)
+    own = own_folders(policy) if commands else resolved(grant.path, policy)
+    if commands:
+        left_out = stand_ins(policy, own, layers)
+        own = [folder for folder in own if folder not in left_out]
+    found = {**_FIXED, **toolchain.variables, "HOME": temp, "TMPDIR": temp}
+    found["PATH"] = os.pathsep.join(dict.fromkeys([*own, *toolchain.folders]))
+    if commands:
+        workspace = policy.places.workspace
+        found["PYTHONPATH"] = f"{PACKAGE}/workspace/view/toolchains/site"
+        found |= {"REMIT_WORKSPACE": workspace.replace("/", ":"), "REMIT_STAGE": workspace}
+    if not grant.network:
+        found |= _OFFLINE | toolchain.offline
+    if venv := next((up for up in map(os.path.dirname, own) if _is_virtualenv(up)), None):
+        found["VIRTUAL_ENV"] = venv
+        if not grant.network:
+            found["UV_NO_SYNC"] = "1"
+    return found | {name: os.environ[name] for name in grant.env if name in os.environ}
+
+
+def own_folders(policy: Policy) -> list[str]:
+    """The folders that come before the user's PATH."""
+    return [*resolved(policy.grant.sandbox.path, policy), *project_folders(command_reading(policy))]
+
+
+def names_programs(policy: Policy) -> bool:
+    """Whether the grant is for certain programs, and not for a shell."""
+    return all(rule.scope is not None for rule in policy.grant.rules_for(BASH))
+
+
+def stand_ins(policy: Policy, folders: Sequence[str], layers: Sequence[Layer]) -> dict[str, str]:
+    """Those of `folders` from which an agent's own program could run under the name that a rule
+    allows, each with one such file."""
+    if not folders or not names_programs(policy):
+        return {}
+    programs = Store(policy.places.state).programs
+    return {each: file for each in folders if (file := planted(each, programs, layers))}
+
+
+def _is_virtualenv(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg")
