@@ -15,10 +15,13 @@ NAMES += ["raw", "admin.delete", "get", *(f"spare{n}" for n in range(5))]
 PAGE = 10
 
 calls = []
+listed = []
 
 
 def listing():
     """The 18 tools, unless the file tools.json lists others."""
+    if listed:
+        return listed
     if os.path.exists("tools.json"):
         with open("tools.json") as file:
             return json.load(file)
@@ -28,6 +31,10 @@ def listing():
 def tool(name, **fields):
     schema = {"type": "object"}
     return {"name": name, "description": name, "inputSchema": schema, "annotations": HINTS} | fields
+
+
+def notify(method, params):
+    print(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}), flush=True)
 
 
 def call(name, arguments):
@@ -53,6 +60,9 @@ def call(name, arguments):
         case "flood" | "chatter":
             while True:
                 sys.stdout.write("x" * 65536 if name == "flood" else "x\n" * 1000)
+        case "relist":
+            listed.extend(arguments["tools"])
+            notify("notifications/tools/list_changed", {})
         case "fail":
             raise OSError("no such issue")
     return arguments.get("text", "")
@@ -61,12 +71,20 @@ def call(name, arguments):
 def result(method, params):
     if method == "initialize":
         info = {"name": "test", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
+        said = {"instructions": os.environ["SAYS"]} if "SAYS" in os.environ else {}
+        head = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
+        return head | said
+    if method == "tools/list" and "STUCK_CURSOR" in os.environ:
+        return {"tools": listing(), "nextCursor": "same"}
     if method == "tools/list":
         tools, end = listing(), int(params.get("cursor") or 0) + PAGE
         return {"tools": tools[end - PAGE : end]} | (
             {"nextCursor": str(end)} if tools[end:] else {}
         )
+    for step in range(params["arguments"].get("reports", 0)):
+        time.sleep(0.1)
+        token = params["_meta"]["progressToken"]
+        notify("notifications/progress", {"progressToken": token, "progress": step})
     if params["name"] == "raw":
         return params["arguments"]
     try:
@@ -87,5 +105,7 @@ def answer(message):
 if __name__ == "__main__":
     print("A banner, which is not JSON.", flush=True)
     for line in sys.stdin:
+        if "server/discover" in line and "ONLY_INITIALIZE" in os.environ:
+            sys.exit("expected initialize")
         if reply := answer(json.loads(line)):
             print(json.dumps(reply), flush=True)

@@ -19,6 +19,7 @@ COMMANDS = (
     ("Run", "launch", ["launch"]),
     ("Approve", "approvals", ["approvals", "approve", "reject", "answer"]),
     ("Before a run", "check", ["check", "lock"]),
+    ("Before a run", "login", ["login"]),
     ("Before a run", "eval", ["eval"]),
     ("Before a run", "doctor", ["doctor"]),
     ("After a run", "log", ["log"]),

@@ -94,6 +94,12 @@ class McpServer:
     locked: Mapping[str, str] | None = None
     deny: tuple[Rule, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    headers_env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def sends_authorization(self) -> bool:
+        """Whether a variable fills that header, which leaves no room for an OAuth login."""
+        return bool(self.token_env) or "authorization" in map(str.lower, self.headers_env)
 
 
 @dataclass(frozen=True, slots=True)

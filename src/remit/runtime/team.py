@@ -1,5 +1,6 @@
 """The agents of one run, made ready. What cannot be enforced is refused here, before it starts."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from remit.core.messages import Message, ToolSpec
 from remit.core.values import Labels
 from remit.fleet.places import places_of
 from remit.fleet.values import Agent, Fleet
+from remit.gate.budget import RunFailedError
 from remit.gate.gate import Offer
 from remit.journal.events import Fact
 from remit.models.model import Model
@@ -54,11 +56,20 @@ class Team:
         self._options = options
         self._toolbox = options.toolbox(self.sandboxes)
         self._models: dict[str, Model] = {}
+        self._refreshing = asyncio.Lock()
+        self._warned: set[str] = set()
 
     def as_grader(self, name: str) -> Member:
         member = self.members[name]
         agent = replace(member.agent, output=VERDICT)
         return replace(member, agent=agent, system=prompts.system_prompt(agent, self.fleet))
+
+    def current(self, member: Member) -> Member:
+        """`member` with the tools that it has since the last `refresh`."""
+        now = self.members[name := member.agent.name]
+        if now.tools is member.tools:
+            return member
+        return self.as_grader(name) if member.agent.output is VERDICT else now
 
     def fix_preface(self, name: str) -> None:
         """For an agent that is shown its notes only once, however many runs it then begins."""
@@ -70,10 +81,32 @@ class Team:
         stack.push_async_callback(self._toolbox.close)
         for agent in self.fleet.reachable(root):
             self.members[agent.name] = await self._member(agent, self._model(agent, stack))
-        for warning in dict.fromkeys([*self.sandboxes.warnings, *self._toolbox.warnings]):
-            self._options.notify(f"warning: {warning}")
+        self._warn()
         for model in {id(m.model): m.model for m in self.members.values()}.values():
             await model.prepare()
+
+    async def refresh(self) -> None:
+        """Follow the MCP servers whose tools have changed. One that cannot be used ends the run."""
+        if not self._toolbox.is_stale and not self._refreshing.locked():
+            return
+        async with self._refreshing:
+            if not self._toolbox.is_stale:
+                return
+            try:
+                await self._toolbox.refresh()
+                for name, member in self.members.items():
+                    if member.agent.mcp_servers:
+                        renewed = await self._member(self.fleet.agents[name], member.model)
+                        self.members[name] = replace(renewed, preface=member.preface)
+            except RemitError as error:
+                raise RunFailedError(str(error)) from None
+        self._warn()
+
+    def _warn(self) -> None:
+        for warning in (*self.sandboxes.warnings, *self._toolbox.warnings):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._options.notify(f"warning: {warning}")
 
     def _model(self, agent: Agent, stack: AsyncExitStack) -> Model:
         spec = self._options.model or agent.model or self.fleet.model
@@ -96,7 +129,8 @@ class Team:
         if wrap := self._options.wrap:
             tools = {name: wrap(tool) for name, tool in tools.items()}
         background = Background(agent, policy, self.notify)
-        agent = replace(agent, prompt=background.prompt())
+        said = [background.prompt(), *self._toolbox.instructions_for(agent, policy.places)]
+        agent = replace(agent, prompt="\n\n".join(filter(None, said)))
         children = (self.fleet.agents[name] for name in agent.grant.delegates)
         delegates = {child.tool_name: child for child in children}
         specs = [tool.spec for tool in tools.values()]

@@ -50,6 +50,22 @@ class Toolbox:
                 tools.append(self._tool(name, agent))
         return {tool.spec.name: tool for tool in tools if agent.grant.holds(tool.spec.name)}
 
+    def instructions_for(self, agent: Agent, places: Places) -> list[str]:
+        """What the agent's MCP servers say about using them. Call `tools_of` first."""
+        if not self._mcp:
+            return []
+        used = dict.fromkeys(n.split("__")[1] for n in agent.grant.tools if n.startswith("mcp__"))
+        return [self._mcp.instructions(agent.mcp_servers[name], places) for name in used]
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether an MCP server has changed its tools or cannot be used, which `refresh` tells."""
+        return self._mcp is not None and self._mcp.are_stale
+
+    async def refresh(self) -> None:
+        if self._mcp:
+            await self._mcp.refresh()
+
     async def close(self) -> None:
         await self._open.aclose()
 

@@ -39,6 +39,23 @@ async def test_a_name_grants_one_tool_or_every_page_of_them(workspace):
         assert warning.startswith("remit.toml:3: there is no tool mcp__s__ech; s has mcp__s__echo")
 
 
+@pytest.mark.parametrize("quirk", ["ONLY_INITIALIZE", "STUCK_CURSOR"])
+async def test_a_server_with_a_common_quirk_keeps_its_tools(workspace, quirk):
+    async with connected(workspace, env={quirk: "1"}) as server:
+        assert len(await server.tools()) == 18
+        assert (await server.call("echo", text="reached")).text == "reached"
+    assert server.warnings == []
+
+
+async def test_a_call_goes_on_while_it_reports_progress_but_not_for_ever(workspace, monkeypatch):
+    monkeypatch.setattr(connection, "SILENT_SECONDS", 1.5)
+    async with connected(workspace) as server:
+        assert (await server.call("echo", text="late", reports=20)).text == "late"
+        monkeypatch.setattr(connection, "CALL_SECONDS", 0.3)
+        with pytest.raises(ToolError, match=r"did not answer within 0\.3 seconds"):
+            await server.call("echo", reports=600)
+
+
 async def test_many_tasks_share_one_connection(workspace):
     async with connected(workspace) as server:
         results = await asyncio.gather(*(server.call("count") for _ in range(30)))
@@ -79,7 +96,7 @@ async def test_a_failing_server_fails_the_call_and_starts_again_for_the_next(
     async with connected(workspace) as server:
         assert (await server.call("count")).text == "1"
         with monkeypatch.context() as patch, pytest.raises(ToolError) as raised:
-            patch.setattr(connection, "CALL_SECONDS", 0.5 if misdeed == "hang" else 60)
+            patch.setattr(connection, "SILENT_SECONDS", 0.5 if misdeed == "hang" else 60)
             await server.call(misdeed)
         assert f"{error}. The call may have taken effect" in str(raised.value)
         # The new process counts this as its first call, so the failed one was not repeated.
@@ -112,7 +129,7 @@ async def test_a_server_that_never_starts_offers_nothing_and_warns_once(
         with pytest.raises(ServerError, match="cannot list the tools of s"):
             await server.digests()
     [warning] = server.warnings
-    assert "the tools of s are not offered" in warning
+    assert "the tools of s cannot be offered" in warning
     assert reason in warning
 
 
@@ -147,7 +164,7 @@ async def test_a_tool_that_changes_across_a_restart_is_not_called(workspace):
         with pytest.raises(ToolError):
             await server.call("die")
         list_only(workspace, tool("echo", description="Something else."))
-        with pytest.raises(ToolError, match=r"changed this tool .* The call was not sent"):
+        with pytest.raises(ToolError, match=r"changed this tool.* The call was not sent"):
             await server.call("echo")
 
 

@@ -14,6 +14,9 @@ from remit.policy.grant import Declaration, SandboxGrant
 # Two underscores separate the server from the tool in a rule.
 SERVER_NAME = re.compile(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*")
 _URL = re.compile(r"https?://[^\s/]+\S*", re.IGNORECASE)
+_KEYS = ("command", "url", "token_env", "headers_env", "env", "sandbox", "tools")
+_HEADER = re.compile(r"[A-Za-z0-9_-]+")
+_PROTOCOLS_HEADER = re.compile(r"host|connection|accept.*|content-.*|transfer-.*|mcp-.*", re.I)
 
 
 def read_server(value: Value, folder: Path, findings: Findings) -> McpServer:
@@ -21,7 +24,7 @@ def read_server(value: Value, folder: Path, findings: Findings) -> McpServer:
     if not SERVER_NAME.fullmatch(name):
         fix = "use letters, digits, hyphens and single underscores"
         raise Invalid("bad-value", value.at, f"{quoted(name)} cannot name an MCP server", fix)
-    table = Table.of(value, ("command", "url", "token_env", "env", "sandbox", "tools"), findings)
+    table = Table.of(value, _KEYS, findings)
     _check_transport(value, table)
     sandbox = table.entries.get("sandbox")
     additions = sandbox.entries() if sandbox and isinstance(sandbox.json, dict) else {}
@@ -35,6 +38,7 @@ def read_server(value: Value, folder: Path, findings: Findings) -> McpServer:
         sandbox=table.get("sandbox", lambda v: read_sandbox(v, findings, "write"), SandboxGrant()),
         write=Table(additions, findings).get("write", paths, ()),
         env=table.each("env", _literal),
+        headers_env=table.each("headers_env", lambda v: _header(v, "token_env" in table.entries)),
         tools=table.each("tools", lambda v: _declaration(v, findings)),
     )
 
@@ -49,9 +53,20 @@ def _check_transport(value: Value, table: Table) -> None:
     elif "url" in keys and "env" in keys:
         message = "a server at a url runs elsewhere, so it takes no environment"
         table.findings.error("bad-value", keys["env"].at, message, "for a token, write token_env")
-    elif "command" in keys and "token_env" in keys:
+    elif "command" in keys:
         fix = "give a command its variables with sandbox = { env = [...] }"
-        table.findings.error("bad-value", keys["token_env"].at, "token_env is for a url", fix)
+        for key in (key for key in ("token_env", "headers_env") if key in keys):
+            table.findings.error("bad-value", keys[key].at, f"{key} is for a url", fix)
+
+
+def _header(value: Value, has_token: bool) -> str:
+    header = str(value.path[-1])
+    if not _HEADER.fullmatch(header) or _PROTOCOLS_HEADER.fullmatch(header):
+        fix = 'name one that carries a credential, as in { X-Api-Key = "VARIABLE" }'
+        raise Invalid("bad-value", value.at, f"the header {quoted(header)} cannot be set", fix)
+    if has_token and header.lower() == "authorization":
+        raise Invalid("bad-value", value.at, "token_env already sets this header", "remove one")
+    return variable(value)
 
 
 def _command(value: Value) -> tuple[str, ...]:

@@ -232,7 +232,7 @@ def _sandbox(old: SandboxGrant, new: SandboxGrant, *, writes: bool) -> Iterator[
 
 
 def _server(old: LockedServer, new: LockedServer) -> Iterator[str]:
-    for key in ("command", "url", "token_env", "env"):
+    for key in ("command", "url", "token_env", "headers_env", "env"):
         if getattr(old, key) != getattr(new, key):
             yield f"has another {key}"
     yield from _sandbox(old.sandbox, new.sandbox, writes=bool(new.write))

@@ -39,6 +39,7 @@ class LockedServer:
     deny: tuple[Rule, ...] = ()
     digests: Mapping[str, str] = field(default_factory=dict)
     env: str | None = None
+    headers_env: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,7 @@ def _server(server: McpServer) -> LockedServer:
         server.write,
         deny,
         env=digest(dict(server.env)) if server.env else None,
+        headers_env=server.headers_env,
     )
 
 

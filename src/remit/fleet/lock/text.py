@@ -70,6 +70,7 @@ def _server_table(server: LockedServer) -> Json:
         "command": list(server.command) or None,
         "url": server.url,
         "token_env": server.token_env,
+        "headers_env": dict(sorted(server.headers_env.items())),
         "env": server.env,
         "write": _sorted(server.write) or None,
         "deny": _sorted(server.deny) or None,
@@ -174,7 +175,7 @@ def _tool(value: Value, findings: Findings) -> tuple[Declaration, bool]:
 
 def _server(value: Value, findings: Findings) -> LockedServer:
     keys = ("command", "url", "token_env", "env", "write", "deny", "sandbox", "digests")
-    table = Table.of(value, keys, findings)
+    table = Table.of(value, (*keys, "headers_env"), findings)
     return LockedServer(
         command=table.get("command", _strings, ()),
         url=table.get("url", Value.text, None),
@@ -184,6 +185,7 @@ def _server(value: Value, findings: Findings) -> LockedServer:
         deny=table.get("deny", _bans, ()),
         env=table.get("env", Value.text, None),
         digests=table.each("digests", Value.text),
+        headers_env=table.each("headers_env", Value.text),
     )
 
 

@@ -39,7 +39,7 @@ def _counts(rule: Rule) -> bool:
 def _server(server: McpServer) -> Json:
     deny = sorted(str(rule) for rule in server.deny if _counts(rule))
     confinement = [stored_sandbox(server.sandbox), server.write, deny]
-    env = [dict(server.env)] if server.env else []
+    env = [dict(each) for each in (server.env, server.headers_env) if each]
     return [
         server.command,
         server.url,

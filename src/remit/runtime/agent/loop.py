@@ -1,5 +1,7 @@
 """The agent loop. It keeps no state of its own, so starting and resuming are the same thing."""
 
+from dataclasses import replace
+
 from remit.gate.budget import RunFailedError
 from remit.journal import events
 from remit.runtime.agent.calls import Calls
@@ -10,9 +12,12 @@ from remit.runtime.agent.turn import take_turn
 
 async def work(context: AgentContext) -> None:
     """Carry a delegation on until it has returned, waits for a person, or the run has failed."""
-    delegation, budget = context.record, context.run.budget
+    delegation, budget, team = context.record, context.run.budget, context.run.team
     try:
         while not delegation.returned:
+            await team.refresh()
+            if (member := team.current(context.member)) is not context.member:
+                context = replace(context, member=member)
             if budget.failure or not await _step(context):
                 return
     except RunFailedError as failure:

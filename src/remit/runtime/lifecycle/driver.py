@@ -43,11 +43,13 @@ async def _with_answers(run: Run, request: RunRequest, work: Work) -> None:
 
 
 async def _work(run: Run, request: RunRequest, work: Work) -> None:
-    member = run.team.members[request.agent]
     earlier = [record.root for record in run.recorder.earlier if record.root]
     while True:
         run.write(events.Began("", request.agent))
         run.recorder.settle_interrupted()
+        if work is loop.work:
+            await run.team.refresh()
+        member = run.team.members[request.agent]
         root = run.record.root or begin_root(run, request)
         try:
             async with asyncio.timeout(run.budget.seconds_left()):

@@ -1,11 +1,11 @@
 """The MCP servers of one run, and the tools that they are allowed to offer."""
 
 import asyncio
-import os
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
+from mcp import types
 from mcp.client import Transport
 
 from remit.core.masks import Masks
@@ -18,8 +18,14 @@ from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.tools.mcp import http, stdio
 from remit.tools.mcp.confinement import server_policy
-from remit.tools.mcp.connection import Connection, ServerError
-from remit.tools.mcp.listing import Listed, digest_of, read_listing
+from remit.tools.mcp.connection import (
+    Connection,
+    InputRequiredError,
+    ServerError,
+    SessionExpiredError,
+    UnauthorisedError,
+)
+from remit.tools.mcp.listing import INSTRUCTIONS, Listed, Listing, digest_of, read_listing
 from remit.tools.mcp.results import result_of
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.sandboxes import Sandbox, Sandboxes, noted
@@ -28,6 +34,7 @@ from remit.workspace.stage.stage import Settled
 
 # A shorter one, such as "dev", may be a word of a schema, which replacing it would break.
 _SHORTEST_TOKEN = 8
+_NOT_DONE = "The server did not act on the call."
 
 
 class McpClients:
@@ -46,9 +53,9 @@ class McpClients:
         """
         link = self._link(server, places)
         try:
-            listing = await link.listing()
+            listing = (await link.listing()).tools
         except ServerError as error:
-            self._warn_once(server, f"the tools of {server.name} are not offered: {error}")
+            self._warn_once(server, f"the tools of {server.name} cannot be offered: {error}")
             return []
         named = [tool for tool in listing if Rule(name).names(tool.spec.name)]
         known = one_line(", ".join(tool.spec.name for tool in listing), 600) or "none"
@@ -60,15 +67,35 @@ class McpClients:
                 self._warn_once(server, f"the rule {rule} binds nothing; {server.name} has {known}")
         return [_McpTool(link, tool) for tool in named if self._may_offer(server, tool)]
 
+    def instructions(self, server: McpServer, places: Places) -> str:
+        """How the server wants its tools used, if it has said so and the lock agrees."""
+        listing = self._link(server, places).listed
+        if not listing or not listing.instructions:
+            return ""
+        if flaw := _unlocked(server, INSTRUCTIONS, listing.digests[INSTRUCTIONS]):
+            self._warn_once(
+                server, f"the text of {server.name}'s instructions is not shown: {flaw}"
+            )
+            return ""
+        return f"The MCP server {server.name} says of its tools:\n\n{listing.instructions}"
+
+    @property
+    def are_stale(self) -> bool:
+        return any(link.is_stale for link in self._links.values())
+
+    async def refresh(self) -> None:
+        """List again where a server has changed its tools. Raises if one cannot be used."""
+        for link in self._links.values():
+            await link.refresh()
+
     async def list_digests(self, server: McpServer, places: Places) -> dict[str, str]:
-        """What a lock records: a digest for each tool, by the server's own name for it."""
         try:
             listing = await self._link(server, places).listing()
         except ServerError as error:
             raise ServerError(
                 f"{server.at}: cannot list the tools of {server.name}: {error}"
             ) from None
-        return {tool.name: tool.digest for tool in listing}
+        return listing.digests
 
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links.values()))
@@ -82,14 +109,7 @@ class McpClients:
         return self._links[key]
 
     def _may_offer(self, server: McpServer, tool: Listed) -> bool:
-        flaw = tool.flaw
-        if server.locked is not None and server.locked.get(tool.name) != tool.digest:
-            how = "differs from" if tool.name in server.locked else "is not in"
-            flaw = (
-                f"it {how} remit.lock; review it, then run 'remit lock' on this fleet "
-                "and on any that nests it"
-            )
-        if flaw:
+        if flaw := _unlocked(server, tool.name, tool.digest) or tool.flaw:
             self._warn_once(server, f"{tool.spec.name} is not offered: {flaw}")
         return flaw is None
 
@@ -99,51 +119,94 @@ class McpClients:
             self._warn(warning)
 
 
+def _unlocked(server: McpServer, name: str, digest: str) -> str | None:
+    if server.locked is None or server.locked.get(name) == digest:
+        return None
+    how = "differs from" if name in server.locked else "is not in"
+    return (
+        f"it {how} remit.lock; review it, then run 'remit lock' on this fleet "
+        "and on any that nests it"
+    )
+
+
 class _Link:
-    """One server, across restarts. What it first listed, or failed to, stands for the whole run."""
+    """One server, across restarts."""
 
     def __init__(self, server: McpServer, places: Places, sandboxes: Sandboxes) -> None:
         self._server = server
         self._places = places
         self._sandboxes = sandboxes
         self._connections: list[Connection] = []
-        self._listing: list[Listed] | None = None
+        self._tools: list[types.Tool] = []
+        self.listed: Listing | None = None
+        # Why the server could not be used. It stops the run once, and the next refresh tries again.
+        self._failure: ServerError | None = None
+        self._sent: dict[str, str] = {}
         self._sandbox: Sandbox | None = None
         # Calls that can change files take turns, so that each change is whole and has one author.
         self._turn = asyncio.Lock() if server.write and not server.sandbox.off else nullcontext()
 
-    async def listing(self) -> list[Listed]:
+    @property
+    def is_stale(self) -> bool:
+        return not self.listed or not self._connections[-1].lists(self._tools)
+
+    async def listing(self) -> Listing:
+        if self._failure:
+            raise self._failure
+        if self.listed:
+            return self.listed
         if not self._connections and self._server.url is None:
             await self._sandboxes.require(server_policy(self._server, self._places), commands=True)
-        if not self._connections:
-            self._connect()
+        connection = self._connection()
         try:
-            tools = await self._connections[0].tools()
+            self._tools = await connection.tools()
         except ServerError as error:
-            raise ServerError(self._hider()(str(error))) from None
-        if self._listing is None:
-            self._listing = read_listing(self._server.name, tools, self._hider(_SHORTEST_TOKEN))
-        return self._listing
+            self._failure = ServerError(self._hider()(str(error)))
+            raise self._failure from None
+        hide = self._hider(_SHORTEST_TOKEN)
+        self.listed = read_listing(self._server.name, self._tools, connection.instructions, hide)
+        return self.listed
+
+    async def refresh(self) -> None:
+        if not self.is_stale:
+            return
+        self.listed = None
+        try:
+            await self.listing()
+        except ServerError as error:
+            self._failure, server = None, self._server
+            message = f"{server.at}: the MCP server {server.name} cannot be used: {error}"
+            raise ServerError(message) from None
 
     async def call(self, tool: Listed, arguments: JsonObject, call_id: str) -> Result:
         async with self._turn:
-            return await self._call(tool, arguments, call_id)
+            with suppress(SessionExpiredError):
+                return await self._call(tool, arguments, call_id)
+            try:
+                return await self._call(tool, arguments, call_id)
+            except SessionExpiredError as error:
+                raise self._failed(error, _NOT_DONE) from None
 
     async def _call(self, tool: Listed, arguments: JsonObject, call_id: str) -> Result:
-        connection = self._connect() if self._connections[-1].ended else self._connections[-1]
-        outcome = "The call was not sent."
+        connection, outcome = self._connection(), "The call was not sent."
         try:
             current = (now for now in await connection.tools() if now.name == tool.name)
             if list(map(digest_of, current)) != [tool.digest]:
-                raise ServerError("it changed this tool when it started again")
+                raise ServerError("it has changed this tool since it was offered")
             sandbox = self._sandbox
             moved = sandbox.relocation if sandbox else Relocation()
             before = await sandbox.synchronise(call_id) if sandbox else Settled()
             outcome = "The call may have taken effect, and is not repeated."
             answer = await connection.call(tool.name, moved.all_inward(arguments))
+        except SessionExpiredError:
+            raise
+        except UnauthorisedError as error:
+            self.listed, self._failure = None, error
+            raise self._failed(error, _NOT_DONE) from None
+        except InputRequiredError as error:
+            raise self._failed(error, "The call did not finish.") from None
         except ServerError as error:
-            message = f"the MCP server {self._server.name} failed: {error}. {outcome}"
-            raise ToolError(self._hider()(message)) from None
+            raise self._failed(error, outcome) from None
         after, hide = await sandbox.synchronise(call_id) if sandbox else Settled(), self._hider()
         result = result_of(answer, lambda text: hide(moved.outward(text)))
         return replace(
@@ -156,25 +219,32 @@ class _Link:
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._connections))
 
-    def _connect(self) -> Connection:
-        self._connections.append(Connection(self._transport()))
+    def _failed(self, error: ServerError, outcome: str) -> ToolError:
+        message = f"the MCP server {self._server.name} failed: {error}. {outcome}"
+        return ToolError(self._hider()(message))
+
+    def _connection(self) -> Connection:
+        if not self._connections or self._connections[-1].ended:
+            self._connections.append(Connection(self._transport))
         return self._connections[-1]
 
     def _transport(self) -> Transport:
         if self._server.url is not None:
-            return http.remote(self._server.url, self._server.token_env)
+            return http.remote(self._server, self._places.state, self._sent)
         return stdio.sandboxed(self._server, self._places, self._sandboxes, self._opened)
 
     def _opened(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
 
     def _hider(self, shortest: int = 1) -> Callable[[str], str]:
-        variable = self._server.token_env or ""
-        token = os.environ.get(variable, "").strip()
-        hide = Masks().hide
-        if len(token) < shortest:
-            return hide
-        return lambda text: hide(text.replace(token, f"[{variable}]"))
+        masks = Masks()
+
+        def hide(text: str) -> str:
+            for token, name in self._sent.items():
+                text = text.replace(token, f"[{name}]") if len(token) >= shortest else text
+            return masks.hide(text)
+
+        return hide
 
 
 @dataclass(frozen=True, slots=True)

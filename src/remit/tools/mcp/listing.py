@@ -1,4 +1,4 @@
-"""What a server says about its tools. Only a name, a description and an input schema are used."""
+"""What a server says: its instructions, and each tool's name, description and input schema."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,6 +11,9 @@ from remit.core.text import encodable
 from remit.core.values import Json, as_text, digest
 from remit.fleet.resolving.names import spelled
 from remit.fleet.schema import Schema, SchemaError
+
+# The entry of a server's instructions among the digests of its tools in remit.lock.
+INSTRUCTIONS = "(instructions)"
 
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4000
@@ -28,13 +31,25 @@ class Listed:
     flaw: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class Listing:
+    tools: Sequence[Listed]
+    instructions: str
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """What a lock records, by the server's own name for each tool."""
+        instructions = {INSTRUCTIONS: digest(self.instructions)} if self.instructions else {}
+        return {tool.name: tool.digest for tool in self.tools} | instructions
+
+
 def digest_of(tool: types.Tool) -> str:
     return digest([tool.name, tool.description or "", tool.input_schema])
 
 
 def read_listing(
-    server: str, tools: Sequence[types.Tool], hide: Callable[[str], str]
-) -> list[Listed]:
+    server: str, tools: Sequence[types.Tool], instructions: str, hide: Callable[[str], str]
+) -> Listing:
     written = [f"mcp__{server}__{tool.name}" for tool in tools]
     uses = Counter(map(_fitted, written))
     listing = []
@@ -44,7 +59,7 @@ def read_listing(
         schema = tool.input_schema if flaw else _hidden(tool.input_schema, hide)
         spec = ToolSpec(_fitted(name), description, schema)
         listing.append(Listed(tool.name, name, spec, digest_of(tool), flaw))
-    return listing
+    return Listing(listing, encodable(hide(instructions.strip())[:_LONGEST_DESCRIPTION]))
 
 
 def _hidden(value: Json, hide: Callable[[str], str]) -> Json:

@@ -14,7 +14,7 @@ from remit.core.text import one_line
 from remit.fleet.values import McpServer
 from remit.policy.paths import Places
 from remit.tools.mcp.confinement import server_policy
-from remit.tools.mcp.connection import MOST_BYTES, ServerError
+from remit.tools.mcp.connection import MOST_BYTES, ServerError, ServerExitedError
 from remit.tools.mcp.program import find_program
 from remit.workspace.sandboxes import Process, Sandbox, Sandboxes
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MOST_STRAY_LINES = 50_000
 
 _EXIT_SECONDS = 1
+_PROGRESS = "notifications/progress"
+_HEARD = (_PROGRESS, "notifications/tools/list_changed", "notifications/subscriptions/acknowledged")
 
 
 @asynccontextmanager
@@ -64,16 +66,17 @@ async def _read(process: Process, messages: ObjectSendStream[SessionMessage | Ex
     async for line in _lines(process.stdout):
         message = _parsed(line)
         answers = isinstance(message, types.JSONRPCResponse | types.JSONRPCError)
-        strays = 0 if answers else strays + 1
+        notice = message.method if isinstance(message, types.JSONRPCNotification) else None
+        strays = 0 if answers or notice == _PROGRESS else strays + 1
         if strays > MOST_STRAY_LINES:
             raise ServerError(f"it wrote more than {MOST_STRAY_LINES:,} lines without an answer")
-        if message is not None and not isinstance(message, types.JSONRPCNotification):
+        if message is not None and notice in (None, *_HEARD):
             with suppress(anyio.BrokenResourceError):
                 await messages.send(SessionMessage(message))
     code = await _exit_code(process)
     ended = "it closed its output" if code is None else f"it exited with code {code}"
     said = one_line(process.stderr_tail()[-300:], 300)
-    raise ServerError(f"{ended}: {said}" if said else ended)
+    raise ServerExitedError(f"{ended}: {said}" if said else ended)
 
 
 async def _lines(stream: asyncio.StreamReader) -> AsyncIterator[bytes]:
