@@ -68,7 +68,7 @@ def _tools_lines(old: list[str], rules: Sequence[str]) -> list[str]:
 def _reads_as(text: str, file: AgentFile, rules: Sequence[str]) -> bool:
     try:
         front = find_frontmatter(text.lstrip(_BOM).replace("\r\n", "\n"), Position(""))
-        keys = read_keys(front, Findings())[0] if front else {}
+        keys = read_keys(front, Findings()) if front else {}
         tools = [entry.text for entry in entries_of(keys.pop("tools"))]
     except (Invalid, KeyError):
         return False

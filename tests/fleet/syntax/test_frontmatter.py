@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.loading import errors, held, loaded, reading
 
 from remit.fleet.load import load_fleet, read_fleet
+from remit.fleet.syntax.entries import entries_of
 
 CLEAN = "---\nname: a\ndescription: Café review\ntools: Read, Grep\n---\nDo it.\n"
 CORPUS = Path(__file__).parents[4] / "shared" / "corpus"
@@ -151,9 +152,9 @@ def test_too_many_lines_or_rules_are_refused(tmp_path):
 
 def test_raw_files_are_kept_when_names_repeat(tmp_path):
     found = reading(tmp_path, a="name: x\ntools: LS, Agent(a, b)", b="name: x\ndescription: a: b")
-    assert [(f.name, f.declared, f.strict_yaml, f.body, f.body_line) for f in found.files] == [
-        ("x", ("LS", "Agent(a, b)"), True, "Do it.\n", 5),
-        ("x", None, False, "Do it.\n", 5),
+    assert [(f.name, f.declared, f.body, f.body_line) for f in found.files] == [
+        ("x", ("LS", "Agent(a, b)"), "Do it.\n", 5),
+        ("x", None, "Do it.\n", 5),
     ]
     assert found.files[1].keys["description"].at.line == 3
     assert ("duplicate-name", 2) in errors(found)
@@ -191,13 +192,12 @@ def test_every_corpus_file_declares_what_it_should():
     assert len(rows) > 400
     for row in rows:
         file = files[row["path"]]
-        assert row == {
-            "path": row["path"],
-            "name": file.name,
-            "tools": None if file.declared is None else list(file.declared),
-            "disallowedTools": None if file.disallowed is None else list(file.disallowed),
-            "strict_yaml_ok": file.strict_yaml,
-        }
+        banned = file.keys.get("disallowedTools")
+        assert (row["name"], row["tools"], row["disallowedTools"]) == (
+            file.name,
+            None if file.declared is None else list(file.declared),
+            banned and [entry.text for entry in entries_of(banned)],
+        )
 
 
 @needs_corpus

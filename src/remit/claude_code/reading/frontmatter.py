@@ -3,9 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
-
-import yaml
+from typing import Literal
 
 from remit.core.errors import Position
 from remit.core.values import Json
@@ -13,9 +11,9 @@ from remit.fleet.findings import Findings, Invalid, position
 from remit.fleet.syntax.agent_file import AgentFile, read_agent_file
 from remit.fleet.syntax.entries import MOST_RULES, WrittenRule
 from remit.fleet.syntax.files import read_bytes
-from remit.fleet.syntax.table import DEEPEST, KeyPath, Lines, Value, too_deep
+from remit.fleet.syntax.table import Value
+from remit.fleet.syntax.yaml_text import Dialect, NotYaml, parse_yaml
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _OPENING = re.compile(r"---\s*\n")
 _ONE_LINE = re.compile(r"([a-zA-Z_-]+):[ \t]+(\S.*)")
 _NEEDS_QUOTES = re.compile(r"[{}\[\]*&#!|>%@`]|: ")
@@ -26,7 +24,6 @@ _DISPUTED = re.compile(
 )
 # No parser accepts text that PyYAML refuses for one of these reasons.
 _SURELY_BROKEN = re.compile(r"mapping values are not allowed|find expected (':'|key)")
-_MOST_VALUES = 50_000
 _PUNCTUATION = re.compile(r"[(), ]")
 
 
@@ -55,8 +52,8 @@ def read_definition(path: Path) -> Definition:
     last = Position(at.file, start.line + front.count("\n"))
     try:
         keys = _keys(front, start)
-    except yaml.YAMLError as error:
-        sure = _SURELY_BROKEN.search(str(error)) and "\t" not in front
+    except NotYaml as error:
+        sure = _SURELY_BROKEN.search(error.finding.message) and "\t" not in front
         state: Literal["broken", "unsure"] = "broken" if sure else "unsure"
         return Definition(_as_meant(path) or _file(path, {}), {}, state)
     rest, _, body = text[end:].partition("\n")
@@ -94,35 +91,37 @@ def _as_meant(path: Path) -> AgentFile | None:
 def _file(path: Path, keys: dict[str, Value]) -> AgentFile:
     name = keys["name"].json if "name" in keys else None
     usable = isinstance(name, str) and name.strip() and name.isprintable()
-    lists = {
-        key: tuple(entry.text for entry in names_in(value))
-        for key, value in keys.items()
-        if key in ("tools", "disallowedTools")
-    }
+    # Both lists are read here, so that one that is past the limit is refused with its file.
+    lists = {key: names_in(keys[key]) for key in ("tools", "disallowedTools") if key in keys}
     return AgentFile(
         path=path,
         name=str(name).strip()[:200] if usable else path.stem,
         at=keys["name"].at if "name" in keys else position(path),
-        declared=lists.get("tools"),
-        disallowed=lists.get("disallowedTools"),
+        declared=tuple(entry.text for entry in lists["tools"]) if "tools" in lists else None,
         keys=keys,
         body="",
         body_line=1,
-        strict_yaml=True,
     )
+
+
+def _plain(text: str) -> Json:
+    """A number becomes True, since all that matters about it is that it is not text."""
+    if (word := text.lower()) in ("", "~", "null"):
+        return None
+    return word != "false" if _NOT_TEXT.fullmatch(word) else text
+
+
+_CLAUDE_CODE = Dialect(_plain, strict=False)
 
 
 def _keys(front: str, start: Position) -> dict[str, Value]:
     if _DISPUTED.search(front):
-        raise yaml.YAMLError
+        raise NotYaml("bad-yaml", start, "parsers disagree about this text")
     try:
-        document = _composed(front, start)
-    except yaml.YAMLError:
-        document = _composed("\n".join(map(_repaired, front.split("\n"))), start)
-    if not isinstance(document, yaml.MappingNode):
-        return {}
-    builder = _Builder(start)
-    return Value(builder.json(document, ()), start, builder.lines).entries()
+        document = parse_yaml(front, start, _CLAUDE_CODE)
+    except NotYaml:
+        document = parse_yaml("\n".join(map(_repaired, front.split("\n"))), start, _CLAUDE_CODE)
+    return document.entries() if isinstance(document.json, dict) else {}
 
 
 def _repaired(line: str) -> str:
@@ -139,45 +138,6 @@ def _repaired(line: str) -> str:
 
 def _is_list(value: str) -> bool:
     try:
-        return value[0] + value[-1] == "[]" and bool(_composed(value, Position("")))
-    except yaml.YAMLError:
+        return value[0] + value[-1] == "[]" and bool(parse_yaml(value, Position(""), _CLAUDE_CODE))
+    except NotYaml:
         return False
-
-
-def _composed(text: str, start: Position) -> Any:
-    # The C composer recurses, so the depth is checked before it runs.
-    depth = 0
-    for event in yaml.parse(text, _LOADER):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
-            raise too_deep(start)
-    return yaml.compose(text, _LOADER)
-
-
-class _Builder:
-    def __init__(self, start: Position) -> None:
-        self.lines: Lines = {}
-        self._start = start
-        self._size = 0
-
-    def json(self, node: Any, path: KeyPath) -> Json:
-        """Of a key that is given twice, the last value counts. A number is only not text."""
-        self._size += 1 + len(node.value) // 100
-        if self._size > _MOST_VALUES or len(path) > DEEPEST:
-            message = f"this expands to more than {_MOST_VALUES:,} values"
-            raise Invalid("too-large", self._start, message)
-        if isinstance(node, yaml.SequenceNode):
-            return [self._member(item, item, (*path, n)) for n, item in enumerate(node.value)]
-        if isinstance(node, yaml.MappingNode):
-            pairs = ((key, item) for key, item in node.value if key.id == "scalar")
-            return {key.value: self._member(key, item, (*path, key.value)) for key, item in pairs}
-        if node.style:
-            return node.value
-        if (word := node.value.lower()) in ("", "~", "null"):
-            return None
-        return word != "false" if _NOT_TEXT.fullmatch(word) else node.value
-
-    def _member(self, first: Any, node: Any, path: KeyPath) -> Json:
-        self.lines[path] = self._start.line + first.start_mark.line
-        return self.json(node, path)

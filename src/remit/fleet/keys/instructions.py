@@ -117,7 +117,7 @@ def _patterns(rule: Path) -> str:
     """The `paths` of a rule. Without any that can be read, it always applies."""
     try:
         front = find_frontmatter(read_text(rule), position(rule))
-        paths = read_keys(front, Findings())[0].get("paths") if front else None
+        paths = read_keys(front, Findings()).get("paths") if front else None
     except Invalid:
         return ""
     return one_line(", ".join(strings_in(paths.json)), _LONGEST_PATTERNS) if paths else ""

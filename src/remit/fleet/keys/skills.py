@@ -84,7 +84,7 @@ class SkillFolder:
             raise Invalid("not-loaded", position(file), message, "put a copy in its place")
         text = read_text(file)
         front = find_frontmatter(text, position(file))
-        keys = read_keys(front, Findings())[0] if front else {}
+        keys = read_keys(front, Findings()) if front else {}
         written = {key: as_text(value.json or "").strip() for key, value in keys.items()}
         body = (front.body if front else text).strip()
         name = one_line(written.get("name") or folder.name)

@@ -14,21 +14,19 @@ from remit.fleet.syntax.table import Table, Value
 
 @dataclass(frozen=True)
 class AgentFile:
-    """`declared` and `disallowed` are the entries as written, or None if the key is absent.
+    """`declared` are the entries of `tools` as written, or None if that key is absent.
 
-    `keys` holds every key, each with its `.json` and `.at`. `strict_yaml` tells whether a strict
-    parser accepts the frontmatter. `at` is the line of `name`, or else the first.
+    `keys` holds every key, each with its `.json` and `.at`. `at` is the line of `name`, or else
+    the first.
     """
 
     path: Path
     name: str
     at: Position
     declared: tuple[str, ...] | None
-    disallowed: tuple[str, ...] | None
     keys: Mapping[str, Value]
     body: str
     body_line: int
-    strict_yaml: bool
 
 
 def read_agent_file(path: Path, findings: Findings) -> AgentFile | None:
@@ -37,18 +35,16 @@ def read_agent_file(path: Path, findings: Findings) -> AgentFile | None:
     front = find_frontmatter(read_text(path), at)
     if front is None:
         return None
-    keys, strict = read_keys(front, findings)
+    keys = read_keys(front, findings)
     default = path.parent.name if path.name.lower() == "agent.md" else path.stem
     return AgentFile(
         path=path,
         name=Table(keys, findings).get("name", _name, default),
         at=keys["name"].at if "name" in keys else at,
         declared=_as_written(keys.get("tools")),
-        disallowed=_as_written(keys.get("disallowedTools")),
         keys=keys,
         body=front.body,
         body_line=front.body_line,
-        strict_yaml=strict,
     )
 
 

@@ -58,10 +58,8 @@ def _refuse_near_miss(lines: list[str], at: Position) -> None:
         raise Invalid("bad-frontmatter", at, message, fix)
 
 
-def read_keys(front: Frontmatter, findings: Findings) -> tuple[dict[str, Value], bool]:
-    """The keys, and whether a strict YAML parser accepts them."""
+def read_keys(front: Frontmatter, findings: Findings) -> dict[str, Value]:
     written = _as_yaml(front)
-    strict = written is not None
     if written is None or _holds_dialogue(list(written)):
         written = read_leniently(front.lines, front.start, findings)
     keys: dict[str, Value] = {}
@@ -70,7 +68,7 @@ def read_keys(front: Frontmatter, findings: Findings) -> tuple[dict[str, Value],
             if keys.setdefault(spelling(key), value) is not value:
                 raise given_twice(spelling(key), value.at)
     _refuse_swallowed_keys(front, keys, findings)
-    return keys, strict
+    return keys
 
 
 def _as_yaml(front: Frontmatter) -> dict[str, Value] | None:

@@ -1,11 +1,11 @@
 """YAML as JSON with lines, built from the parser's events so that limits apply as it is read.
 
-Scalars follow YAML 1.2: `off` and `no` are words, not booleans.
+There is one builder. A `Dialect` holds the little in which Remit and Claude Code differ.
 """
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,15 +21,40 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _DECIMAL = re.compile(r"[-+]?[0-9]{0,30}\.[0-9]{1,30}([eE][-+]?[0-9]{1,2})?")
+_RULE_PATHS = frozenset((key,) for key in RULE_KEYS)
 
 
 class NotYaml(Invalid):
     """Text that a YAML parser rejects, as opposed to YAML that is past a limit."""
 
 
-def parse_yaml(text: str, start: Position) -> Value:
+class Dialect(NamedTuple):
+    """`plain` gives the value of a scalar that has no quotes.
+
+    A `strict` dialect refuses tags, merges, repeated keys and keys that are not text, and keeps
+    a rule whole in a list such as `[Agent(a, b)]`. Otherwise tags and such keys are ignored, and
+    the last of a repeated key counts.
+    """
+
+    plain: Callable[[str], Json]
+    strict: bool
+
+
+def _plain(text: str) -> Json:
+    """As in YAML 1.2: `off` and `no` are words, not booleans."""
+    if len(text) <= len("false") and text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _DECIMAL.fullmatch(text) else text
+
+
+_REMIT = Dialect(_plain, strict=True)
+
+
+def parse_yaml(text: str, start: Position, dialect: Dialect = _REMIT) -> Value:
     """`start` is where the first line of `text` stands."""
-    builder = _Builder(text, start)
+    builder = _Builder(text, start, dialect)
     try:
         return Value(builder.document(), start, builder.lines)
     except yaml.YAMLError as error:
@@ -44,8 +69,9 @@ def _not_yaml(at: Position, problem: str) -> NotYaml:
 
 
 class _Builder:
-    def __init__(self, text: str, start: Position) -> None:
+    def __init__(self, text: str, start: Position, dialect: Dialect) -> None:
         self.lines: Lines = {}
+        self._plain, self._strict = dialect
         self._source = text.split("\n")
         self._start = start
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
@@ -73,14 +99,15 @@ class _Builder:
             value, size, depth = self._anchors[event.anchor]
             self._grow(event, size, len(path) + depth)
             return value
-        if event.tag:
+        if event.tag and self._strict:
             raise _not_yaml(self._at(event), "a value that starts with '!' needs quotes")
         before = self._size
         self._grow(event, 1 + len(getattr(event, "value", "")) // _CHARACTERS_A_VALUE, len(path))
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style else _plain(event.value)
+            value = event.value if event.style else self._plain(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._list(path, joins=bool(event.flow_style) and path in _RULE_PATHS)
+            joins = self._strict and bool(event.flow_style) and path in _RULE_PATHS
+            value = self._list(path, joins=joins)
         else:
             value = self._map(path)
         if event.anchor:
@@ -120,29 +147,27 @@ class _Builder:
 
     def _map(self, path: KeyPath) -> dict[str, Json]:
         members: dict[str, Json] = {}
+        unnamed = (*path, "")
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            at = self._at(event)
-            if not isinstance(event, yaml.ScalarEvent):
-                raise _not_yaml(at, "a key must be text")
-            if event.value == "<<":
-                raise Invalid("bad-yaml", at, "'<<' is not supported", "write the keys out")
-            if event.value in members:
-                raise given_twice(event.value, at)
-            self.lines[(*path, event.value)] = at.line
-            members[event.value] = self._node(next(self._events), (*path, event.value))
+            if self._strict:
+                self._refuse_odd_key(event, members)
+            key = event.value if isinstance(event, yaml.ScalarEvent) else self._node(event, unnamed)
+            inner = (*path, key) if isinstance(key, str) else unnamed
+            self.lines[inner] = self._at(event).line
+            value = self._node(next(self._events), inner)
+            if isinstance(key, str):
+                members[key] = value
         return members
 
-
-_RULE_PATHS = frozenset((key,) for key in RULE_KEYS)
+    def _refuse_odd_key(self, event: Any, members: dict[str, Json]) -> None:
+        at = self._at(event)
+        if not isinstance(event, yaml.ScalarEvent):
+            raise _not_yaml(at, "a key must be text")
+        if event.value == "<<":
+            raise Invalid("bad-yaml", at, "'<<' is not supported", "write the keys out")
+        if event.value in members:
+            raise given_twice(event.value, at)
 
 
 def given_twice(key: str, at: Position) -> NotYaml:
     return NotYaml("duplicate-key", at, f"{quoted(key)} is given twice", "keep one")
-
-
-def _plain(text: str) -> Json:
-    if len(text) <= len("false") and text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else text
