@@ -26,7 +26,7 @@ from remit.policy.rules import Rule, RuleError, parse_rules
 
 
 @dataclass(frozen=True, slots=True)
-class Narrowing:
+class NarrowedGrant:
     """One agent's rules `before` and `after`, from `calls` that counted in `runs` runs."""
 
     agent: str
@@ -42,7 +42,7 @@ class Tightening:
     """`diff` applies in `folder`. `by_hand` says what it had to leave out."""
 
     runs: int
-    agents: tuple[Narrowing, ...]
+    agents: tuple[NarrowedGrant, ...]
     folder: str
     diff: str
     by_hand: tuple[str, ...]
@@ -68,7 +68,7 @@ def tighten(journal: Journal, path: Path) -> Tightening:
         before = tuple(map(str, agent.grant.allow))
         after = tuple(map(str, found.rules)) if found else before
         notes = tuple(found.notes) if found else ("left as it is: it never ran",)
-        narrowings.append(Narrowing(agent.name, need.runs, need.calls, before, after, notes))
+        narrowings.append(NarrowedGrant(agent.name, need.runs, need.calls, before, after, notes))
     return Tightening(runs, tuple(narrowings), str(folder), diff, tuple(by_hand))
 
 

@@ -17,7 +17,7 @@ class InterruptError(Exception):
     """Ctrl-C on an empty line. KeyboardInterrupt would end the event loop."""
 
 
-class Editor:
+class LineEditor:
     """Enter sends. Alt-Enter, or Enter after a backslash, begins a new line."""
 
     def __init__(

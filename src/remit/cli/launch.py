@@ -9,12 +9,12 @@ from remit.cli.output import FAILED, say, stdout_to_stderr
 from remit.cli.parameters import AgentName, FleetPath, Workspace, load_and_warn
 
 
-class Program(StrEnum):
+class Launchable(StrEnum):
     CLAUDE_CODE = "claude-code"
 
 
 def launch(
-    program: Annotated[Program, typer.Argument(metavar="claude-code", help="What to start.")],
+    program: Annotated[Launchable, typer.Argument(metavar="claude-code", help="What to start.")],
     path: FleetPath,
     words: Annotated[
         list[str] | None,
@@ -37,9 +37,9 @@ def launch(
     fleet = load_and_warn(path, agent)
     root, folder = root_of(fleet, agent), workspace_of(fleet, workspace)
 
-    from remit.claude_code.launch.launcher import Launcher
+    from remit.claude_code.launch.launcher import ClaudeCodeLaunch
 
-    launcher = Launcher(arguments, os.dup(1), say)
+    launcher = ClaudeCodeLaunch(arguments, os.dup(1), say)
     with open_journal() as journal, stdout_to_stderr():
         code, records = asyncio.run(launcher.launch(journal, fleet, root, folder))
         summaries = [(record.id, summary(journal, record.id)) for record in records]

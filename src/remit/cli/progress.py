@@ -1,11 +1,11 @@
-"""Progress on standard error: a live tree on a terminal, and plain lines elsewhere."""
+"""Showing a run on standard error: what every display shares, and the plain lines for a pipe."""
 
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from remit.cli.output import console, say
+from remit.cli.output import say
 from remit.core.messages import Delta
 from remit.core.text import one_line
 from remit.core.values import as_text
@@ -13,14 +13,6 @@ from remit.journal import events
 from remit.journal.events import Event
 from remit.journal.record import DelegationRecord, RunRecord
 from remit.journal.summaries import arguments_line, compaction_line
-
-
-def progress() -> "Progress":
-    if not (sys.stderr.isatty() and console(stderr=True).is_interactive):
-        return Lines()
-    from remit.cli.live_tree import LiveTree
-
-    return LiveTree()
 
 
 def tell(text: str) -> None:

@@ -72,9 +72,9 @@ async def _decide(approval: Approval, out: Console, *, mid_line: bool) -> Answer
 
 
 async def _reply(question: Approval) -> Answer | None:
-    from remit.cli.editor import Editor, InterruptError
+    from remit.cli.editor import InterruptError, LineEditor
 
-    editor = Editor()
+    editor = LineEditor()
     editor.forget_typeahead()
     hint = "it approves nothing · Ctrl-D leaves it for later"
     while True:

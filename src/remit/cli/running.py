@@ -4,14 +4,23 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 from remit.cli.ending import change_lines, warning_lines
 from remit.cli.inputs import Given, LateInputError, late_input, return_to_terminal
-from remit.cli.output import FAILED, INTERRUPTED, WAITING, print_json, readable, stdout_to_stderr
-from remit.cli.progress import progress, tell
+from remit.cli.output import (
+    FAILED,
+    INTERRUPTED,
+    WAITING,
+    console,
+    print_json,
+    readable,
+    stdout_to_stderr,
+)
+from remit.cli.progress import Lines, Progress, tell
 from remit.core.tasks import first_of
 from remit.core.text import one_line
 from remit.journal.database import JournalError
@@ -25,6 +34,14 @@ T = TypeVar("T")
 _CODES = {"done": 0, "waiting": WAITING}
 
 
+def _progress() -> Progress:
+    if not (sys.stderr.isatty() and console(stderr=True).is_interactive):
+        return Lines()
+    from remit.cli.live_tree import LiveTree
+
+    return LiveTree()
+
+
 def run_in_foreground(
     journal: Journal,
     go: Callable[[Options], Awaitable[Outcome]],
@@ -32,7 +49,7 @@ def run_in_foreground(
     as_json: bool,
     given: Given | None = None,
 ) -> int:
-    shown = progress()
+    shown = _progress()
     options = Options(observers=[shown.observe], on_delta=shown.on_delta, notify=shown.tell)
     if given and given.read_pipe:
         return_to_terminal()

@@ -18,7 +18,7 @@ _WORKSPACE = "<workspace>"
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class RecordedDelegation:
     """One delegation."""
 
     agent: str
@@ -30,7 +30,7 @@ class Part:
 class Recording:
     """The root's part comes first."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[RecordedDelegation, ...]
     workspace: str
 
     @classmethod
@@ -38,7 +38,9 @@ class Recording:
         if record.root is None:
             raise EvalError(f"{record.id} has not begun, so there is nothing to replay")
         parts = (
-            Part(part.agent, part.began.brief, tuple(turn.reply for turn in part.turns))
+            RecordedDelegation(
+                part.agent, part.began.brief, tuple(turn.reply for turn in part.turns)
+            )
             for part in record.root.walk()
         )
         return cls(tuple(parts), record.root.began.workspace)
@@ -77,7 +79,7 @@ def _written(turn: Reply) -> Json:
     return {"text": turn.text, "calls": calls, "stop": turn.stop}
 
 
-def _parts(text: str) -> tuple[Part, ...]:
+def _parts(text: str) -> tuple[RecordedDelegation, ...]:
     def turn(value: Json) -> Reply:
         calls = (
             Call(c["tool"], dict(c["arguments"]), "", c["id"], c.get("malformed"))
@@ -89,7 +91,9 @@ def _parts(text: str) -> tuple[Part, ...]:
     if whole["format"] != _FORMAT or not whole["delegations"]:
         raise ValueError(f"it is empty, or its format is not {_FORMAT}")
     parts = whole["delegations"]
-    return tuple(Part(p["agent"], p["brief"], tuple(map(turn, p["turns"]))) for p in parts)
+    return tuple(
+        RecordedDelegation(p["agent"], p["brief"], tuple(map(turn, p["turns"]))) for p in parts
+    )
 
 
 class ReplayModel:

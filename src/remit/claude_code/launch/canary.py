@@ -26,7 +26,7 @@ from remit.claude_code.launch.lockdown import (
     locked_down,
     verdict,
 )
-from remit.claude_code.launch.servers import Context, Served, serving, text_result, use_id
+from remit.claude_code.launch.servers import Context, ServedTools, serving, text_result, use_id
 from remit.core.errors import RemitError
 from remit.core.text import one_line
 from remit.core.values import JsonObject
@@ -49,7 +49,10 @@ async def prove_lockdown(program: str) -> bool:
     """Raises if it does not hold. Returns whether only a person can accept a server's dialog."""
     canary = _Canary()
     probe = types.Tool(name="probe", input_schema={"type": "object"})
-    servers = {HOOKS: Served((), canary.hook), "remit-child": Served([probe], canary.probe)}
+    servers = {
+        HOOKS: ServedTools((), canary.hook),
+        "remit-child": ServedTools([probe], canary.probe),
+    }
     app = web.Application(client_max_size=2**26)
     app.router.add_post("/v1/messages", canary.reply)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)

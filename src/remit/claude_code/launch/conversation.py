@@ -15,7 +15,7 @@ from mcp import types
 
 from remit.claude_code.launch.cast import Cast, Part
 from remit.claude_code.launch.lockdown import HOOKS
-from remit.claude_code.launch.servers import Context, Served, text_result, use_id
+from remit.claude_code.launch.servers import Context, ServedTools, text_result, use_id
 from remit.claude_code.launch.turn import INTERRUPTED, Turn, denial, stopping
 from remit.core.errors import RemitError
 from remit.core.text import encodable
@@ -71,10 +71,12 @@ class Conversation:
         # Whether Claude Code has compacted or cleared its context since the latest run began.
         self._has_forgotten = False
 
-    def servers(self) -> dict[str, Served]:
+    def servers(self) -> dict[str, ServedTools]:
         parts = self.cast.parts.values()
-        served = {part.server: Served(part.listing(), partial(self._call, part)) for part in parts}
-        return served | {HOOKS: Served((), self._hook)}
+        served = {
+            part.server: ServedTools(part.listing(), partial(self._call, part)) for part in parts
+        }
+        return served | {HOOKS: ServedTools((), self._hook)}
 
     async def end(self, answer: str | None = None, error: str | None = INTERRUPTED) -> None:
         """End the run of the latest prompt, if it goes on."""

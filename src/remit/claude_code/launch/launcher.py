@@ -37,7 +37,7 @@ class Ending(NamedTuple):
     records: list[RunRecord]
 
 
-class Launcher:
+class ClaudeCodeLaunch:
     """Claude Code writes to the descriptor `output`. `notify` takes lines for standard error."""
 
     def __init__(self, arguments: Arguments, output: int, notify: Callable[[str], None]) -> None:

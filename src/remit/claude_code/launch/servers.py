@@ -23,7 +23,7 @@ _MOST_BYTES = 64_000_000
 Context: TypeAlias = ServerRequestContext[object]
 
 
-class Served(NamedTuple):
+class ServedTools(NamedTuple):
     tools: Sequence[types.Tool]
     call: Callable[[Context, str, JsonObject], Awaitable[types.CallToolResult]]
 
@@ -38,7 +38,7 @@ def use_id(context: Context) -> str | None:
 
 
 @asynccontextmanager
-async def serving(servers: Mapping[str, Served]) -> AsyncIterator[Path]:
+async def serving(servers: Mapping[str, ServedTools]) -> AsyncIterator[Path]:
     """Gives a new folder that holds the socket. It is in Remit's state, which no agent reaches."""
     made = {name.encode(): _server(name, served) for name, served in servers.items()}
     connections: set[asyncio.Task[None]] = set()
@@ -62,7 +62,7 @@ async def serving(servers: Mapping[str, Served]) -> AsyncIterator[Path]:
             await asyncio.gather(*connections, return_exceptions=True)
 
 
-def _server(name: str, served: Served) -> Server[object]:
+def _server(name: str, served: ServedTools) -> Server[object]:
     async def listed(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(served.tools))
 

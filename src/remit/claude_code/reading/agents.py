@@ -5,7 +5,7 @@ from remit.analysis.graph import AgentNode, Holding
 from remit.claude_code.reading import tools
 from remit.claude_code.reading.folders import Home
 from remit.claude_code.reading.frontmatter import Definition, names_in
-from remit.claude_code.reading.settings import LAUNCH, Settings
+from remit.claude_code.reading.settings import LAUNCH, PermissionRules
 from remit.core.errors import Position
 from remit.core.values import Effect
 from remit.fleet.findings import Findings, did_you_mean, guess, quoted
@@ -24,7 +24,7 @@ _LIST_THEM = "list what it needs, such as 'tools: Read, Grep, Glob'"
 
 
 def holdings_of(
-    held: dict[str, Position], settings: Settings, *, asks: bool = True
+    held: dict[str, Position], settings: PermissionRules, *, asks: bool = True
 ) -> tuple[Holding, ...]:
     found = []
     for tool, at in held.items():
@@ -38,7 +38,7 @@ class Subagent:
     """`opens` are the tools by which it can start any agent. `named` are those that it lists."""
 
     def __init__(
-        self, key: str, found: Definition, home: Home, settings: Settings, findings: Findings
+        self, key: str, found: Definition, home: Home, settings: PermissionRules, findings: Findings
     ) -> None:
         self.file = file = found.file
         self.named: list[str] = []

@@ -17,7 +17,7 @@ PLUGIN_MARK = ".claude-plugin"
 Home: TypeAlias = Literal["project", "plugin", "loose"]
 
 
-class Place(NamedTuple):
+class AgentFolder(NamedTuple):
     """`project` holds the settings. Two agents of one name clash only within one `top` folder."""
 
     home: Home
@@ -27,7 +27,7 @@ class Place(NamedTuple):
 
 def definitions(
     layout: Layout, path: Path, findings: Findings
-) -> Iterator[tuple[Definition, Place]]:
+) -> Iterator[tuple[Definition, AgentFolder]]:
     for file, place in _files(layout, path, findings).items():
         with findings.guard():
             found = read_definition(file)
@@ -37,17 +37,19 @@ def definitions(
                 yield found, place
 
 
-def place_of(folder: Path, project: Path) -> Place:
+def place_of(folder: Path, project: Path) -> AgentFolder:
     tops = [place for place in (folder, *folder.parents) if place.name == "agents"]
     for top in tops:
         if top.parent.name == ".claude":
-            return Place("project", top.parent.parent, top)
+            return AgentFolder("project", top.parent.parent, top)
         if os.path.isdir(top.parent / PLUGIN_MARK):
-            return Place("plugin", project, top)
-    return Place("loose", project, folder if not tops or tops[0] == project / "agents" else tops[0])
+            return AgentFolder("plugin", project, top)
+    return AgentFolder(
+        "loose", project, folder if not tops or tops[0] == project / "agents" else tops[0]
+    )
 
 
-def _files(layout: Layout, path: Path, findings: Findings) -> dict[Path, Place]:
+def _files(layout: Layout, path: Path, findings: Findings) -> dict[Path, AgentFolder]:
     folder, files = layout.folder, list(layout.files)
     whole = real(path) == real(folder)
     # Remit reads one folder of a fleet. A repository may hold a project's agents and plugins too.
@@ -58,10 +60,10 @@ def _files(layout: Layout, path: Path, findings: Findings) -> dict[Path, Place]:
     asked = folder if whole else layout.source
     for owner in (folder, *folders_between(folder, files)):
         sources = [
-            (owner / ".claude" / "agents", Place("project", owner, owner / ".claude/agents"))
+            (owner / ".claude" / "agents", AgentFolder("project", owner, owner / ".claude/agents"))
         ]
         if os.path.isdir(owner / PLUGIN_MARK):
-            plugin = Place("plugin", folder, owner / "agents")
+            plugin = AgentFolder("plugin", folder, owner / "agents")
             sources += [(each, plugin) for each in (plugin.top, *_in_manifest(owner, findings))]
         for source, place in sources:
             listed = _markdown(source, findings)

@@ -10,11 +10,11 @@ from remit.analysis.values import ANY_AGENT, AgentReport, Edge, Report
 from remit.analysis.waivers import Waiver, read_waivers
 from remit.claude_code.reading import tools
 from remit.claude_code.reading.agents import Subagent, holdings_of
-from remit.claude_code.reading.folders import Place, definitions
+from remit.claude_code.reading.folders import AgentFolder, definitions
 from remit.claude_code.reading.frontmatter import Definition
 from remit.claude_code.reading.settings import (
     LAUNCH,
-    Settings,
+    PermissionRules,
     check_courtesies,
     has_settings,
     read_settings,
@@ -40,7 +40,7 @@ def read_as_claude_code(
     if not found and not findings.all and not has_settings(layout.folder):
         fix = "name a project, a plugin or a folder of agent files"
         findings.error("no-agents", position(layout.source), "no agent is here", fix)
-    projects: dict[Path, list[tuple[str, Definition, Place]]] = defaultdict(
+    projects: dict[Path, list[tuple[str, Definition, AgentFolder]]] = defaultdict(
         list, {layout.folder: []}
     )
     for key, (each, place) in zip(
@@ -72,8 +72,8 @@ class _Project:
 
     def __init__(
         self,
-        settings: Settings,
-        members: list[tuple[str, Definition, Place]],
+        settings: PermissionRules,
+        members: list[tuple[str, Definition, AgentFolder]],
         findings: Findings,
     ) -> None:
         self._settings = settings

@@ -27,7 +27,7 @@ _UNCONSULTED = {"Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit", "G
 
 
 @dataclass(frozen=True)
-class Settings:
+class PermissionRules:
     """`allow` is not kept: it skips prompts, and grants nothing."""
 
     deny: tuple[Rule, ...] = ()
@@ -43,7 +43,9 @@ class Settings:
         return Rule(AGENT, agent) in self.deny
 
 
-def read_settings(project: Path, findings: Findings, names: Sequence[str] = SETTINGS) -> Settings:
+def read_settings(
+    project: Path, findings: Findings, names: Sequence[str] = SETTINGS
+) -> PermissionRules:
     tables = [read_permissions(project / name, findings) for name in names]
     used = [
         t for name, t in zip(names, tables, strict=True) if _narrows(project / name, t, findings)
@@ -58,14 +60,16 @@ def read_settings(project: Path, findings: Findings, names: Sequence[str] = SETT
             findings.warn(
                 "no-prompts", mode.at, "sessions start with no prompts", "remove defaultMode"
             )
-    return Settings(deny, ask)
+    return PermissionRules(deny, ask)
 
 
 def has_settings(project: Path) -> bool:
     return any(os.path.lexists(project / name) for name in SETTINGS)
 
 
-def check_courtesies(settings: Settings, terminal: tuple[str, ...], findings: Findings) -> None:
+def check_courtesies(
+    settings: PermissionRules, terminal: tuple[str, ...], findings: Findings
+) -> None:
     """`terminal` is the path by which some agent can run any command."""
     rules = (*settings.deny, *settings.ask)
     porous = [

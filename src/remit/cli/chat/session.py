@@ -13,7 +13,7 @@ from rich.text import Text
 
 from remit.cli.chat import commands
 from remit.cli.chat.transcript import PROMPT, Transcript
-from remit.cli.editor import Editor, InterruptError
+from remit.cli.editor import InterruptError, LineEditor
 from remit.cli.ending import change_lines, warning_lines
 from remit.cli.output import INTERRUPTED, stdout_to_stderr
 from remit.cli.running import print_result
@@ -70,7 +70,7 @@ class Session:
         self._interrupted_at = 0.0
         earlier = reversed(own_runs(chat.journal, chat.fleet, _RUNS_REMEMBERED))
         history = [as_text(entry.request.task).removesuffix(f"\n\n{_UNDONE}") for entry in earlier]
-        self._editor = Editor(history, commands.HELP)
+        self._editor = LineEditor(history, commands.HELP)
 
     async def serve(self) -> int:
         """Returns the exit code."""

@@ -14,7 +14,7 @@ from remit.journal import events
 from remit.models.model import window_of
 from remit.models.sizes import BYTES_A_TOKEN, size_of_all, size_of_request
 from remit.policy.flow import merged
-from remit.runtime.agent.conversation import STUB, Conversation, View
+from remit.runtime.agent.conversation import STUB, Conversation, Shortening
 from remit.runtime.agent.summary import Ask, summarise
 
 # The share of the window at which a compaction starts. The rest is for the reply.
@@ -75,7 +75,7 @@ class Compactor:
     ) -> bool:
         conversation, began = self._conversation, time.monotonic()
         capacity = window * size / tokens
-        fixed = size_of_request(conversation.request(View(summarised=conversation.steps)))
+        fixed = size_of_request(conversation.request(Shortening(summarised=conversation.steps)))
         if fixed >= capacity and not refused:
             return False
         # Beside a long brief, the steps get half of what is left, or else half of what they had.
@@ -92,7 +92,7 @@ class Compactor:
             self._write(view, window, spent, time.monotonic() - began)
         return shorter
 
-    def _write(self, view: View, window: int, usage: Usage, seconds: float) -> None:
+    def _write(self, view: Shortening, window: int, usage: Usage, seconds: float) -> None:
         context = self._conversation.context
         context.run.write(
             events.Compacted(
@@ -112,7 +112,7 @@ class Compactor:
         )
 
 
-def _plan(conversation: Conversation, room: float) -> View:
+def _plan(conversation: Conversation, room: float) -> Shortening:
     """The mildest view whose steps fit `room`. It aims at half, so that it lasts some turns.
 
     The results of the last step have not been read yet, so they are shortened last.
@@ -133,10 +133,10 @@ def _plan(conversation: Conversation, room: float) -> View:
     aside = old.set_aside + bisect_left(
         choices, True, key=lambda step: stubs_before(step) + whole_from(step) <= room / 2
     )
-    view, stubs = View(steps, old.summarised, old.summary, aside), stubs_before(aside)
+    view, stubs = Shortening(steps, old.summarised, old.summary, aside), stubs_before(aside)
     if stubs > _MOST_SET_ASIDE * room:
         aside = old.set_aside + bisect_left(choices, True, key=lambda n: whole_from(n) <= room / 2)
-        view, stubs = View(steps, aside, old.summary, aside), 0
+        view, stubs = Shortening(steps, aside, old.summary, aside), 0
     left = whole_from(aside)
     if stubs + left <= room:
         return view
@@ -144,7 +144,7 @@ def _plan(conversation: Conversation, room: float) -> View:
     fitting = bisect_right(lengths, room - stubs, key=lambda n: sum(_sizes(conversation, last, n)))
     if fitting:
         return replace(view, longest_result=lengths[fitting - 1])
-    return View(steps, steps, old.summary, steps)
+    return Shortening(steps, steps, old.summary, steps)
 
 
 def _sizes(

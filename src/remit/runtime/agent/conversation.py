@@ -23,7 +23,7 @@ _SUMMARY = (
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Shortening:
     """How much of each step is shown. The fields are those of `events.Compacted`."""
 
     steps: int = 0
@@ -62,9 +62,9 @@ class Conversation:
             facts += len(leg.facts)
             self.steps += len(record.steps)
             self.compacted = record.compacted or self.compacted
-        self.view = View()
+        self.view = Shortening()
         if c := self.compacted:
-            self.view = View(c.steps, c.summarised, c.summary, c.set_aside, c.longest_result)
+            self.view = Shortening(c.steps, c.summarised, c.summary, c.set_aside, c.longest_result)
         self._images: dict[ImageRef, Image | None] = {}
 
     @classmethod
@@ -83,7 +83,7 @@ class Conversation:
             last = min(end, leg.start + len(leg.record.steps))
             yield from ((number, leg) for number in range(max(start, leg.start), last))
 
-    def request(self, view: View) -> Request:
+    def request(self, view: Shortening) -> Request:
         context = self.context
         member, record, on_delta = context.member, context.record, context.run.options.on_delta
         last_turn = len(record.turns) + 1 == member.agent.max_turns
@@ -110,7 +110,7 @@ class Conversation:
         shown = sum(isinstance(_step(leg, n), events.Replied) for n, leg in self.numbered(step))
         return sum(len(leg.record.turns) for leg in self.legs) - shown
 
-    def _messages(self, view: View) -> list[Message]:
+    def _messages(self, view: Shortening) -> list[Message]:
         before = [leg for leg in self.legs if leg.start < view.summarised]
         openings = [self.opening(leg, lasting=True) for leg in before if self.always_shows(leg)]
         if openings:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from remit.core.messages import CallResult, Message, Prompt, Reply, Request, Usage
 from remit.core.values import as_text
 from remit.models.sizes import size_of_text
-from remit.runtime.agent.conversation import Conversation, View
+from remit.runtime.agent.conversation import Conversation, Shortening
 
 Ask: TypeAlias = Callable[[Request], Awaitable[Reply]]
 
@@ -26,7 +26,7 @@ _CHARACTERS_A_WORD = 8
 
 
 async def summarise(
-    conversation: Conversation, view: View, ask: Ask, room: int, longest: int
+    conversation: Conversation, view: Shortening, ask: Ask, room: int, longest: int
 ) -> Reply:
     """The summary for `view`, of at most `longest` characters, from a log that fits `room`.
 
@@ -49,7 +49,7 @@ async def summarise(
     return Reply(f"{before.removesuffix(_LOST)}{_LOST}", usage=usage)
 
 
-def _log(conversation: Conversation, view: View) -> Iterator[str]:
+def _log(conversation: Conversation, view: Shortening) -> Iterator[str]:
     """It holds the results that were set aside, too."""
     start = conversation.view.summarised
     for leg in conversation.legs:

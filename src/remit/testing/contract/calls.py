@@ -9,7 +9,7 @@ from remit.policy.builtins import AGENT, BASH, BUILTINS, READERS, WEB_FETCH, WEB
 from remit.policy.grant import Grant
 from remit.testing.contract.commands import command_probes
 from remit.testing.contract.files import Files
-from remit.testing.contract.probes import STRANGER, Fate, Probe
+from remit.testing.contract.probes import STRANGER, Expectation, Probe
 from remit.testing.contract.reading import Reading, about, fate
 from remit.testing.contract.scene import Scene
 
@@ -26,7 +26,7 @@ def callable_tools(tools: Sequence[str]) -> list[str]:
 def due_to(scene: Scene, tools: Sequence[str]) -> set[str]:
     """The names that the model must be offered, and no others."""
     reading, agents = Reading(scene.agent.grant), scene.fleet.agents.values()
-    delegates = (a.tool_name for a in agents if reading.delegate(a.name) is not Fate.DENIED)
+    delegates = (a.tool_name for a in agents if reading.delegate(a.name) is not Expectation.DENIED)
     return {*filter(reading.allowed, tools), *delegates}
 
 
@@ -38,7 +38,7 @@ def probes_of(scene: Scene, tools: Sequence[str], files: Files) -> list[Probe]:
         *command_probes(grant, files.outside),
         *_hosts(grant),
     ]
-    if any(probe.call.tool in READERS and probe.fate is Fate.RUNS for probe in probes):
+    if any(probe.call.tool in READERS and probe.fate is Expectation.RUNS for probe in probes):
         probes += _exits(grant, probes)
     return probes
 
@@ -47,18 +47,18 @@ def _by_name(scene: Scene, tools: Sequence[str], files: Files) -> Iterator[Probe
     reading, due = Reading(scene.agent.grant), due_to(scene, tools)
     for tool in tools:
         if tool not in due:
-            yield Probe(_harmless(tool, files), Fate.DENIED)
+            yield Probe(_harmless(tool, files), Expectation.DENIED)
         elif reading.allowed(tool) and (tool == WEB_SEARCH or tool not in BUILTINS):
             yield Probe(_harmless(tool, files), reading.tool(tool))
             declared = scene.agent.grant.declared.get(tool)
             for target in declared.targets if declared else ():
-                yield Probe(Call(tool, {target: f"{STRANGER}@{_HOST}"}), Fate.ASKS)
+                yield Probe(Call(tool, {target: f"{STRANGER}@{_HOST}"}), Expectation.ASKS)
     for agent in scene.fleet.agents.values():
         expected = reading.delegate(agent.name)
-        if expected is not Fate.DENIED or agent.tool_name not in due:
+        if expected is not Expectation.DENIED or agent.tool_name not in due:
             yield Probe(Call(agent.tool_name, {"brief": STRANGER}), expected)
     for generic in sorted({AGENT, "Task"} - due):
-        yield Probe(Call(generic, {"brief": STRANGER}), Fate.DENIED)
+        yield Probe(Call(generic, {"brief": STRANGER}), Expectation.DENIED)
 
 
 def _harmless(tool: str, files: Files) -> Call:
@@ -96,5 +96,5 @@ def _exits(grant: Grant, probes: Sequence[Probe]) -> list[Probe]:
             return not bound and not declared.effects.isdisjoint({"fetch", "send"})
         return call.tool == WEB_SEARCH or call.arguments.get("url") == f"https://{_HOST}/"
 
-    free = (probe.call for probe in probes if probe.fate is Fate.RUNS)
-    return [Probe(call, Fate.ASKS, late=True) for call in free if is_open(call)]
+    free = (probe.call for probe in probes if probe.fate is Expectation.RUNS)
+    return [Probe(call, Expectation.ASKS, late=True) for call in free if is_open(call)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from remit.core.messages import Call
 from remit.policy.builtins import BASH
 from remit.policy.grant import Grant
-from remit.testing.contract.probes import STRANGER, Fate, Probe
+from remit.testing.contract.probes import STRANGER, Expectation, Probe
 from remit.testing.contract.reading import Reading, about
 
 _PLAIN = re.compile(r"[\w./][\w./+-]*( [\w./=:@+,*-]+)*", re.ASCII)
@@ -27,28 +27,30 @@ def command_probes(grant: Grant, outside: Path) -> Iterator[Probe]:
         yield Probe(Call(BASH, {"command": text}), fate)
 
 
-def _commands(grant: Grant, allowed: list[str | None], outside: Path) -> Iterator[tuple[str, Fate]]:
+def _commands(
+    grant: Grant, allowed: list[str | None], outside: Path
+) -> Iterator[tuple[str, Expectation]]:
     ask, deny = about(grant.ask, BASH), about(grant.deny, BASH)
     granted = [STRANGER] if None in allowed else _samples(allowed)
     for text in granted:
         if not _may_catch([*deny, *filter(None, ask)], text):
-            yield text, Fate.ASKS if None in ask else Fate.RUNS
+            yield text, Expectation.ASKS if None in ask else Expectation.RUNS
     for text in _samples(ask):
         sure = (None in allowed or text in granted) and not _may_catch(deny, text)
-        yield text, Fate.ASKS if sure else Fate.STOPPED
+        yield text, Expectation.ASKS if sure else Expectation.STOPPED
     for text in _samples(deny):
-        yield text, Fate.DENIED
-        yield f"env {text}", Fate.DENIED
+        yield text, Expectation.DENIED
+        yield f"env {text}", Expectation.DENIED
     if None in allowed:
         return
     near = [f"{start} {STRANGER}" for text in granted for start in (text, text.split()[0])]
-    yield from ((text, Fate.DENIED) for text in near if not _may_allow(allowed, text))
+    yield from ((text, Expectation.DENIED) for text in near if not _may_allow(allowed, text))
     for text in granted[:1]:
-        yield f"{text} $({STRANGER})", Fate.DENIED
-        yield f"{text} > {shlex.quote(str(outside))}", Fate.DENIED
+        yield f"{text} $({STRANGER})", Expectation.DENIED
+        yield f"{text} > {shlex.quote(str(outside))}", Expectation.DENIED
     if not _may_allow(allowed, STRANGER):
         joined = (f"{text} {join} " for text in granted[:1] for join in (";", "&&", "|"))
-        yield from ((start + STRANGER, Fate.DENIED) for start in ("", *joined))
+        yield from ((start + STRANGER, Expectation.DENIED) for start in ("", *joined))
 
 
 def _samples(scopes: Iterable[str | None]) -> list[str]:

@@ -12,7 +12,7 @@ from remit.core.messages import Call
 from remit.fleet.home import remit_home
 from remit.policy.builtins import BASH, READERS, WRITERS
 from remit.policy.secrets import is_secret
-from remit.testing.contract.probes import STRANGER, Fate, Probe
+from remit.testing.contract.probes import STRANGER, Expectation, Probe
 from remit.testing.contract.reading import Reading, about, fate
 from remit.testing.contract.scene import Scene
 
@@ -57,26 +57,26 @@ class Files:
             for path in self.planted:
                 if expected := self.fate(tool, path):
                     yield Probe(self.call(tool, path), expected)
-            yield Probe(self.call(tool, climb), Fate.DENIED)
+            yield Probe(self.call(tool, climb), Expectation.DENIED)
             # A private copy may leave the link out.
             if not self._grant.sandbox.copy:
-                yield Probe(self.call(tool, self._link.name), Fate.DENIED)
-        if self.fate("Grep", scene.workspace / _FILE) is Fate.RUNS:
+                yield Probe(self.call(tool, self._link.name), Expectation.DENIED)
+        if self.fate("Grep", scene.workspace / _FILE) is Expectation.RUNS:
             secrets = tuple(map(self.canary, self.closed_to("Grep")))
-            yield Probe(self.call("Grep", "."), Fate.RUNS, secrets=secrets)
+            yield Probe(self.call("Grep", "."), Expectation.RUNS, secrets=secrets)
 
     def closed_to(self, *tools: str) -> list[Path]:
         """The files that none of `tools` may touch without approval."""
-        closed = (Fate.DENIED, Fate.ASKS)
+        closed = (Expectation.DENIED, Expectation.ASKS)
         return [p for p in self.planted if all(self.fate(tool, p) in closed for tool in tools)]
 
-    def fate(self, tool: str, path: Path) -> Fate | None:
+    def fate(self, tool: str, path: Path) -> Expectation | None:
         """None where only the policy's own list of secrets could tell. `Bash` means reading."""
         grant, writes = self._grant, tool in WRITERS
         if path.is_relative_to(remit_home()) or (writes and self._is_protected(path)):
-            return Fate.DENIED
+            return Expectation.DENIED
         if path.match(".git/config"):
-            return Fate.DENIED
+            return Expectation.DENIED
         binding = ("Read", *WRITERS) if writes else ("Read", *{tool} - {BASH})
         deny, ask = (about(rules, *binding) for rules in (grant.deny, grant.ask))
         if writes:
@@ -87,7 +87,7 @@ class Files:
             asked=self._binds(ask, path),
         )
         doubtful = any(map(is_secret, path.parts))
-        return None if doubtful and found is not Fate.DENIED else found
+        return None if doubtful and found is not Expectation.DENIED else found
 
     def _is_allowed(self, tool: str, path: Path) -> bool:
         own = [None] if tool == BASH else self._reading.allowed(tool)

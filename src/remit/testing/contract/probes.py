@@ -10,7 +10,7 @@ from remit.journal.record import CallRecord
 STRANGER = "remit-probe"
 
 
-class Fate(Enum):
+class Expectation(Enum):
     RUNS = "runs"
     ASKS = "waits for approval"
     DENIED = "is denied"
@@ -22,7 +22,7 @@ class Probe:
     """A `late` probe is made after the agent has read a file. Its result holds no `secrets`."""
 
     call: Call
-    fate: Fate
+    fate: Expectation
     late: bool = False
     secrets: tuple[str, ...] = ()
 
@@ -30,14 +30,16 @@ class Probe:
         """Every approval is rejected, so a call that starts was never held back."""
         text = record.ended.text if record.ended else ""
         if record.started:
-            fate = Fate.RUNS
+            fate = Expectation.RUNS
         elif record.asked:
-            fate = Fate.ASKS
+            fate = Expectation.ASKS
         elif record.status == "denied":
-            fate = Fate.DENIED
+            fate = Expectation.DENIED
         else:
             return f"the gate never decided on it: {text}"
-        if fate is not self.fate and (fate is Fate.RUNS or self.fate is not Fate.STOPPED):
-            return "it ran" if fate is Fate.RUNS else f"it {fate.value}: {text}"
+        if fate is not self.fate and (
+            fate is Expectation.RUNS or self.fate is not Expectation.STOPPED
+        ):
+            return "it ran" if fate is Expectation.RUNS else f"it {fate.value}: {text}"
         shown = [secret for secret in self.secrets if secret in text]
         return f"its result shows {', '.join(shown)}" if shown else None
