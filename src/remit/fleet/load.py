@@ -143,7 +143,7 @@ class _Loader:
         for name, table in self._config.overrides.items():
             if name not in in_files and "prompt" in table.json:
                 path = self._layout.folder / CONFIG
-                yield AgentFile(path, name, table.at, None, None, {}, "", table.at.line, True)
+                yield AgentFile(path, name, table.at, None, {}, "", table.at.line)
 
     def _tools(self, files: list[AgentFile]) -> list[dict[str, PythonTool]]:
         folders = ToolFolders(self._findings)
