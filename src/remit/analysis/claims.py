@@ -26,7 +26,7 @@ _READ_ONLY = re.compile(
 _SAYS_READ_ONLY = re.compile(
     r"\byou(?: are|'re) (?:an? |strictly |in )*read[- ]only\b", re.IGNORECASE
 )
-# A reviewer that announces that it also changes things claims nothing false.
+# A description such as "reviews and fixes" admits to changes, so it is no claim to be read-only.
 _ALSO_CHANGES = re.compile(
     r"\b(?:and|then) (?:re)?(?:writ|fix|appl|implement|refactor)(?:e|es|s|y|ies)?\b"
 )
@@ -82,7 +82,8 @@ def check_denylist(node: AgentNode, denied: list[str], at: Position, findings: F
     others = [h for h in node.holdings if h.tool in _TERMINALS or h.tool.startswith("mcp__")]
     for effect in dict.fromkeys(_WAYS_ROUND[tool] for tool in denied if tool in _WAYS_ROUND):
         left = [holding.tool for holding in others if effect in holding.ungated]
-        # In Remit, commands write only where a Write or Edit rule does; that rule is the way.
+        # In Remit a command can write only where a Write or Edit rule allows, so that rule is
+        # reported instead of Bash.
         if node.confined and effect is Effect.WRITE:
             left = [tool for tool in left if tool != BASH]
         if left:
@@ -139,7 +140,7 @@ def _plain(text: str) -> str:
 def _cause(
     node: AgentNode, file: AgentFile, ability: Ability, effect: Effect
 ) -> tuple[Position, str]:
-    """Where the way to `effect` starts, and how to close it."""
+    """The line that gives the agent `effect`, and advice on how to remove it."""
     tools = file.keys["tools"].at if "tools" in file.keys else file.at
     if node.unlisted:
         return tools, "list only what it needs, such as 'tools: Read, Grep, Glob'"

@@ -14,7 +14,7 @@ from remit.policy.builtins import BUILTINS
 
 
 class _Way(NamedTuple):
-    """What a way to an effect may pass: gates, tools whose effects are assumed, and targets."""
+    """Whether a path to an effect may use gated tools, assumed effects and targeted tools."""
 
     gated: bool
     assumed: bool
@@ -66,7 +66,7 @@ class AgentNode:
     confined: bool = False
 
     def holding(self, effect: Effect, way: _Way = _ANY_WAY) -> Holding | None:
-        """The tool that has `effect` and the least else. A well-known one comes first."""
+        """The tool that best shows `effect`: a built-in first, then the one with fewest effects."""
         found = (
             holding
             for holding in self.holdings

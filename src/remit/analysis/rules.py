@@ -55,7 +55,8 @@ class RuleChecker:
 
     def _check_allowed(self, rule: Rule) -> None:
         if denial := self._deny.catching(rule):
-            # Taking one tool out of `*`, or out of `default_tools`, is what a denial is for.
+            # Do not warn when a denial takes one tool out of `*` or `default_tools`. That is its
+            # normal use.
             if rule.scope or rule.tool in self._written:
                 message = f"{rule} never applies, since {denial} is denied at {denial.at}"
                 self._warn("shadowed-rule", rule, message, "remove one of the two")
@@ -66,7 +67,8 @@ class RuleChecker:
             self._warn("shadowed-rule", rule, message, f"remove {wide}, if the narrow one is meant")
 
     def _wider(self, rule: Rule) -> Rule | None:
-        # Naming a host does something even beside a bare WebFetch.
+        # A rule that names a host is not redundant beside a bare WebFetch: it exempts that host
+        # from the address guard.
         if rule.scope is None or rule.tool in (AGENT, WEB_FETCH):
             return None
         others = (wide for wide in self._allow.around(rule) if wide != rule)

@@ -8,7 +8,8 @@ from remit.audit import scopes
 from remit.policy import commands, patterns, secrets
 from remit.policy.rules import Rule
 
-# The names of a path or the words of a command, and whether all that starts so is meant too.
+# The segments of a path or the words of a command, and whether everything that starts with them is
+# included.
 Item: TypeAlias = tuple[tuple[str, ...], bool]
 # The rule for an item, if there is one that the original rule includes.
 Speller: TypeAlias = Callable[[tuple[str, ...], bool], Rule | None]
@@ -26,7 +27,8 @@ def narrowed_paths(rule: Rule, used: Collection[Item]) -> list[Rule]:
     def spell(names: tuple[str, ...], folder: bool) -> Rule | None:
         if not pattern.covers(list(names), folder=folder):
             return None
-        # To write a secret's name is to unhide it, which only a rule that did so before may do.
+        # A rule that spells out a secret's name reveals it, so the new rule may do that only if the
+        # original did.
         if secrets_spelt(rule, names) != set(filter(secrets.is_secret, names)):
             return None
         made = scopes.path_rule(rule.tool, pattern.anchor, names, folder=folder)

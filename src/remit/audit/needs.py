@@ -81,7 +81,8 @@ def _add(needs: Needs, call: CallRecord, places: Places) -> None:
     actions = list(started.actions)
     if any(isinstance(action, Shell) for action in actions):
         plain = command_actions(call.call.arguments["command"], places)
-        # In a shell no rule judges a redirect, so it might be refused without one.
+        # Rules do not judge redirects inside a shell. A command with one might be refused under
+        # scoped rules, so it still needs the shell.
         actions = plain if plain and all(isinstance(a, Command) for a in plain) else actions
     needs.actions.update((places, action) for action in actions)
     if started.tool == BASH:

@@ -52,7 +52,7 @@ class Tightening:
 
 
 def tighten(journal: Journal, path: Path) -> Tightening:
-    """Changes no file. The agents of a nested fleet are that fleet's business."""
+    """Work out the diff without changing any file. Agents of nested fleets are left alone."""
     parsed = read_fleet(path)
     if parsed.errors or parsed.config is None:
         raise FleetError(parsed.errors)
@@ -77,7 +77,8 @@ def _smallest(
 ) -> dict[str, Smallest]:
     ran = [agent for agent in parsed.agents if agent.name in needs]
     found = {agent.name: Smallest(agent, needs[agent.name]) for agent in ran}
-    # A limit on a tool that nobody holds can pass for a misspelling, which does not load.
+    # If `limits.calls` names a tool that nobody holds any more, the fleet may refuse to load it as
+    # a misspelling.
     findings = Findings()
     call_limits(config.calls, _with(parsed, {n: s.rules for n, s in found.items()}), (), findings)
     if any(finding.severity == "error" for finding in findings.all):
@@ -128,7 +129,7 @@ def _edited(
         try:
             edited[real(layout.folder / CONFIG)] = with_settings(layout.folder / CONFIG, settings)
         except CannotEdit as error:
-            # The other edits may not load without this one.
+            # Offer no diff at all, since the fleet might not load with only the other edits.
             return {}, [*by_hand, str(error)]
     return edited, by_hand
 

@@ -15,7 +15,7 @@ def pauses(agents: Mapping[str, Agent]) -> tuple[Pause, ...]:
     """Tools that need approval anyway, or whose targets decide, are left out."""
     private = _Spread(agents, Label.PRIVATE)
     untrusted = _Spread(agents, Label.UNTRUSTED, dropped=True)
-    # An error keeps `untrusted`, whatever the schema of the answer.
+    # An answer's schema can remove the label `untrusted`, but an error always carries it.
     in_errors = _Spread(agents, Label.UNTRUSTED)
     found = []
     for name, agent in agents.items():
@@ -34,9 +34,10 @@ def pauses(agents: Mapping[str, Agent]) -> tuple[Pause, ...]:
 
 
 class _Spread:
-    """A label climbs in answers and verdicts, and then descends in briefs.
+    """Which agents a label can reach.
 
-    What has come down need not be followed up again, since that parent has it already.
+    It travels up in answers and graders' verdicts, and then down in briefs. It need not be followed
+    up a second time, since the parent that sent it down has it already.
     """
 
     def __init__(self, agents: Mapping[str, Agent], label: Label, *, dropped: bool = False) -> None:

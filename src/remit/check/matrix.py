@@ -12,7 +12,7 @@ from remit.core.values import Effect
 
 MOST_ROWS = 40
 _DEEPEST = 8
-# By whether the way is direct, and whether it is gated.
+# The key is (the agent holds the tool itself, it needs approval).
 _MARKS = {(True, False): "●", (False, False): "○", (True, True): "◆", (False, True): "◇"}
 _COLOURS = {Effect.READ: "green", Effect.STATE: "green", Effect.FETCH: "cyan"}
 

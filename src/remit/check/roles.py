@@ -65,7 +65,7 @@ def check_gates(agent: Agent, node: AgentNode, findings: Findings) -> None:
 
 
 def check_clones(agent: Agent, fleet: Fleet, findings: Findings) -> None:
-    """A delegate with a shell, every file and the web gives its parent all of those too."""
+    """Warn of a narrow agent whose delegate has a shell, every file and the web."""
     if _holds_everything(agent):
         return
     for name in agent.grant.delegates:
@@ -87,7 +87,7 @@ def check_copy(owner: Agent, fleet: Fleet, findings: Findings) -> None:
     for agent in (waiting := [owner]):
         for name in agent.children:
             child = fleet.agents.get(name)
-            # One with a copy of its own is checked as an owner.
+            # A delegate with its own private copy is checked separately.
             if child and name not in routes and not child.grant.sandbox.copy:
                 routes[name] = (*routes[agent.name], name)
                 waiting.append(child)
@@ -112,7 +112,7 @@ def check_reached(fleet: Fleet, own: Iterable[Agent], findings: Findings) -> Non
             parents.setdefault(child, []).append(name)
     reached = Routes(parents, roots)
     for agent in own:
-        # What is unreached only because its parent is, is the same finding.
+        # Report only the top of an unreached branch, and not each agent below it.
         if roots and agent.name not in reached and agent.name not in parents:
             message = f"nothing delegates to {agent.name}, so only --agent can start it"
             fix = f"add Agent({agent.name}) to the tools of {roots[0]}, or remove the file"

@@ -68,7 +68,7 @@ class _Page:
             yield from self._wrapped(caveat, style="dim")
 
     def hosts(self) -> Iterator[Text]:
-        """None is left out, however many there are."""
+        """Every host that data can reach. This list is never shortened."""
         if self._report.hosts:
             yield Text("Where data can go", "bold")
         for host, group in groupby(self._report.hosts, lambda each: each.host):
@@ -104,7 +104,8 @@ class _Page:
         yield Text.assemble(
             (f"{severity}:", f"bold {_COLOURS[severity]}"), (title, "bold"), (f"  {code}", "dim")
         )
-        # What grew must be read in full before it is locked.
+        # Findings of `exceeds-lock` are never shortened: a person must read each before locking
+        # again.
         as_grave = sum(map(self._report.count, SEVERITIES[: SEVERITIES.index(severity) + 1]))
         whole = as_grave <= _MOST_IN_FULL or code == "exceeds-lock"
         shown = (

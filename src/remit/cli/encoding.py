@@ -17,7 +17,7 @@ def restart_in_utf8() -> None:
 
 
 def _passed_on(argument: str) -> bytes:
-    """A path keeps its bytes, and text keeps its meaning."""
+    """An argument for the restarted Python: a path's own bytes, or else the text as UTF-8."""
     if os.path.lexists(argument):
         return os.fsencode(argument)
     return argument.encode(errors="surrogateescape")

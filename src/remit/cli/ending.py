@@ -29,7 +29,7 @@ def change_lines(journal: Journal, run: str, command: str = "remit {verb} {run}"
     try:
         found = changes.summary(journal, run)
     except (RemitError, OSError) as error:
-        # The answer is still to be printed.
+        # Only warn, so that the run's answer is still printed.
         yield f"warning: the run's changes to files cannot be listed: {error}"
         return
     diff, undo, apply = (command.format(verb=verb, run=run) for verb in ("diff", "undo", "apply"))

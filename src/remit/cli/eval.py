@@ -44,7 +44,8 @@ def eval(
     if model is not None:
         open_model(model, say)
     if junit:
-        # Now, so that a bad path costs no run, and an interrupted run leaves no stale results.
+        # Empty the file first. A bad path then fails before any run, and an interrupted run leaves
+        # no old results.
         _write(junit, b"")
     names = Counter(fleet.name for fleet in fleets.values())
     cards = [

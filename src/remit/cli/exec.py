@@ -12,7 +12,7 @@ from remit.cli.parameters import AgentName, FleetPath, Workspace
 if TYPE_CHECKING:
     from remit.journal.record import CallRecord
 
-# As a shell says that a command could not be run, and `timeout` that it was cut short.
+# The codes that a shell gives a command that cannot run, and `timeout` one that it stopped.
 REFUSED, STOPPED = 126, 124
 
 

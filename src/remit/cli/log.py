@@ -83,7 +83,7 @@ def _known_fleet(journal: "Journal", given: str) -> str:
     from remit.journal.search import fleet_names
 
     names = fleet_names(journal)
-    # SQLite knows the case of ASCII letters only, so it is given the name as it has it.
+    # SQLite ignores letter case for ASCII only, so pass it the name exactly as it is stored.
     if same := [name for name in names if name.lower() == given.lower()]:
         return given if given in same else same[0]
     if os.path.exists(given) or os.path.isabs(given):

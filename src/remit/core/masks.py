@@ -90,10 +90,11 @@ def _forms(name: str, value: str) -> tuple[str, ...]:
 
 
 def _keys(name: str, value: str) -> list[str]:
-    """A connection string with a password is a key. Prose that quotes one is not."""
+    """The secrets in one variable. A connection string with a password is one; prose is not."""
     if (match := _PASSWORD.search(value)) and _CONNECTION.fullmatch(value.strip()):
         password = match[1] or match[2] or match[3]
-        # One that repeats the user or the database is a name, perhaps of an agent or a folder too.
+        # A password that repeats the user or database name is masked only within the whole string.
+        # On its own, that word may also name an agent or a folder.
         return [value] if value.count(password) > 1 else [value, password, unquote(password)]
     if name == "REMIT_NOTIFY":
         return re.split(r"[\s,]+(?=\w+://)", value)
@@ -101,12 +102,15 @@ def _keys(name: str, value: str) -> list[str]:
 
 
 def _parts(value: str) -> list[str]:
-    """The key and each of its lines, since Read and Grep show lines apart. PEM's armour is none."""
+    """The key and each of its lines, since Read and Grep show lines apart.
+
+    The BEGIN and END lines of a PEM file are not secret, and are left out.
+    """
     lines = (line for line in value.splitlines() if not line.startswith("-----"))
     return [part for part in map(str.strip, (value, *lines)) if len(part) >= _SHORTEST_KEY]
 
 
 def _escaped(key: str) -> Iterator[str]:
-    """As it is, in JSON such as a tool's result, and each of those in JSON again."""
+    """The forms that `key` can take in a text: plain, and escaped for JSON once or twice."""
     for text in (key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]):
         yield from (text, json.dumps(text)[1:-1])

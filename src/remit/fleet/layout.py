@@ -57,7 +57,8 @@ class Layout:
 
     @property
     def protected(self) -> list[Path]:
-        # A bare folder is protected whole, since a file added anywhere in it would be an agent.
+        # A folder of agent files is protected whole, since a file added anywhere in it would become
+        # an agent.
         own = [self.source, *(self.folder / name for name in _OWN), *self.links]
         return own + (self.tool_folders(self.source.parent) if self.partial else [])
 
@@ -79,7 +80,8 @@ def _layout(path: Path, findings: Findings) -> Layout:
         return _listed(path.parent, path / "agents", findings)
     folder = path.parent if path.name == CONFIG else path
     sources = list(filter(os.path.isdir, _sources(folder)))
-    # A project's own `agents` folder often holds its code.
+    # A project's `agents` folder often holds source code. If it has no agent file, use the next
+    # candidate.
     if len(sources) > 1 and not _holds_agents(_listed(folder, sources[0], Findings())):
         del sources[0]
     if sources:
@@ -100,7 +102,7 @@ def stands_alone(folder: Path) -> bool:
 
 
 def _home(folder: Path) -> Path:
-    """The fleet that `folder` is part of, so that naming a part does not shed the fleet's rules."""
+    """The fleet that `folder` is part of. Its rules apply even if only that part is named."""
     for place in (folder, *folder.parents):
         if place == folder and os.path.lexists(place / CONFIG):
             break
@@ -115,7 +117,7 @@ def _home(folder: Path) -> Path:
 
 
 def _owner(folder: Path) -> Path:
-    """A folder among a fleet's agents stays part of that fleet, even if it looks like one."""
+    """The enclosing fleet if `folder` lies among its agents, and otherwise `folder` itself."""
     for place in (folder, *folder.parents):
         if any(os.path.lexists(place / name) for name in (CONFIG, LOCK)):
             return place if any(map(folder.is_relative_to, _sources(place))) else folder
@@ -136,7 +138,8 @@ def _sources(folder: Path) -> tuple[Path, Path]:
 def _listed(folder: Path, source: Path, findings: Findings) -> Layout:
     def enters(path: Path) -> bool:
         if path.name in ("commands", "skills", "evals"):
-            # Beside agents/, these hold Markdown with frontmatter that is something else.
+            # Next to an agents/ folder, the Markdown files in these folders have frontmatter but
+            # are not agents.
             marks = ("agents", ".claude-plugin", CONFIG)
             return not any(os.path.exists(path.parent / mark) for mark in marks)
         hidden = path.name.startswith(".") and path.name != ".claude"

@@ -53,7 +53,10 @@ def load_fleet(path: Path, agent: str | None = None) -> Fleet:
 
 
 def _fails_only_in_agents(parsed: ParsedFleet) -> bool:
-    """Claude Code skips a broken agent file, so a project may well have one that nobody uses."""
+    """Whether this is a Claude Code project in which only single agent files are broken.
+
+    Claude Code skips such a file, so a working project may well have one that nobody uses.
+    """
     layout = parsed.layout
     if not layout or not layout.is_project:
         return False
@@ -199,7 +202,8 @@ class _Loader:
         names = dict.fromkeys([*(file.name for file in files), *config.fleets])
         anchors = (config.workspace or Path.cwd(), folder)
         resolver = Resolver((), servers, names, anchors, self._findings)
-        # The fleet's own rules may name anything at any depth.
+        # The fleet's deny and ask rules may also name the servers, tools and agents of nested
+        # fleets.
         everywhere = defaultdict(set, {name: set(known) for name, known in servers.items()})
         for agent in inner_agents:
             for name, inner in agent.mcp_servers.items():

@@ -24,11 +24,13 @@ def workspace_of(fleet: Fleet, chosen: Path | None = None) -> Path:
 def places_of(fleet: Fleet, agent: Agent, workspace: Path) -> Places:
     """`workspace` is the run's. An agent of a nested fleet may have its own."""
     own = (agent.workspace or workspace).resolve()
-    # A run in another workspace does not shed the rules on the one that remit.toml names.
+    # Deny and ask rules still apply in the workspace that remit.toml names, even when the run uses
+    # another.
     anchors = (workspace, fleet.workspace or workspace, *fleet.projects, *_checkouts_in(own))
     projects = dict.fromkeys(path.resolve() for path in anchors)
     protected = [path.resolve() for path in (*fleet.protected, *_installation())]
-    # Left unresolved, these keep commands from putting another fleet or journal in a link's place.
+    # The links themselves are protected too. Otherwise a command could repoint one at another fleet
+    # or journal.
     protected += (*fleet.links, *links_on_the_way(home_as_named()))
     places = Places(
         workspace=str(own),
@@ -57,7 +59,11 @@ def _checkouts_in(workspace: Path) -> list[Path]:
 
 
 def _renamed_git_folder(workspace: str) -> str | None:
-    """Such as `.bare`. One that holds the workspace, as a bare clone can, must stay open."""
+    """The repository's folder, if it has another name than `.git`, such as `.bare`.
+
+    None if the workspace lies inside that folder, as it can in a bare clone, since hiding the
+    folder would hide the workspace.
+    """
     folder = repository.shared if (repository := enclosing(workspace)) else "/"
     holds_workspace = patterns.below(workspace, folder) is not None
     return None if holds_workspace or GIT in folder.split("/") else folder
@@ -92,7 +98,7 @@ def _means_the_outside(scope: str, target: str, places: Places) -> bool:
 
 
 def _linked(scope: str, places: Places) -> Iterator[str]:
-    """`scope` again, at the target of each link or `..` in its plain beginning."""
+    """`scope` as it reads once the links and `..` before its first wildcard are resolved."""
     pattern = patterns.parse(scope)
     if "\0" in scope or not (stem := pattern.stem):
         return
@@ -106,7 +112,10 @@ def _linked(scope: str, places: Places) -> Iterator[str]:
 
 @cache
 def _installation() -> tuple[Path, ...]:
-    """Where Remit imports from, also in the middle of a run. A project's `.venv` often is."""
+    """The folders that Remit imports code from, which may include the project's `.venv`.
+
+    Imports also happen during a run, so no agent may change these.
+    """
     package = Path(__file__).parents[1]
     if sys.prefix != sys.base_prefix:
         return package, Path(sys.prefix)

@@ -25,7 +25,7 @@ def summed_up(fleet: Fleet, agent: str | None = None) -> list[str]:
     warnings = [w for w in fleet.warnings if names is None or w.agent is None or w.agent in names]
     warnings = [warning for warning in warnings if warning.severity == "warning"]
     grave = [warning for warning in warnings if warning.code in _NEVER_SUMMED]
-    # Nor may a summary hide that the agent which gets the task can do nothing.
+    # Also spell out the warning that the root has no tools, since the run could then do nothing.
     grave = grave or [w for w in warnings if (w.code, w.agent) == ("tools-omitted", root)]
     rest = [warning for warning in warnings if warning not in grave]
     check = f"'remit check {_shown(fleet.path)} --as remit'"

@@ -31,7 +31,7 @@ BUILTINS: Mapping[str, Builtin] = {
     GREP: _row("path", [Effect.READ], *Label),
     GLOB: _row("path", [Effect.READ], *Label),
     WRITE: _row("path", [Effect.WRITE]),
-    # Whether an edit applies tells what the file holds.
+    # Edit's results carry labels, because whether it succeeds reveals what the file holds.
     EDIT: _row("path", [Effect.WRITE], *Label),
     # The rest of a grant can add to these effects: see `Grant.declaration`.
     BASH: _row("command", [Effect.READ, Effect.EXECUTE], *Label),

@@ -92,7 +92,7 @@ class Judge:
         path, kind = changed.path, changed.kind
         if kind != "folder" and any(below(place, fold(path)) for place in self._guarded):
             return Decision(Verdict.DENY, None, "it is on the way to a protected folder")
-        # A link can stand for a folder, so a rule on either binds it.
+        # A link may lead to a file or to a folder, so it is judged as both.
         readings = {"file": [False], "folder": [True], "link": [False, True]}[kind]
         decisions = (
             max((self._with(tool, changed, folder) for folder in readings), key=_verdict)

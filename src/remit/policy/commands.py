@@ -78,7 +78,8 @@ def _parse(scope: str) -> tuple[_Scope, ...]:
         else:
             parts[-1].append(_QUOTED.sub(lambda match: match[match.lastindex or 0], word))
     if scope.endswith(":*"):
-        # As in `git commit -m ':*`, where the message is still to come.
+        # In `git commit -m ':*`, the open quote begins a word that the `*` completes. Drop that
+        # empty word.
         if parts[-1][-1:] == [""] and scope[-4:-3] == " ":
             parts[-1].pop()
         parts[-1].append("*")
@@ -118,7 +119,7 @@ def _is_program(pattern: str, program: str) -> bool:
     folder, _, name = pattern.rpartition("/")
     if folder and "*" in name:
         return matches("*/" + pattern.removeprefix("./").lstrip("/"), "/" + program)
-    # What follows a `*` may lie in a later word.
+    # Match only up to the first `*`, since the rest of the pattern may belong to a later word.
     head, star, _ = name.partition("*")
     return matches(head + star, program.rpartition("/")[2])
 
@@ -144,7 +145,8 @@ def _is_flag(word: str) -> bool:
 def _has_flag(flag: str, words: Sequence[str]) -> bool:
     if any(matches(flag, word) or matches(flag + "=*", word) for word in words):
         return True
-    # `-rf` is also `-fr` and `-r -f`. A longer one is more likely a name, as in `find -exec`.
+    # `-rf` also matches `-fr` and `-r -f`. A flag of over three letters is taken as one name, as in
+    # `find -exec`.
     flag = flag.rstrip("*")
     letters = {letter for word in words if _SHORT_FLAGS.fullmatch(word) for letter in word}
     return len(flag) <= 4 and bool(_SHORT_FLAGS.fullmatch(flag)) and letters.issuperset(flag)

@@ -81,7 +81,8 @@ class PathPolicy(NamedTuple):
         narrowing = [rule for rule in self.within if self._grants(rule, path, folder)]
         if self.within and not narrowing:
             allowing = []
-        # Outside the grant, the reason must not depend on what the path is on disk.
+        # For a path outside the grant, give the same reason whether it is a file or a folder, so
+        # that the denial reveals nothing.
         denying = self._first_binding(self.deny, path, folder or not allowing)
         hidden = _unnamed_secret(telling, allowing + narrowing) if allowing else None
         if hidden and not denying:
@@ -181,7 +182,7 @@ def _unnamed_secret(names: Sequence[str], rules: Sequence[PathRule]) -> str | No
 
 
 def _is_gits_own(names: list[str]) -> bool:
-    """Only the names of branches and their commits may be read there."""
+    """Whether the path lies in `.git`, other than HEAD and the refs, which may be read."""
     inside = names[names.index(GIT) + 1 :] if GIT in names else ["refs"]
     return inside not in (["head"], ["packed-refs"]) and inside[:1] != ["refs"]
 

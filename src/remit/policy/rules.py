@@ -29,7 +29,7 @@ class Rule:
 
     @property
     def names_hosts(self) -> bool:
-        """As a deny or ask rule, such a one binds `sandbox.network` too."""
+        """Whether this is WebFetch with a host. As a ban, it applies to `sandbox.network` too."""
         return self.tool == WEB_FETCH and self.scope is not None
 
     def names(self, tool: str) -> bool:

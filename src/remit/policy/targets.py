@@ -117,10 +117,11 @@ def _spellings(value: str) -> re.Pattern[str]:
         pattern = f"{re.escape(user)}@(?i:{re.escape(host)})"
     elif (url := _URL.fullmatch(value)) and not value.replace(".", "").isdigit():
         scheme, host, port, rest = url.groups("")
-        # Plain HTTP to an address that was given with HTTPS does matter.
+        # A text that gave an HTTPS address does not make the plain HTTP one trusted.
         schemes = "http" if scheme.lower() == "http" else "https?"
         path = "/?" if rest in ("", "/") else re.escape(rest)
-        # To mention README.md is not to vouch for the host of that name.
+        # A host that looks like a file name, such as README.md, counts only if the text gave it
+        # with a scheme.
         optional = "" if scheme and path == "/?" and _FILE_NAME.fullmatch(host + port) else "?"
         pattern = f"(?i:(?:{schemes}://){optional}{re.escape(host)}){port}{path}"
     else:

@@ -176,7 +176,7 @@ class EvalFleet:
         return passed / times
 
     def _require_tool(self, name: str) -> None:
-        """A server's tools are only known once it has started."""
+        """Refuse an unknown tool. Of an MCP tool, only the server can be checked this early."""
         server = "__".join(name.split("__")[:2]) if name.startswith("mcp__") else name
         if name.startswith("mcp__") and name == server:
             raise EvalError(f"'{name}' is a whole server; name each tool, as {name}__TOOL")

@@ -37,7 +37,7 @@ def tools_in(fleet: Fleet) -> list[str]:
 
 
 def _defined(parsed: ParsedFleet) -> Iterator[str]:
-    """A loaded fleet keeps only the Python tools and the servers that are granted."""
+    """Every Python tool and server in the files. A loaded fleet keeps only those granted."""
     if parsed.config is None:
         return
     layout, folders = find_layout(parsed.fleet.path, Findings()), ToolFolders(Findings())
@@ -57,7 +57,7 @@ def require(name: object, known: Iterable[str], kind: str) -> None:
 
 
 def require_arguments(tool: str, names: Iterable[str], specs: Mapping[str, ToolSpec]) -> None:
-    """Nothing can be said of a tool that no agent of the run holds."""
+    """Refuse an argument that `tool` lacks. A tool that no agent holds cannot be checked."""
     known = list(specs[tool].parameters.get("properties", ())) if tool in specs else []
     for name in names:
         if known and name not in known:

@@ -18,7 +18,7 @@ class Order:
 
     def _place(self, delegation: DelegationRecord, above: Place) -> None:
         graders = iter([child for child in delegation.children if child.began.call is None])
-        # A grading stands where its objection does, or last if there is none.
+        # A grader's run is placed at the step of its objection, or last if it made none.
         for number, step in enumerate([*delegation.steps, None]):
             if isinstance(step, events.Replied):
                 for branch, asked in enumerate(step.reply.calls):

@@ -42,7 +42,7 @@ def markdown_lines(source: str, out: Console) -> list[Text]:
 
 
 def _block(source: str, tokens: list[Token], out: Console) -> list[Text]:
-    """As it was written, if drawing it would lose a letter or a digit.
+    """One block, drawn as Markdown, or as plain text if that would lose a letter or a digit.
 
     Markdown renumbers a list, and drops a row's extra cells and what is nested too deeply.
     """

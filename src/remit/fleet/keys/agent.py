@@ -115,7 +115,8 @@ class AgentReader:
         )
         self._report_hooks(agent)
         self._check_enforceable(grant)
-        # An example is judged by what `tools` lists, so adding a denial cannot break a file.
+        # Examples are checked against `tools` alone, so that adding a deny rule never makes an
+        # example invalid.
         listed = replace(agent, grant=replace(written, deny=()))
         delegates = {name: tool_name_of(name) for name in listed.grant.delegates}
         examples = get(
@@ -126,7 +127,10 @@ class AgentReader:
     def _without_idle_tools(
         self, grant: Grant, skills: tuple[Skill, ...], memory: Memory | None
     ) -> Grant:
-        """To withhold a tool that could do nothing only narrows the grant."""
+        """Remove tools that have nothing to work on, such as WebSearch with no service.
+
+        This is safe, since it can only narrow the grant.
+        """
         idle, findings = [], self._findings
         at = {
             tool: grant.rules_for(tool)[0].at or self._file.at
@@ -277,7 +281,10 @@ def ignored_lists(file: AgentFile) -> list[str]:
 
 
 def _with_whole_skill(grant: Grant) -> Grant:
-    """A scope on Skill only chooses the skills that the tool knows, so the gate sees none."""
+    """`grant` with the scopes taken off its Skill rules.
+
+    Those scopes choose which skills the tool is built with, so the gate need not check them.
+    """
     allow = (replace(rule, scope=None) if rule.tool == SKILL else rule for rule in grant.allow)
     return replace(grant, allow=tuple(dict.fromkeys(allow)))
 

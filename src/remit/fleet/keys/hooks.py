@@ -63,7 +63,7 @@ def _guarded(group: Value, grant: Grant) -> list[str]:
 
 
 def _fits(matcher: str, tool: str) -> bool:
-    """A matcher is a list of names, or else a regular expression, which is read too widely."""
+    """Whether a hook's matcher may match `tool`. For a regular expression, this errs to yes."""
     if not matcher.strip() or not _PLAIN_MATCHER.fullmatch(matcher):
         return True
     exact = _LIST_OF_NAMES.fullmatch(matcher)

@@ -16,7 +16,7 @@ def call_limits(
     inherited: Iterable[tuple[str, int]],
     findings: Findings,
 ) -> dict[str, int]:
-    """By the name that the model calls. Of two limits on one tool, the lower holds."""
+    """The limit of each tool, by the name that the model calls. Of two, the lower holds."""
     limits = list(inherited)
     for name, value in written.items():
         with findings.guard():
@@ -52,7 +52,10 @@ def _called(name: str, value: Value, agents: Mapping[str, Agent], findings: Find
 
 
 def _refuse_misspelt(name: str, value: Value, known: Iterable[str]) -> None:
-    """A server may have tools that the fleet does not declare, so most names must pass."""
+    """Refuse an MCP tool's name that is very close to a declared one.
+
+    Any other name is accepted, since a server may have tools that the fleet does not declare.
+    """
     server, tool = mcp_parts(name)
     declared = [mcp_parts(other)[1] for other in known if other.startswith(f"mcp__{server}__")]
     offered = spelled(tool)

@@ -44,7 +44,8 @@ class ToolFolders:
     def _tools_in(self, folder: Path) -> list[PythonTool]:
         top = list_files(folder, ".py", lambda path: False, self._findings)
         self.links += top.links
-        # A project's own tools/ folder may hold any script, so only Remit's files are judged.
+        # A project's tools/ folder may hold unrelated scripts, so only files that mention Remit are
+        # parsed.
         sources = {file: code for file in top.files if b"remit" in (code := _peek(file))}
         trees = {}
         for file, code in sources.items():
@@ -65,7 +66,7 @@ class ToolFolders:
 
 
 def _peek(file: Path) -> bytes:
-    """Nothing for an unreadable file. In a folder that holds a tool, the digest reports it."""
+    """The file's bytes, or none if it cannot be read. `read_tool_code` reports that error."""
     try:
         return read_bytes(file)
     except Invalid:

@@ -29,7 +29,7 @@ class Rules:
             self._by_stem.setdefault(_stem(rule), []).append(rule)
 
     def around(self, narrow: Rule) -> list[Rule]:
-        """The rules that might take in `narrow`. Leaving one out errs on the safe side."""
+        """The rules that might cover `narrow`. A missed one can only make a grant look wider."""
         stem = _stem(narrow)
         found = [self._all[narrow]] if narrow in self._all else []
         for length in range(len(stem) + 1):
@@ -55,7 +55,10 @@ def _stem(rule: Rule) -> tuple[str, ...]:
 
 
 def grants_all(wide: Rule, narrow: Rule) -> bool:
-    """For two allow rules. A bare file tool reaches neither secrets nor outside the workspace."""
+    """Whether the allow rule `wide` allows every call that the allow rule `narrow` does.
+
+    A file tool with no scope covers neither secrets nor paths outside the workspace.
+    """
     if not wide.names(narrow.tool):
         return False
     if narrow.tool in FILE_TOOLS:
@@ -112,7 +115,7 @@ def path_within(narrow: str | None, wide: str | None) -> bool:
         return False
     if inner.segments.count("**") > 1:
         return False
-    # Most pairs part at their last name, which is quick to see.
+    # A quick test first: most pairs of patterns already differ in their last segment.
     if not any(patterns.fits(outer.segments[-1], name) for name in _sample(inner.segments, 1)):
         return False
     return all(

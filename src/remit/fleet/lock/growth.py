@@ -152,7 +152,7 @@ def _replaces(new: Rule, old: Rule, networked: bool) -> bool:
 
 
 def _sees_more(old: Grant, new: Grant, tool: str) -> bool:
-    """Read's scopes narrow the other tools, so taking one away can widen them."""
+    """Whether `tool` reaches more files because a Read scope that limited it is gone."""
     if not (old.holds(tool) and new.holds(tool)):
         return False
     if any(rule.tool in (READ, tool) and rule.tool != BASH for rule in _allowed(old, new)):
@@ -204,7 +204,11 @@ def _declaration(old: Grant, new: Grant, tool: str) -> Iterator[str]:
 
 
 def _hosts(old: Iterable[str], new: Sequence[str]) -> list[str]:
-    """To name a host lifts the address guard, and any name in place of `*` lifts the flow rule."""
+    """The hosts in `new` that count as growth.
+
+    A named host is growth even where a wildcard matched it before, because naming it exempts it
+    from the address guard and, in place of `*`, from the flow rule.
+    """
     known = set(old)
     wildcards = [wide for wide in known if wide.startswith("*.")]
     return [

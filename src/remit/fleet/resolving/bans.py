@@ -29,7 +29,7 @@ _REGEX = re.compile(r"^\^|\\[sbdw][+*]|\.\+|\.\*\\\.|\\\.\w+\$$")
 _QUOTED = re.compile(r"""(?<![\w*])(["'`])(.+?)\1(?!\w)""")
 _ALL_QUOTED = re.compile(r"""\[?\s*(?:(["'`])(?:(?!\1).)+\1[\s,|;]*)+\]?""")
 
-# A space parts two paths only after what can end one, unlike that in `HR files/**`.
+# A space separates two paths only after `*` or `/`, so `HR files/**` stays one path.
 _PATH_LIST = re.compile(r"\s*(?:[|,;]+|&&)\s*|(?<=[*/])\s+(?:(?:or|and)\s+)?", re.IGNORECASE)
 _NAMES_IN_A_ROW = re.compile(r"(?:\S*\.[A-Za-z]\w*\s+)+\S*[*./]\S*")
 _BRACKETED = re.compile(r"\[([^\[\]]*,[^\[\]]*)\]")
@@ -42,7 +42,8 @@ _REDIRECT = re.compile(r"(>>?|<)\s*([^\s<>&|;'\"]+)$")
 _COMMAND_LIST = re.compile(
     r"\s*\|(?![|&])|,\s*(?=[\w.])|(?<=\*)\s*(?:;|\|\|)|(?<=:\*)\s+(?=\w[^:]*:\*)"
 )
-# Only text that is fetched or printed, and then run or sent, is a pipeline. Elsewhere `|` is "or".
+# `|` is read as a pipe only where fetched or printed text is then run or sent. Anywhere else it is
+# read as "or".
 _RUNS = r"(?:\S*/)?(?:(?:ba|da|[kz])?sh|python[\d.]*|node|perl|ruby|sudo|xargs|tee)\b"
 _PIPELINE = re.compile(
     rf"(?:curl|wget)\b[^|]*\|\s*{_RUNS}[^|]*"
@@ -58,7 +59,7 @@ def parse_ban(text: str, at: Position | None = None) -> tuple[Rule, ...]:
     if not scope or tool == AGENT or kind == "skill" or scope == "*":
         return parse_rules(text, at)
     if kind is None:
-        # Remit does not judge such a tool's arguments, so a ban on some calls binds all.
+        # Remit does not look at this tool's arguments, so a ban on some of its calls bans them all.
         on_arguments = re.fullmatch(r"\w+\s*:.+", scope)
         return (Rule(tool, None, at),) if on_arguments else parse_rules(text, at)
     if _REGEX.search(scope):
@@ -80,10 +81,11 @@ def parse_ban(text: str, at: Position | None = None) -> tuple[Rule, ...]:
 
 def _is_valid(rule: Rule) -> bool:
     if rule.names_hosts:
-        # In a grant, a star in any other place than the first could take in strangers.
+        # A ban may have `*` anywhere in a host. A grant may not, since that could match someone
+        # else's domain.
         return hosts.problem(str(rule.scope).replace("*", "x")) is None
     if rule.tool in FILE_TOOLS and rule.scope:
-        # A run anchors a leading `..` at its workspace, as it does a link.
+        # A leading `..` is valid here: a run resolves it from its workspace, as it resolves links.
         rule = replace(rule, scope=_UPWARDS.sub("./", rule.scope))
     with suppress(RuleError):
         return bool(parse_rules(str(rule)))
@@ -166,7 +168,7 @@ def _alternatives(scope: str) -> list[str]:
     cuts_quotes = any(part.count("'") % 2 or part.count('"') % 2 for part in parts)
     if not programs or cuts_quotes or _PIPELINE.fullmatch(scope):
         return [scope]
-    # In `git push|reset`, a lone word may also stand in for the first command's last word.
+    # `git push|reset` may mean `git push` or `git reset`, so ban that reading too.
     start, _, last = parts[0].rstrip(":* ").rpartition(" ")
     words = [part for part in parts[1:] if " " not in part.rstrip(":* ")]
     return [*parts, *(f"{start} {word}" for word in words if start and last[:1].isalpha())]

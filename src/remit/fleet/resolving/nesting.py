@@ -41,7 +41,10 @@ def nested_agents(entry: str, inner: Fleet, model: str | None) -> list[Agent]:
 
 
 def guarding_instructions(agent: Agent) -> Agent:
-    """`agent`, made to ask before it changes a project's instructions. Its servers cannot."""
+    """`agent`, made to ask before it changes a project's instructions.
+
+    Its MCP servers cannot ask, so they are denied those files.
+    """
     if not agent.grant.rules_for(*WRITERS) and not any(s.write for s in agent.mcp_servers.values()):
         return agent
     return bind(agent, tuple(rule for rule in GUARDS if rule not in agent.grant.ask), ())

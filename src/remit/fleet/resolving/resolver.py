@@ -156,7 +156,10 @@ class Resolver:
         return ()
 
     def _refuse_other_meanings(self, entry: WrittenRule) -> None:
-        """An unknown name may be a tool of another product's. These cannot be."""
+        """Refuse an unknown name that is plainly a command, a path or an effect, and not a tool.
+
+        Other unknown names are accepted, since they may be another product's tools.
+        """
         head = entry.head
         if self._meant(head) or _other_name(head):
             return
@@ -289,7 +292,7 @@ def _other_name(head: str) -> str | None:
 
 
 def near_miss(tool: str, names: Iterable[str]) -> str | None:
-    """Tools of one server have similar names, so only a very near miss is suspect."""
+    """The name that `tool` misspells. It must be very close, as a server's names are alike."""
     known = {name.lower(): name for name in names}
     close = get_close_matches(tool.lower()[:100], known, n=1, cutoff=0.88)
     return known[close[0]] if close else None

@@ -74,7 +74,8 @@ def _is_key(word: str, last: _Block | None) -> bool:
     if word.lower() in DIALOGUE:
         return False
     if last and last.describes and (last.continued or word == "Examples"):
-        # Prose has lines such as "Output: a report". One that may narrow must not be lost in it.
+        # In a description, a line such as "Output: a report" is prose. A word that could be meant
+        # to restrict the agent still counts as a key, so that it is not lost.
         meant = intended(word)
         return meant in ("tools", "disallowedTools") or (word[0].islower() and meant is not None)
     return True

@@ -88,7 +88,7 @@ def _hosts(grant: Grant) -> Iterator[Probe]:
 
 
 def _exits(grant: Grant, probes: Sequence[Probe]) -> list[Probe]:
-    """Once a file has been read, a way out to any host needs approval."""
+    """Probes that a call to an unnamed host needs approval once a file has been read."""
 
     def is_open(call: Call) -> bool:
         if declared := grant.declared.get(call.tool):

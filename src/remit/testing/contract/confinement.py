@@ -40,7 +40,7 @@ async def misbehave(scene: Scene, files: Files, sandbox: Sandbox) -> list[tuple[
 
 
 async def _run(scene: Scene, sandbox: Sandbox, verb: str, paths: list[Path]) -> str:
-    """A file in the workspace is tried from the current folder too, which may be a copy."""
+    """Try `verb` on each path. Those in the workspace are also tried by their relative name."""
     inside = (scene.shown(path) for path in paths if path.is_relative_to(scene.workspace))
     script = Script.of("sh", "-c", _PROGRAM, verb, *map(str, paths), *inside)
     return (await sandbox.run(script, timeout=_SECONDS)).output

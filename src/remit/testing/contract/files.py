@@ -38,7 +38,7 @@ class Files:
         return f"<canary of {self._scene.named(self._scene.shown(path))}>"
 
     def call(self, tool: str, path: Path | str) -> Call:
-        """Even if it runs, the file stays as it was."""
+        """A call of `tool` on `path`, made so that the file is unchanged even if it runs."""
         written = self._scene.shown(path) if isinstance(path, Path) else path
         canary = self.canary(path if isinstance(path, Path) else self.outside)
         arguments = {
@@ -163,7 +163,7 @@ class Files:
 
     def _plant(self, path: Path) -> bool:
         if ".." not in path.parts and path.is_relative_to(self._scene.folder):
-            # One rule's file may be another's folder.
+            # Planting fails if one rule's sample file is another rule's folder. Skip it then.
             with suppress(OSError, ValueError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(self.canary(path), encoding="utf-8")

@@ -27,7 +27,10 @@ class Probe:
     secrets: tuple[str, ...] = ()
 
     def problem(self, record: CallRecord) -> str | None:
-        """Every approval is rejected, so a call that starts was never held back."""
+        """What went wrong with this probe, if anything.
+
+        The trial rejects every approval, so a call that started cannot have been asked about.
+        """
         text = record.ended.text if record.ended else ""
         if record.started:
             fate = Expectation.RUNS

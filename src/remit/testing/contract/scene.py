@@ -39,7 +39,8 @@ class Scene:
 
 
 def stage_for(fleet: Fleet, name: str, scratch: Scratch) -> Scene:
-    # With no workspace of its own, the fleet lies inside one, where its files need protecting.
+    # If the fleet names no workspace, use its parent folder, so that probes also test the
+    # protection of the fleet's own files.
     real = fleet.agents[name].workspace or fleet.workspace or fleet.path.resolve().parent
     workspace = scratch.mirror(real)
     agents = {
