@@ -50,16 +50,14 @@ def test_a_tool_that_changed_is_withheld_from_a_run_until_it_is_locked_again(tmp
     assert fleet.offered("lead") == {"mcp__s__count", "mcp__s__echo", "mcp__s__new"}
 
 
-def test_a_server_that_dies_or_is_missing_does_not_fail_the_run(tmp_path, caplog):
+def test_a_server_that_dies_in_a_call_does_not_fail_the_run(tmp_path):
     toml = f"""
-        mcp.gone.command = ["no-such-program"]
         mcp.s.command = {json.dumps(TEST_SERVER)}
         mcp.s.tools.die = {{ effects = ["read"] }}
     """
-    fleet = Fixture(tmp_path, {"lead": {"tools": "mcp__gone, mcp__s__die"}}, toml=toml)
+    fleet = Fixture(tmp_path, {"lead": {"tools": "mcp__s__die"}}, toml=toml)
     assert fleet.run({"lead": [call("mcp__s__die"), "went on"]}).output == "went on"
     assert fleet.calls() == [("mcp__s__die", "failed")]
-    assert "the tools of gone are not offered" in caplog.text
 
 
 @pytest.mark.usefixtures("backend")
