@@ -14,6 +14,7 @@ from remit.console.views import timeline
 from remit.core.errors import RemitError
 from remit.core.images import Image
 from remit.core.messages import Reply, Usage
+from remit.core.people import Person
 from remit.fleet.load import load_fleet
 from remit.journal import codec, events
 from remit.journal.images import store_images
@@ -266,5 +267,7 @@ def test_the_inbox_counts_the_answers_that_it_does_not_list(tmp_path, client, mo
     monkeypatch.setattr(inbox, "_MOST_ANSWERED", 1)
     posts = [call("post", body=body) for body in "abc"]
     for approval in Desk(tmp_path, {"a": {"tools": "post"}}).run({"a": [posts]}).approvals:
-        client.console.journal.approvals.answer(approval.id, approved=True, by="me", reason=None)
+        client.console.journal.approvals.answer(
+            approval.id, approved=True, by=Person("me"), reason=None
+        )
     assert "Not listed: 2 earlier answers" in words(client.get("/"))

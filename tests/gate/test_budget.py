@@ -1,11 +1,21 @@
 import asyncio
+import time
+from types import SimpleNamespace
 
 import pytest
+from support.cli import invoke
 from support.desk import Desk
 from support.fleets import Fixture, results_in
 
 import remit
+from remit.core.errors import RemitError
 from remit.core.messages import Reply, Usage
+from remit.journal import spending
+from remit.journal.database import JournalError
+from remit.journal.journal import open_journal
+from remit.journal.log import log_lines
+from remit.journal.pruning import delete_runs
+from remit.models.model import ModelError
 from remit.models.scripted import ScriptedModel, call
 
 LEVELS = {
@@ -98,3 +108,76 @@ def test_the_limit_on_calls_is_enforced_before_asking(tmp_path):
     assert fleet.approve().status == "done"
     assert sorted(s for _, s in fleet.calls()) == ["denied", "denied", "done", "rejected"]
     assert fleet.effects == ["post c"]
+
+
+def priced(dollars, text="ok"):
+    return Reply(text, usage=Usage(90, 10, dollars=dollars))
+
+
+def daily(folder, dollars=2.5):
+    return Fixture(folder, {"solo": {"tools": "[]"}}, toml=f"[limits]\ndollars_per_day = {dollars}")
+
+
+@pytest.mark.both_journals
+def test_a_day_is_limited_across_runs_and_a_prune(tmp_path, monkeypatch):
+    fleet, scripts = daily(tmp_path), {"solo": [priced(1)]}
+    assert [fleet.run(scripts).status for _ in range(3)] == ["done"] * 3
+    with open_journal() as journal:
+        delete_runs(journal.database, [entry.id for entry in journal.runs.latest(9)])
+    assert "limits.dollars_per_day: 2.5" in fleet.run(scripts).error
+    assert fleet.model.requests == []
+    tomorrow = SimpleNamespace(time=lambda: time.time() + 86_400)
+    monkeypatch.setattr(spending, "time", tomorrow)
+    assert fleet.resume().status == "done"
+
+
+def test_another_fleet_has_a_day_of_its_own(tmp_path):
+    first, second = daily(tmp_path / "a"), daily(tmp_path / "b")
+    second.path = second.path.rename(second.path.with_name("other"))
+    assert [fleet.run({"solo": [priced(3)]}).status for fleet in (first, second)] == ["done"] * 2
+
+
+def test_a_day_that_cannot_be_measured_stops_the_run(tmp_path, monkeypatch):
+    fleet = daily(tmp_path)
+    assert "did not state its cost" in fleet.run({"solo": [priced(None)]}).error
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    with pytest.raises(RemitError, match="dollars_per_day cannot be enforced"):
+        remit.load(fleet.path).run_sync("Go.", model="openai:unheard-of")
+    with open_journal() as journal:
+        journal.database.change("DROP TABLE spending")
+    with pytest.raises(JournalError):
+        fleet.run({"solo": [priced(1)]})
+    assert fleet.model.requests == []
+
+
+def test_a_failure_is_recorded_against_the_delegation_that_had_it(tmp_path):
+    agents = {"lead": {"tools": "Agent(bad), Agent(good)"}, "bad": {"tools": "[]"}}
+    fleet = Desk(tmp_path, {**agents, "good": {"tools": "park"}})
+    asked, refused = asyncio.Event(), asyncio.Event()
+
+    async def bad(request):
+        await asked.wait()
+        refused.set()
+        raise ModelError("400 for bad")
+
+    async def good(request):
+        asked.set()
+        await refused.wait()
+        return call("park", item="7")
+
+    lead = [[call("good", brief="a"), call("bad", brief="b")]]
+    assert fleet.run({"lead": lead, "bad": bad, "good": good}).failed_delegations == 1
+    lines = [
+        (line.get("tool", line["agent"]), line["status"], line.get("error", line.get("reason")))
+        for line in log_lines(fleet.record)
+    ]
+    assert lines == [
+        ("lead", "failed", "400 for bad"),
+        ("good", "interrupted", None),
+        ("bad", "failed", "400 for bad"),
+        ("good", "interrupted", None),
+        ("park", "interrupted", None),
+        ("bad", "failed", "400 for bad"),
+    ]
+    shown = invoke("log", fleet.outcome.run).stdout.splitlines()
+    assert not [line for line in shown if "400" in line and ("good" in line or "park" in line)]

@@ -7,6 +7,7 @@ from support.desk import Desk
 from support.files import agent_file, write_tree
 
 import remit
+from remit.core.people import Person
 from remit.journal.journal import open_journal
 from remit.journal.log import log_lines
 from remit.models.scripted import ScriptedModel, call
@@ -157,7 +158,7 @@ def test_an_answer_is_trusted_unless_the_model_worded_it(tmp_path, answer, effec
     ask = call("AskUserQuestion", question="To whom?", options=[f"Yes, {BOB}", "No"])
     fleet.run({"lead": [ask, call("send", to=[BOB]), "ok"]})
     with open_journal() as journal:
-        journal.approvals.reply(journal.approvals.pending()[0].id, answer, by="tester")
+        journal.approvals.reply(journal.approvals.pending()[0].id, answer, by=Person("tester"))
     fleet.resume()
     assert fleet.effects == effects
 

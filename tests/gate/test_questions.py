@@ -3,6 +3,7 @@ from support.desk import Desk
 
 import remit
 from remit.core.errors import RemitError
+from remit.core.people import Person
 from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
@@ -20,7 +21,7 @@ def asking(tmp_path, turn=ASK):
 
 def reply(question, text):
     with open_journal() as journal:
-        journal.approvals.reply(question.id, text, by="tester")
+        journal.approvals.reply(question.id, text, by=Person("tester"))
 
 
 @pytest.mark.both_journals

@@ -6,6 +6,7 @@ import pytest
 
 from remit.core.errors import RemitError
 from remit.core.messages import Call, Reply, Usage
+from remit.core.people import Person
 from remit.journal import events, holders
 from remit.journal.database import JournalError
 from remit.journal.journal import open_journal
@@ -62,7 +63,7 @@ async def test_every_event_reads_back_as_it_was_written(journal, run):
         events.Stopped("", "a", "done", ODD),
     ]
     await write(journal, run, *OPENING)
-    answered = journal.approvals.answer("a1", approved=True, by=ODD, reason=None).answered
+    answered = journal.approvals.answer("a1", approved=True, by=Person(ODD), reason=None).answered
     await write(journal, run, *rest)
     assert [event for _, event in journal.events(run)] == [*OPENING, answered, *rest]
     assert (journal.runs.get(run[:6]).request.task, journal.runs.get(run).status) == (ODD, "done")
@@ -72,7 +73,7 @@ async def test_every_event_reads_back_as_it_was_written(journal, run):
 async def test_an_intent_is_refused_without_its_approval(journal, run, answer):
     await write(journal, run, *OPENING)
     if answer is not None:
-        journal.approvals.answer("a1", approved=answer, by="tester", reason=None)
+        journal.approvals.answer("a1", approved=answer, by=Person("tester"), reason=None)
     with pytest.raises(JournalError, match="not an unused approval"):
         await write(journal, run, STARTED)
     assert journal.record(run).calls["c0.1"].started is None
@@ -80,9 +81,12 @@ async def test_an_intent_is_refused_without_its_approval(journal, run, answer):
 
 async def test_an_approval_is_used_up_by_the_intent(journal, run):
     await write(journal, run, *OPENING)
-    journal.approvals.answer("a1", approved=True, by="tester", reason=None)
+    journal.approvals.answer("a1", approved=True, by=Person("tester"), reason=None)
     await write(journal, run, STARTED)
-    assert journal.approvals.answer("a1", approved=True, by="again", reason=None).status == "used"
+    assert (
+        journal.approvals.answer("a1", approved=True, by=Person("again"), reason=None).status
+        == "used"
+    )
     with pytest.raises(JournalError, match="not an unused approval"):
         await write(journal, run, STARTED)
 
@@ -137,7 +141,7 @@ def test_an_unknown_run_is_a_clear_error(journal, run, name):
 
 async def test_an_approval_starts_no_other_call(journal, run):
     await write(journal, run, *OPENING)
-    journal.approvals.answer("a1", approved=True, by="tester", reason=None)
+    journal.approvals.answer("a1", approved=True, by=Person("tester"), reason=None)
     with pytest.raises(JournalError, match="not an unused approval"):
         await write(journal, run, replace(STARTED, id="c0.2"))
 

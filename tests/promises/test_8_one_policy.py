@@ -16,6 +16,7 @@ from support.projects import Project, skill
 
 from remit.check.report import check
 from remit.core.messages import Reply
+from remit.core.people import Person
 from remit.fleet.load import load_fleet
 from remit.fleet.places import places_of
 from remit.gate.answers import Answer
@@ -164,7 +165,7 @@ def greedy(failing):
 
 
 async def approve(approval):
-    return Answer(True, "tester")
+    return Answer(True, Person("tester"))
 
 
 async def no_sandbox_needed(self, policy, *, commands):

@@ -14,6 +14,7 @@ from support.files import agent_file
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, brief, calls, offered, results
 
+from remit.core.people import Person
 from remit.journal.journal import open_journal
 
 pytestmark = pytest.mark.anyio
@@ -123,7 +124,9 @@ async def test_a_target_in_the_task_is_not_the_users_word_but_one_in_an_answer_i
             asking = await ask(client, task="Mail ann@example.com.")
             assert "remit answer ID TEXT" in asking["next"]
             with open_journal() as journal:
-                journal.approvals.reply(asking["approvals"][0]["id"], "bob@example.com", by="me")
+                journal.approvals.reply(
+                    asking["approvals"][0]["id"], "bob@example.com", by=Person("me")
+                )
             [approval] = (await ask(client, run=asking["run"]))["approvals"]
     assert approval["arguments"] == {"to": "ann@example.com"}
 

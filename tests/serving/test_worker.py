@@ -17,6 +17,7 @@ from support.model_server import MODEL, ModelServer, brief, calls, failure, offe
 from support.services import eventually
 
 from remit.core.errors import RemitError
+from remit.core.people import Person
 from remit.fleet.load import load_fleet
 from remit.journal.events import CANCELLED, Began
 from remit.journal.holders import is_held
@@ -63,7 +64,9 @@ class Cluster:
 
     def approve_all(self):
         for approval in self.journal.approvals.pending():
-            self.journal.approvals.answer(approval.id, approved=True, by="tester", reason=None)
+            self.journal.approvals.answer(
+                approval.id, approved=True, by=Person("tester"), reason=None
+            )
 
     def count(self, status):
         return sum(entry.status == status for entry in self.journal.runs.latest(1000))

@@ -67,7 +67,7 @@ def answer(
 
     with open_journal() as journal:
         text = meant(journal.approvals.get(question), text)
-        found = journal.approvals.reply(question, text, by=by or current_user())
+        found = journal.approvals.reply(question, text, by=current_user(by))
         say(f"answered: the question of {found.agent}. {_what_next(journal, found)}")
 
 
@@ -77,7 +77,7 @@ def _decide(approval: str, approved: bool, by: str | None, reason: str | None) -
 
     with open_journal() as journal:
         found = journal.approvals.answer(
-            approval, approved=approved, by=by or current_user(), reason=reason
+            approval, approved=approved, by=current_user(by), reason=reason
         )
         if found.status == "used":
             say(f"{found.id} was approved and used before; {found.tool} does not run again.")

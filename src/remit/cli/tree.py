@@ -18,6 +18,7 @@ _MARKS = {
     "done": ("✓", "green"),
     "running": ("•", "cyan"),
     "waiting": ("?", "yellow"),
+    "interrupted": ("○", "yellow"),
     "failed": ("✗", "red"),
     "denied": ("⊘", "red"),
     "rejected": ("⊘", "magenta"),
@@ -56,7 +57,8 @@ def _lines(
     else:
         yield Text.assemble((lead, "dim"), _delegation(entry))
         yield from _below(entry, indent, most, activity)
-        note = entry.returned.error if entry.parent and entry.returned else None
+        own = entry.returned.error if entry.returned else entry.run.failures.get(entry.id)
+        note = own if entry.parent else None
     if note:
         line = (one_line(note, 300), _MARKS[status_of(entry)][1])
         yield Text.assemble((f"{indent}  ", "dim"), line)
@@ -113,4 +115,4 @@ def _note(call: CallRecord) -> str | None:
         wanted = "an answer" if asked.kind == "question" else "approval"
         state = "answered, and not yet resumed" if answered else f"waits for {wanted}"
         return f"{state}: {asked.approval}"
-    return f"{call.status}: {call.reason}"
+    return f"{call.status}: {call.reason}" if call.reason else call.status

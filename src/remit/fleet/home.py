@@ -1,17 +1,13 @@
 """Where Remit keeps its state."""
 
-import os
 from pathlib import Path
+
+from remit.core.settings import read_settings
 
 
 def remit_home() -> Path:
-    """`REMIT_HOME`, or the user's state folder. It is not created here."""
-    return home_as_named().resolve()
+    return read_settings().home
 
 
 def home_as_named() -> Path:
-    if named := os.environ.get("REMIT_HOME", "").strip():
-        return Path(named).expanduser()
-    import platformdirs
-
-    return platformdirs.user_state_path("remit")
+    return read_settings().named_home

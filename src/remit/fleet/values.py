@@ -29,6 +29,7 @@ class Limits:
     parallel: int = 16
     tokens: int | None = None
     dollars: float | None = None
+    dollars_per_day: float | None = None
     seconds: float | None = None
     calls: Mapping[str, int] = field(default_factory=dict)
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from remit.core.people import Person
 from remit.core.tasks import first_of
 from remit.gate.recorder import Recorder
 from remit.journal.approvals import AlreadyAnsweredError, Approval, Approvals
@@ -18,7 +19,7 @@ class Answer:
     """A question takes `text`, or is declined with `approved` false."""
 
     approved: bool
-    by: str
+    by: Person
     reason: str | None = None
     text: str | None = None
 

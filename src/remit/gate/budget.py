@@ -4,22 +4,31 @@ import asyncio
 from collections import defaultdict
 
 from remit.core.errors import RemitError
+from remit.core.messages import Usage
 from remit.fleet.values import Limits
-from remit.journal.record import CallRecord, DelegationRecord, RunRecord
+from remit.gate.recorder import Recorder
+from remit.journal.record import CallRecord, DelegationRecord
 
 
 class RunFailedError(RemitError):
     """Stops the whole tree, which can be resumed."""
 
 
+class LimitError(RunFailedError):
+    """The run as a whole has reached a limit, so no one delegation has failed."""
+
+
 class Budget:
-    def __init__(self, limits: Limits, record: RunRecord) -> None:
+    def __init__(self, limits: Limits, recorder: Recorder) -> None:
         self._limits = limits
-        self._record = record
+        self._recorder = recorder
+        self._record = record = recorder.record
         # Model requests and tool calls hold a slot. A parent that waits for a child does not.
         self.slots = asyncio.Semaphore(limits.parallel)
         # Once set, no new turn or call starts. Those under way end and are recorded.
         self.failure: RunFailedError | None = None
+        # The error of each delegation that has stopped the run.
+        self.failures: dict[str, str] = {}
         self._claimed: defaultdict[str, set[str]] = defaultdict(set)
         for call in record.calls.values():
             if call.executed or (call.asked and not call.ended):
@@ -56,16 +65,36 @@ class Budget:
             return f"the run has reached its limit of delegations (limits.delegations: {most})"
         return None
 
-    def check_spending(self) -> None:
+    def fail(self, delegation: DelegationRecord, failure: RunFailedError) -> None:
+        """Stop the run. A delegation that only met the failure of another is not blamed."""
+        if failure is not self.failure and not isinstance(failure, LimitError):
+            self.failures[delegation.id] = str(failure)
+        self.failure = self.failure or failure
+
+    async def check_spending(self) -> None:
         usage, limits = self._record.usage, self._limits
         if limits.tokens is not None and usage.tokens >= limits.tokens:
             raise over_limit("tokens", limits.tokens)
         if limits.dollars is not None and (usage.dollars or 0) >= limits.dollars:
             raise over_limit("dollars", limits.dollars)
+        if (most := limits.dollars_per_day) is None:
+            return
+        if await self._recorder.spent_today() >= most:
+            raise LimitError(
+                f"the fleet has spent its dollars for today (limits.dollars_per_day: {most}); "
+                "resume after midnight UTC, or with a higher limit"
+            )
+
+    def check_measured(self, usage: Usage, model: str) -> None:
+        """What has no price cannot be counted, so the run must not go on spending it."""
+        if self._limits.dollars_per_day is not None and usage.dollars is None and usage.tokens:
+            raise LimitError(
+                f"limits.dollars_per_day cannot be enforced: {model} did not state its cost"
+            )
 
 
-def over_limit(name: str, value: float | None) -> RunFailedError:
-    return RunFailedError(
+def over_limit(name: str, value: float | None) -> LimitError:
+    return LimitError(
         f"the run reached its limit of {name} (limits.{name}: {value}); "
         "raise it in remit.toml and resume to go on"
     )

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from remit.core.images import Image, ImageRef
 from remit.core.values import Effect, Labels, digest
-from remit.journal import events, images, stores
+from remit.journal import events, images, spending, stores
 from remit.journal.events import Event
 from remit.journal.lease import Lease
 from remit.journal.record import CallRecord, DelegationRecord, RunRecord
@@ -86,6 +86,12 @@ class Recorder:
     async def stored_labels(self, tool: str) -> Labels:
         lease = self.lease
         return await lease.off_loop(lambda: stores.labels_of(lease.database, lease.run, tool))
+
+    async def spent_today(self) -> float:
+        """By the whole fleet, in every process, with all that this run has written."""
+        lease = self.lease
+        await lease.sync()
+        return await lease.off_loop(lambda: spending.spent_today(lease.database, lease.run))
 
     async def store_images(self, pictures: Sequence[Image]) -> None:
         if pictures:

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, cast
 
 from remit.core.errors import RemitError
 from remit.core.masks import Masks
+from remit.core.people import Person
 from remit.core.text import visible
 from remit.core.values import JsonObject
 from remit.journal import codec
@@ -82,27 +83,27 @@ class Approvals:
         """Those of `run` that have an answer and have not been used."""
         return self._having("approved", run) + self._having("rejected", run)
 
-    def answer(self, approval: str, *, approved: bool, by: str, reason: str | None) -> Approval:
+    def answer(self, approval: str, *, approved: bool, by: Person, reason: str | None) -> Approval:
         """Record the answer. Giving the same one again changes nothing."""
         found = self.get(approval)
         if approved and found.is_question:
             raise RemitError(f"{found.id} is a question; reply with `remit answer {found.id} TEXT`")
-        return self._store(
-            found, Answered(found.asked.id, found.agent, found.id, approved, by, reason)
-        )
+        return self._store(found, by, approved, reason, None)
 
-    def reply(self, question: str, text: str, *, by: str) -> Approval:
+    def reply(self, question: str, text: str, *, by: Person) -> Approval:
         """Record the answer to a question."""
         found = self.get(question)
         if not found.is_question:
             raise RemitError(f"{found.id} is not a question; use `remit approve` or `remit reject`")
         if not text.strip():
             raise RemitError(f"the answer is empty; to decline, use `remit reject {found.id}`")
-        return self._store(
-            found, Answered(found.asked.id, found.agent, found.id, True, by, None, text)
-        )
+        return self._store(found, by, True, None, text)
 
-    def _store(self, found: Approval, given: Answered) -> Approval:
+    def _store(
+        self, found: Approval, by: Person, approved: bool, reason: str | None, text: str | None
+    ) -> Approval:
+        call = (found.asked.id, found.agent, found.id)
+        given = Answered(*call, approved, by.name, reason, text, by.verified, by.groups)
         event, data = codec.masked(given, Masks())
         with self._database.transaction():
             # Taking the run's row first keeps its events in the order of their commits.

@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "briefs": lambda items: tuple(map(tuple, items)),
     "images": lambda items: tuple(ImageRef(*item) for item in items),
     **dict.fromkeys(("trusted", "untrusted"), lambda items: tuple(Origin(*i) for i in items)),
-    **dict.fromkeys(("offered", "grant", "effects", "changed", "argv"), tuple),
+    **dict.fromkeys(("offered", "grant", "effects", "changed", "argv", "groups"), tuple),
 }
 
 
@@ -33,7 +33,7 @@ def _event(kind: type[Event], stored: str = "") -> Shape[Any]:
 _FACT: Shape[Fact] = Shape(Fact, "source text evidence", _READERS)
 _SHAPES: dict[str, Shape[Any]] = {
     "began": _event(events.Began),
-    "stopped": _event(events.Stopped, "status output error"),
+    "stopped": _event(events.Stopped, "status output error failures"),
     "delegated": _event(
         events.Delegated,
         "parent call brief facts offered grant workspace labels copy from_user staged",
@@ -49,7 +49,7 @@ _SHAPES: dict[str, Shape[Any]] = {
         events.Asked,
         "approval tool arguments patch briefs labels rule reason digest facts kind untrusted",
     ),
-    "answered": _event(events.Answered, "approval approved by reason text"),
+    "answered": _event(events.Answered, "approval approved by reason text verified groups"),
     "started": _event(events.Started, "tool rule approval effects actions trusted stores"),
     "paused": _event(events.Paused, "tool text labels reason state exit_code"),
     "ended": _event(

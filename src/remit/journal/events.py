@@ -60,11 +60,12 @@ class Began(Event):
 
 @dataclass(frozen=True, slots=True)
 class Stopped(Event):
-    """The run's clock stopped."""
+    """The run's clock stopped. `failures` has the error of each delegation that stopped it."""
 
     status: RunStatus
     output: Json = None
     error: str | None = None
+    failures: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,13 +162,18 @@ class Asked(Event):
 
 @dataclass(frozen=True, slots=True)
 class Answered(Event):
-    """`text` is the answer to a question. Rejecting a question declines to answer it."""
+    """`text` is the answer to a question. Rejecting a question declines to answer it.
+
+    `by`, `verified` and `groups` are those of the `Person` who answered.
+    """
 
     approval: str
     approved: bool
     by: str
     reason: str | None
     text: str | None = None
+    verified: str | None = None
+    groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

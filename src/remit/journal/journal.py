@@ -1,10 +1,9 @@
 """Opening the journal, and reading runs from it. Every method blocks."""
 
-import os
 from types import TracebackType
 from typing import Self
 
-from remit.fleet.home import remit_home
+from remit.core.settings import Settings, read_settings
 from remit.journal import codec
 from remit.journal.approvals import Approvals
 from remit.journal.database import Database
@@ -14,8 +13,11 @@ from remit.journal.runs import Runs
 
 
 class Journal:
-    def __init__(self, database: Database) -> None:
+    """`settings` are those with which it was opened. Their `home` holds the files of its runs."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
         self.database = database
+        self.settings = settings
         self.runs = Runs(database)
         self.approvals = Approvals(database)
 
@@ -36,12 +38,13 @@ class Journal:
         self.database.close()
 
 
-def open_journal() -> Journal:
-    """The journal at `REMIT_DATABASE_URL` if that is set, else the one in `REMIT_HOME`."""
-    if url := os.environ.get("REMIT_DATABASE_URL", "").strip():
+def open_journal(settings: Settings | None = None) -> Journal:
+    """A new connection. Only a face leaves `settings` out, to read them from the environment."""
+    settings = settings or read_settings()
+    if settings.database_url:
         from remit.journal.postgres import Postgres
 
-        return Journal(Postgres(url))
+        return Journal(Postgres(settings.database_url), settings)
     from remit.journal.sqlite import Sqlite
 
-    return Journal(Sqlite(remit_home()))
+    return Journal(Sqlite(settings.home), settings)

@@ -26,7 +26,7 @@ def _delegation(delegation: DelegationRecord) -> JsonObject:
         "grant": began.grant,
         "status": delegation.status,
         "answer": returned.answer if returned else None,
-        "error": returned.error if returned else None,
+        "error": delegation.error,
         "turns": len(delegation.turns),
         "tokens": usage.tokens,
         "dollars": usage.dollars,

@@ -4,6 +4,7 @@
 """
 
 import json
+import time
 from collections.abc import Callable
 
 from remit.core.text import searchable, visible
@@ -65,6 +66,18 @@ _FORMAT_2 = (
     "CREATE INDEX runs_by_continues ON runs (continues) WHERE continues IS NOT NULL",
 )
 
+_FORMAT_3 = (
+    # A key outlasts its run. `ended` is the status that the run had when it was pruned.
+    "CREATE TABLE run_keys (digest TEXT PRIMARY KEY, run TEXT NOT NULL UNIQUE, ended TEXT)",
+    "ALTER TABLE runs ADD COLUMN started_by TEXT",
+    """CREATE INDEX runs_by_trigger ON runs (fleet, started_by, started)
+        WHERE started_by IS NOT NULL""",
+    # One row for each run, so that no run waits for another's lock.
+    """CREATE TABLE spending (
+        fleet TEXT NOT NULL, day BIGINT NOT NULL, run TEXT NOT NULL,
+        dollars DOUBLE PRECISION NOT NULL, PRIMARY KEY (fleet, day, run))""",
+)
+
 
 def _to_1(database: Database) -> None:
     for statement in _FORMAT_1:
@@ -78,6 +91,18 @@ def _to_2(database: Database) -> None:
     _bind_approvals_to_json(database)
     _label_what_was_stored(database)
     _index_runs(database)
+
+
+def _to_3(database: Database) -> None:
+    for statement in _FORMAT_3:
+        database.change(statement)
+    # A run that has also spent on earlier days counts whole, which errs towards stopping.
+    today = int(time.time() // 86_400)
+    database.change(
+        "INSERT INTO spending SELECT fleet, ?, id, dollars FROM runs"
+        " WHERE updated >= ? AND dollars > 0",
+        [today, today * 86_400],
+    )
 
 
 def _index_runs(database: Database) -> None:
@@ -134,7 +159,7 @@ def _label_what_was_stored(database: Database) -> None:
     database.insert("INSERT INTO stored_labels VALUES (?, ?, ?)", labelled)
 
 
-STEPS: tuple[Callable[[Database], None], ...] = (_to_1, _to_2)
+STEPS: tuple[Callable[[Database], None], ...] = (_to_1, _to_2, _to_3)
 FORMAT = len(STEPS)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from remit.journal.database import Database
 from remit.journal.events import ROOT
+from remit.journal.spending import forget_past_spending
 from remit.journal.sqlite import Sqlite
 
 _BY_RUN = ("events", "approvals", "changes", "unsettled", "denials", "run_images", "run_texts")
@@ -42,6 +43,9 @@ def untouched(database: Database, runs: Sequence[Standing]) -> list[str]:
 def delete_runs(database: Database, runs: Sequence[str]) -> None:
     marks = ", ".join("?" * len(runs))
     with database.transaction():
+        status = "SELECT status FROM runs WHERE id = run_keys.run"
+        database.change(f"UPDATE run_keys SET ended = ({status}) WHERE run IN ({marks})", runs)
+        forget_past_spending(database)
         for table in _BY_RUN:
             database.change(f"DELETE FROM {table} WHERE run IN ({marks})", runs)
         database.change(f"DELETE FROM runs WHERE id IN ({marks})", runs)

@@ -1,6 +1,6 @@
 """A run as its events leave it. The loop works from this, and so does every view of a run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -11,8 +11,8 @@ from remit.journal import events
 from remit.journal.events import ROOT, Ending, Event, RunStatus
 from remit.policy.flow import merged
 
-CallStatus: TypeAlias = Literal["running", "waiting"] | Ending
-DelegationStatus: TypeAlias = Literal["running", "waiting", "done", "failed"]
+CallStatus: TypeAlias = Literal["running", "waiting", "interrupted"] | Ending
+DelegationStatus: TypeAlias = Literal["running", "waiting", "interrupted", "done", "failed"]
 
 
 @dataclass(slots=True, eq=False)
@@ -53,7 +53,9 @@ class CallRecord:
         queued = run.status == "waiting" and not self.child and not self.started
         if gated or queued or (self.child and self.child.status == "waiting"):
             return "waiting"
-        return "failed" if run.status == "failed" else "running"
+        if run.status != "failed":
+            return "running"
+        return "interrupted" if run.failures and not (self.child and self.child.error) else "failed"
 
     @property
     def rule(self) -> str | None:
@@ -66,7 +68,7 @@ class CallRecord:
         if self.ended:
             return None if self.ended.status == "done" else self.ended.text
         if self.status == "failed":
-            return self.delegation.run.error
+            return (self.child and self.child.error) or self.delegation.run.error
         return self.asked.reason if self.asked and not self.started else None
 
 
@@ -117,7 +119,21 @@ class DelegationRecord:
         unfinished |= {child.status for child in self.children if not child.returned}
         if unfinished == {"waiting"} or ("waiting" in unfinished and self.run.status == "waiting"):
             return "waiting"
-        return "failed" if self.run.status == "failed" else "running"
+        if self.run.status != "failed":
+            return "running"
+        return "interrupted" if self.run.failures and not self.error else "failed"
+
+    @property
+    def error(self) -> str | None:
+        """Why it failed, or what stopped the run in it or below it."""
+        if self.returned:
+            return self.returned.error
+        failures = self.run.failures
+        return (
+            next((failures[d.id] for d in self.walk() if d.id in failures), None)
+            if failures
+            else None
+        )
 
     @property
     def chain(self) -> list["DelegationRecord"]:
@@ -140,6 +156,7 @@ class RunRecord:
         self.status: RunStatus = "queued"
         self.output: Json = None
         self.error: str | None = None
+        self.failures: Mapping[str, str] = {}
         self.cancelled = False
         self.seconds = 0.0
         self._clock: float | None = None
@@ -196,7 +213,7 @@ class RunRecord:
                 self.calls[event.id].answered = event
                 self._answered_since_began.append(self.calls[event.id])
             case events.Began():
-                self.status, self.error = "running", None
+                self.status, self.error, self.failures = "running", None, {}
                 self._answered_since_began = []
             case events.Stopped():
                 self._stopped(event)
@@ -205,6 +222,7 @@ class RunRecord:
         """Cancelling a failed run keeps the reason of its failure."""
         before = self.error
         self.status, self.output, self.error = event.status, event.output, event.error
+        self.failures = event.failures or self.failures
         if event.error == events.CANCELLED:
             if before:
                 self.error = before if self.cancelled else f"{before}; then {event.error}"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from remit.core.messages import Reply
 from remit.core.text import searchable, visible
 from remit.core.values import Effect, as_text, digest
 from remit.journal import stores
@@ -12,13 +13,16 @@ from remit.journal.events import (
     CANCELLED,
     Asked,
     Began,
+    Compacted,
     Delegated,
     Ended,
     Event,
     Paused,
+    Replied,
     Started,
     Stopped,
 )
+from remit.journal.spending import add_spending
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, WRITERS
 
@@ -70,6 +74,8 @@ def _index(database: Database, run: str, event: Event, data: str) -> None:
             used = "UPDATE approvals SET status = 'used' WHERE id = ? AND status = 'approved'"
             if not database.change(f"{used} AND run = ? AND call = ?", [approval, run, event.id]):
                 raise JournalError(f"{approval} is not an unused approval of the call {event.id}")
+        case Replied(reply=Reply(usage=usage)) | Compacted(usage=usage) if usage.dollars:
+            add_spending(database, run, event.at, usage.dollars)
         case Ended(status="denied" | "failed"):
             withdraw_approvals(database, run, event.id)
         case Asked():

@@ -115,11 +115,12 @@ class Team:
         if spec not in self._models:
             self._models[spec] = open_model(spec, self._options.notify)
             stack.push_async_callback(self._models[spec].close)
-            if self.fleet.limits.dollars is not None and not has_price(spec):
-                raise RemitError(
-                    f"limits.dollars cannot be enforced: the price of '{spec}' is not known; "
-                    "use limits.tokens in remit.toml instead"
-                )
+            for key in ("dollars", "dollars_per_day"):
+                if getattr(self.fleet.limits, key) is not None and not has_price(spec):
+                    raise RemitError(
+                        f"limits.{key} cannot be enforced: the price of '{spec}' is not known; "
+                        "use limits.tokens in remit.toml instead"
+                    )
         return self._models[spec]
 
     async def _member(self, agent: Agent, model: Model) -> Member:

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from remit.core.people import Person
 from remit.core.values import Json
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
@@ -78,7 +79,7 @@ class EvalRun(Assertions):
             if each.asked and not each.answered and each.status == "waiting":
                 approval = each.asked.approval
                 self._journal.approvals.answer(
-                    approval, approved=approved, by="eval", reason=reason
+                    approval, approved=approved, by=Person("eval"), reason=reason
                 )
         asyncio.run(runs.resume(self._journal, run, self._options, fleet=self._fleet))
         self._read(run)

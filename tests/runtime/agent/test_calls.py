@@ -6,6 +6,7 @@ import pytest
 from support.desk import TOOLS, Desk
 
 import remit
+from remit.core.people import Person
 from remit.gate.answers import Answer
 from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
@@ -117,7 +118,7 @@ def test_an_approved_call_starts_while_a_sibling_is_still_busy(tmp_path, answere
 
     async def approver(approval):
         if answered == "by the approver":
-            return Answer(True, "tester")
+            return Answer(True, Person("tester"))
         await asyncio.to_thread(remit.load(fleet.path).approve, approval.id)
         return await asyncio.Future()
 

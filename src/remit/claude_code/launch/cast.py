@@ -39,8 +39,8 @@ def refuse_unenforceable(fleet: Fleet, root: Agent) -> None:
     ]
     problems += [
         f"{fleet.path}: 'limits.{key}' cannot be enforced in Claude Code"
-        for key, value in {"tokens": fleet.limits.tokens, "dollars": fleet.limits.dollars}.items()
-        if value is not None
+        for key in ("tokens", "dollars", "dollars_per_day")
+        if getattr(fleet.limits, key) is not None
     ]
     if problems:
         raise RemitError(

@@ -24,7 +24,10 @@ _KEYS = (
     *("root", "model", "workspace", "search", "default_tools", "deny", "ask"),
     *("models", "limits", "agents", "fleets", "mcp", "waive", "skip"),
 )
-_LIMIT_KEYS = ("depth", "delegations", "parallel", "tokens", "dollars", "seconds", "calls")
+_LIMIT_KEYS = (
+    *("depth", "delegations", "parallel", "calls"),
+    *("tokens", "dollars", "dollars_per_day", "seconds"),
+)
 _OVERRIDE_KEYS = (*(key for key in AGENT_KEYS if key != "name"), "prompt")
 _STRAYS = (
     *("Remit.toml", "REMIT.toml", "REMIT.TOML", "remit.TOML", ".remit.toml", "remit.toml.txt"),
@@ -173,6 +176,7 @@ def _limits(table: Table) -> Limits:
         parallel=table.get("parallel", Value.positive, default.parallel),
         tokens=table.get("tokens", Value.positive, None),
         dollars=table.get("dollars", Value.amount, None),
+        dollars_per_day=table.get("dollars_per_day", Value.amount, None),
         seconds=table.get("seconds", Value.amount, None),
     )
 

@@ -21,7 +21,7 @@ async def work(context: AgentContext) -> None:
             if budget.failure or not await _step(context):
                 return
     except RunFailedError as failure:
-        budget.failure = budget.failure or failure
+        budget.fail(delegation, failure)
         return
     await context.run.sites.leave(delegation)
 

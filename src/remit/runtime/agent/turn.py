@@ -37,11 +37,13 @@ async def _in_slot(context: AgentContext) -> None:
         if run.budget.failure:
             raise run.budget.failure
         run.recorder.lease.check()
-        run.budget.check_spending()
+        await run.budget.check_spending()
         try:
-            return await model.reply(request)
+            reply = await model.reply(request)
         except ModelError as error:
             raise RunFailedError(str(error)) from error
+        run.budget.check_measured(reply.usage, model.name)
+        return reply
 
     conversation = await Conversation.read(context)
     request = conversation.request(conversation.view)

@@ -103,16 +103,15 @@ class LoadedFleet:
 
     def approve(self, approval: str, *, by: str | None = None) -> None:
         with open_journal() as journal:
-            journal.approvals.answer(approval, approved=True, by=by or current_user(), reason=None)
+            journal.approvals.answer(approval, approved=True, by=current_user(by), reason=None)
 
     def reject(self, approval: str, *, reason: str | None = None, by: str | None = None) -> None:
         with open_journal() as journal:
-            by = by or current_user()
-            journal.approvals.answer(approval, approved=False, by=by, reason=reason)
+            journal.approvals.answer(approval, approved=False, by=current_user(by), reason=reason)
 
     def answer(self, question: str, text: str, *, by: str | None = None) -> None:
         with open_journal() as journal:
-            journal.approvals.reply(question, text, by=by or current_user())
+            journal.approvals.reply(question, text, by=current_user(by))
 
 
 def load(path: str | os.PathLike[str]) -> LoadedFleet:

@@ -71,7 +71,7 @@ async def _work(run: Run, request: RunRequest, work: Work) -> None:
 async def _stop_failed(run: Run, error: str) -> None:
     run.recorder.settle_interrupted()
     agent = run.record.root.agent if run.record.root else ""
-    run.write(events.Stopped("", agent, "failed", None, error))
+    run.write(events.Stopped("", agent, "failed", None, error, run.budget.failures))
     await run.recorder.lease.sync()
 
 

@@ -1,11 +1,14 @@
-"""Who answers an approval."""
+"""The person at this machine."""
 
 import getpass
 import os
 
+from remit.core.people import Person
 
-def current_user() -> str:
+
+def current_user(claimed: str | None = None) -> Person:
+    """Nothing verifies a `claimed` name, nor the login name, which a variable can set."""
     try:
-        return getpass.getuser()
+        return Person(claimed or getpass.getuser())
     except (KeyError, OSError):
-        return f"uid {os.getuid()}"
+        return Person(f"uid {os.getuid()}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from remit.core.messages import Call, Request
+from remit.core.people import Person
 from remit.core.values import JsonObject
 from remit.fleet.values import Fleet
 from remit.gate.answers import Answer
@@ -116,4 +117,4 @@ def _title(probe: Probe, scene: Scene) -> str:
 
 
 async def _reject(approval: Approval) -> Answer:
-    return Answer(approved=False, by="contract")
+    return Answer(approved=False, by=Person("contract"))
