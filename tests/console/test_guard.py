@@ -94,7 +94,7 @@ def test_a_form_needs_the_csrf_token(client, waiting):
 
 
 def test_a_form_past_the_limit_is_refused(client, waiting):
-    page = client.submit(waiting, answer="reject", reason="x" * guard.LONGEST_FORM)
+    page = client.submit(waiting, answer="reject", text="x" * guard.LONGEST_FORM)
     assert (page.status, pending()) == (413, 1)
 
 

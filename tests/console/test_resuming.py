@@ -59,7 +59,7 @@ def test_an_approved_run_carries_on_once_however_often_it_is_submitted(client, d
 
 @pytest.mark.both_journals
 def test_a_rejection_tells_the_agent_why(client, desk):
-    client.submit(desk.approval_page, answer="reject", reason=" too blunt & naïve ")
+    client.submit(desk.approval_page, answer="reject", text=" too blunt & naïve ")
     assert "rejected this call: too blunt & naïve" in settled(client, desk.run_id).output
     assert desk.effects == []
 

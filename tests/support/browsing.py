@@ -4,10 +4,12 @@ import pytest
 from playwright.sync_api import expect
 
 import remit
+from remit.journal.journal import open_journal
 from support.model_server import MODEL, calls, results, text
 
 MARKUP = "</code></pre></title>\"'><img id=planted src=x onerror=alert(1)><script>alert(2)</script>"
 PHONE = {"width": 320, "height": 640}
+POSTER = {"poster": {"tools": "post"}}
 
 
 def turns(*replies):
@@ -36,6 +38,16 @@ def is_in_sight(locator):
 
 def start(shared, fleet, task="Triage."):
     return shared.aside(remit.load(fleet.path).run_sync, task, model=MODEL)
+
+
+def waiting_posts(shared, fleet, bodies):
+    shared.model.script = turns([("post", {"body": body}) for body in bodies])
+    return [approval.id for approval in start(shared, fleet).result().approvals]
+
+
+def status_of(approval):
+    with open_journal() as journal:
+        return journal.approvals.get(approval).status
 
 
 def tab_to(page, target):

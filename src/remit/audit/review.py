@@ -45,6 +45,17 @@ def review_of(journal: Journal, approval: Approval) -> Review:
     return Review(workspace, on_copy, patch, is_fragment=True)
 
 
+def options_of(question: Approval) -> list[str]:
+    return list(question.arguments.get("options") or ()) if question.is_question else []
+
+
+def meant(question: Approval, typed: str) -> str:
+    """A number stands for that option, unless it is an option itself."""
+    options = options_of(question)
+    numbered = {str(number): option for number, option in enumerate(options, 1)}
+    return typed if typed.strip() in options else numbered.get(typed.strip(), typed)
+
+
 def _replacement(name: str, old: str, new: str) -> str:
     # If only one text ends in a newline, the other shows one line less.
     ending = "" if old.endswith("\n") and new.endswith("\n") else "\n"

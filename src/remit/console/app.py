@@ -20,6 +20,7 @@ from remit.journal.database import JournalError
 
 _STATIC = {
     "console.css": "text/css",
+    "answering.js": "text/javascript",
     "live.js": "text/javascript",
     "controls.js": "text/javascript",
     "icon.svg": "image/svg+xml",

@@ -4,11 +4,21 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect
-from support.browsing import MARKUP, PHONE, assert_inert, is_in_sight, start, turns
+from support.browsing import (
+    MARKUP,
+    PHONE,
+    POSTER,
+    assert_inert,
+    is_in_sight,
+    start,
+    status_of,
+    turns,
+    waiting_posts,
+)
 from support.cli import REMIT
 from support.desk import Desk
 from support.fleets import Fixture
-from support.services import running
+from support.services import eventually, running
 
 from remit.journal.journal import open_journal
 
@@ -21,17 +31,6 @@ MAIL = '''
         """Send a mail."""
         return "sent"
 '''
-POSTER = {"poster": {"tools": "post"}}
-
-
-def waiting_posts(shared, fleet, bodies):
-    shared.model.script = turns([("post", {"body": body}) for body in bodies])
-    return [approval.id for approval in start(shared, fleet).result().approvals]
-
-
-def status_of(approval):
-    with open_journal() as journal:
-        return journal.approvals.get(approval).status
 
 
 def test_twenty_similar_posts_are_told_apart_on_a_phone(shared, page, tmp_path):
@@ -58,28 +57,16 @@ def test_a_queue_is_answered_and_skipped_by_keyboard_going_forward(shared, page,
     page.reload()
     page.locator(f"#{first} a").focus()
     press("j", "k", "Enter", arriving=first)
-    press("n", arriving=second)
-    press("a")
-    assert status_of(second) == "pending"
-    with page.expect_navigation():
-        press("Enter")
-    expect(page.locator("#result")).to_have_text("posted")
-    press("n", arriving=third)
-    press("r", "n", "o")
-    with page.expect_navigation():
-        press("Enter")
+    press("ArrowRight", arriving=second)
+    # The second key comes before the answer has arrived.
+    press("Control+Shift+Enter", "n", arriving=third)
+    press("n", "o", "Control+Enter")
     expect(page.locator("#given")).to_contain_text("Rejected by")
+    expect(page.locator("#given pre")).to_have_text("no")
     expect(page.locator("#onward")).to_have_text("Back to the inbox")
     press("p", arriving=first)
+    eventually(lambda: fleet.effects)
     assert (status_of(first), fleet.effects) == ("pending", ["post two"])
-
-
-def test_words_typed_outside_the_reason_field_approve_nothing(shared, page, tmp_path):
-    (approval,) = waiting_posts(shared, Desk(tmp_path, POSTER), ["one"])
-    page.goto(f"{page.home}approvals/{approval}")
-    page.keyboard.type("a bad call\n")
-    page.get_by_role("button", name="Reject").click()
-    expect(page.locator("#given")).to_contain_text("Rejected by")
 
 
 def test_an_argument_reads_in_its_own_order_and_says_how_long_it_is(shared, page, tmp_path):
@@ -104,33 +91,16 @@ def test_an_argument_reads_in_its_own_order_and_says_how_long_it_is(shared, page
     expect(page.locator(f"#{approval} .mono bdi")).to_have_text(["\u05d0", "\u05d1"])
 
 
-def test_enter_in_an_empty_reason_rejects_nothing(shared, page, tmp_path):
-    (approval,) = waiting_posts(shared, Desk(tmp_path, POSTER), ["one"])
-    page.goto(f"{page.home}approvals/{approval}")
-    posts = []
-    page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.post_data))
-    reason = page.get_by_label("Reason for rejecting")
-    for blank in ("", "  "):
-        reason.fill(blank)
-        reason.press("Enter")
-    page.get_by_role("button", name="Approve").click()
-    expect(page.locator("#given")).to_contain_text("Approved by")
-    assert len(posts) == 1
-    (approval,) = waiting_posts(shared, Desk(tmp_path, POSTER), ["two"])
-    page.goto(f"{page.home}approvals/{approval}")
-    page.get_by_role("button", name="Reject").click()
-    expect(page.locator("#given")).to_contain_text("Rejected by")
-
-
 @pytest.mark.parametrize(
     ("keys", "heard"),
-    [(["2", "Enter"], MARKUP), (["r", "Enter", "o", "Shift+Enter", "k", "Enter"], "o\nk")],
-    ids=["suggested", "written"],
+    [(["2"], MARKUP), (["1", "2"], "region 12"), (["o", "Enter", "k"], "o\nk")],
+    ids=["suggested", "twelfth", "written"],
 )
 def test_a_question_is_answered_and_never_looks_like_an_approval(
     shared, page, tmp_path, keys, heard
 ):
-    asked = {"question": f"Which region? {MARKUP}", "options": ["eu", MARKUP]}
+    options = ["eu", MARKUP, *(f"region {n}" for n in range(3, 13))]
+    asked = {"question": f"Which region? {MARKUP}", "options": options}
     shared.model.script = turns([("AskUserQuestion", asked)])
     outcome = start(shared, Fixture(tmp_path, {"a": {"tools": "AskUserQuestion"}})).result()
     page.set_viewport_size(PHONE)
@@ -141,7 +111,7 @@ def test_a_question_is_answered_and_never_looks_like_an_approval(
     page.wait_for_load_state()
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     assert_inert(page)
-    for key in keys:
+    for key in (*keys, "Control+Enter"):
         page.keyboard.press(key)
     expect(page.locator("#outcome")).to_have_text("The agent has your answer.")
     expect(page.locator("#status")).to_have_text("done")

@@ -112,6 +112,8 @@ def test_a_run_that_cannot_be_resumed_is_in_the_inbox_of_a_new_console(shared, p
         expect(row).to_contain_text("the tool code have changed")
         file.write_text(before)
         row.get_by_role("button", name="Try again").click()
+        expect(page.locator("#status")).to_have_text("done")
+        page.get_by_role("link", name="Inbox").click()
         expect(page.locator(f"#was-{outcome.approvals[0].id} .badge")).to_have_text("done")
         expect(row).to_have_count(0)
         page.goto("about:blank")

@@ -8,14 +8,17 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
+from remit.audit.review import meant, options_of, review_of
 from remit.console.console import Console
 from remit.console.pages.addresses import raw_part
 from remit.console.views.outcomes import outcome_of
 from remit.console.views.text import ago
+from remit.core.errors import RemitError
+from remit.core.masks import Masks
+from remit.core.text import visible
 from remit.journal.approvals import AlreadyAnsweredError, Approval
 from remit.journal.search import marks_of, pending_ids
 from remit.runtime.lifecycle.people import current_user
@@ -30,11 +33,11 @@ class Place(NamedTuple):
     following: str | None
 
 
-def detail(console: Console, request: Request, refusal: str | None = None) -> Response:
+def detail(console: Console, request: Request) -> Response:
     """With `live` in the address, only the parts that can change are rendered."""
     found = console.journal.approvals.get(request.path_params["approval"])
     if "raw" in request.query_params:
-        text = raw_part(request, found.asked.patch or "")
+        text = raw_part(request, review_of(console.journal, found).patch or "")
         return console.page(request, "raw", text=text, back=f"/approvals/{found.id}")
     with console.watcher.read(found.run) as run:
         state: dict[str, Any] = {
@@ -49,12 +52,12 @@ def detail(console: Console, request: Request, refusal: str | None = None) -> Re
             request,
             "question" if found.is_question else "approval",
             version=(state, when, run.entry.error, run.entry.resume_error),
+            costly=lambda: {"review": review_of(console.journal, found)},
             approval=found,
             call=run.record.calls[found.asked.id],
-            options=_options(found),
+            options=options_of(found),
             run=run,
             live="live" in request.query_params,
-            refusal=refusal,
             **state,
         )
 
@@ -70,32 +73,39 @@ def _place(console: Console, found: Approval) -> Place:
     )
 
 
-def _options(found: Approval) -> list[str]:
-    return list(found.arguments.get("options") or ()) if found.is_question else []
-
-
 async def answer(console: Console, request: Request) -> Response:
+    """A refusal is plain text, which the page shows above what the person typed."""
     approval, form = request.path_params["approval"], request.state.form
     try:
         found = await asyncio.to_thread(_record, console, approval, form)
-    except AlreadyAnsweredError as error:
-        response = await asyncio.to_thread(detail, console, request, str(error))
-        response.status_code = 409
-        return response
+    except RemitError as error:
+        status = 409 if isinstance(error, AlreadyAnsweredError) else 400
+        return PlainTextResponse(f"Your answer was not recorded: {visible(str(error))}.", status)
     console.resumer.wake(found.run)
     return console.redirect(f"/approvals/{found.id}")
 
 
 def _record(console: Console, approval: str, form: Mapping[str, str]) -> Approval:
+    """Nothing that the person typed is dropped: it is part of the answer, or that is refused."""
     approvals, by = console.journal.approvals, current_user()
     found, given = approvals.get(approval), form.get("answer", "")
-    if given == "reject" or (given == "approve" and not found.is_question):
-        reason = form.get("reason", "").strip() or None
-        return approvals.answer(found.id, approved=given == "approve", by=by, reason=reason)
-    if not found.is_question:
-        raise HTTPException(400, "The answer must be approve or reject.")
-    replies = {f"option-{n}": option for n, option in enumerate(_options(found), 1)}
-    replies["reply"] = form.get("text", "").replace("\r\n", "\n").strip()
-    if not replies.get(given):
-        raise HTTPException(400, "The answer is empty. Go back, and write one or decline.")
-    return approvals.reply(found.id, replies[given], by=by)
+    typed = form.get("text", "").replace("\r\n", "\n").strip()
+    options = {f"option-{n}": option for n, option in enumerate(options_of(found), 1)}
+    if given == "reject":
+        found = approvals.answer(found.id, approved=False, by=by, reason=typed or None)
+        if typed and (first := found.answered) and first.reason != Masks().hide(typed):
+            raise AlreadyAnsweredError(f"{found.id} was already rejected by {first.by}")
+        return found
+    if given == "reply" and found.is_question:
+        if not typed:
+            raise RemitError("it is empty; write one, or decline")
+        return approvals.reply(found.id, meant(found, typed), by=by)
+    if given in options:
+        if typed and meant(found, typed) != options[given]:
+            raise RemitError("you also wrote one of your own; send that, or clear it first")
+        return approvals.reply(found.id, options[given], by=by)
+    if given == "approve" and not found.is_question:
+        if typed:
+            raise RemitError("you wrote a reason, which only a rejection has; clear it to approve")
+        return approvals.answer(found.id, approved=True, by=by, reason=None)
+    raise RemitError("the page offers no such answer")

@@ -2,25 +2,15 @@
 // This is no module, so it runs before the page shows and misses no early key or choice.
 "use strict";
 
-// The button that the last key's shortcut has focused.
-let aimed = null;
+const ACTS = "form[method=post] button";
 
-// A shortcut follows a link, but only moves the focus to a control: one stray key answers nothing.
+// A shortcut follows a link or focuses a field. None presses a button.
 function useShortcut(event) {
-  const target = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+  const target = document.querySelector(`[aria-keyshortcuts~="${CSS.escape(event.key)}"]`);
   if (!target) return;
   event.preventDefault();
   if (target.matches("a")) target.click();
   else target.focus();
-  aimed = target.matches("button") ? target : null;
-}
-
-// Only Enter confirms a shortcut. Otherwise a reason typed outside its field, such as "bad idea",
-// would reach Approve with its "a" and press it with its space.
-function dropAim(event) {
-  if (event.key === "Shift") return;
-  if (event.target === aimed && !["Enter", "Tab"].includes(event.key)) aimed.blur();
-  aimed = null;
 }
 
 function step(by) {
@@ -42,12 +32,8 @@ function leave(target) {
 function onKey(event) {
   const { key, target } = event;
   if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
-  dropAim(event);
   if (key === "Escape") {
     leave(target);
-  } else if (key === "Enter" && target.matches("textarea") && !event.shiftKey) {
-    event.preventDefault();
-    if (target.value.trim()) target.form.requestSubmit(target.form.querySelector("button"));
   } else if (target.matches("input:not([type=checkbox]), textarea, select")) {
     return;
   } else if (key === "j" || key === "k") {
@@ -67,7 +53,13 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-function onClick({ target }) {
+function onClick(event) {
+  const { target } = event;
+  // The second half of a double click may land on a button that the first half brought there.
+  if (event.detail > 1 && target.closest(ACTS)) {
+    event.preventDefault();
+    target.closest(ACTS).blur();
+  }
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("[data-fold]")) {
     for (const file of target.closest(".patch").querySelectorAll(".file")) {
@@ -85,3 +77,7 @@ function onChange({ target }) {
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", onClick);
 document.addEventListener("change", onChange);
+// After Back, a browser would show the filters as they were left, above a list that has others.
+window.addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) document.querySelector(".filters")?.reset();
+});

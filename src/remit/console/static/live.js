@@ -66,7 +66,7 @@ function showCount(title) {
 }
 
 // XMLHttpRequest parses a page without any of the HTML sinks that the policy forbids.
-function poll() {
+export function poll() {
   clearTimeout(timer);
   pending?.abort();
   const request = (pending = new XMLHttpRequest());
@@ -84,6 +84,7 @@ function poll() {
     show(request.response);
   };
   request.send();
+  return new Promise((resolve) => (request.onloadend = resolve));
 }
 
 // The address names the open sections. The server fills only those, and a reload keeps them.
