@@ -75,9 +75,9 @@ def _place(console: Console, found: Approval) -> Place:
 
 async def answer(console: Console, request: Request) -> Response:
     """A refusal is plain text, which the page shows above what the person typed."""
-    approval, form = request.path_params["approval"], request.state.form
+    found = await asyncio.to_thread(console.journal.approvals.get, request.path_params["approval"])
     try:
-        found = await asyncio.to_thread(_record, console, approval, form)
+        await asyncio.to_thread(_record, console, found, request.state.form)
     except RemitError as error:
         status = 409 if isinstance(error, AlreadyAnsweredError) else 400
         return PlainTextResponse(f"Your answer was not recorded: {visible(str(error))}.", status)
@@ -85,10 +85,10 @@ async def answer(console: Console, request: Request) -> Response:
     return console.redirect(f"/approvals/{found.id}")
 
 
-def _record(console: Console, approval: str, form: Mapping[str, str]) -> Approval:
+def _record(console: Console, found: Approval, form: Mapping[str, str]) -> Approval:
     """Nothing that the person typed is dropped: it is part of the answer, or that is refused."""
     approvals, by = console.journal.approvals, current_user()
-    found, given = approvals.get(approval), form.get("answer", "")
+    given = form.get("answer", "")
     typed = form.get("text", "").replace("\r\n", "\n").strip()
     options = {f"option-{n}": option for n, option in enumerate(options_of(found), 1)}
     if given == "reject":
