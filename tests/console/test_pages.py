@@ -182,6 +182,20 @@ def test_a_fleet_that_has_run_is_drawn_with_its_effects(client, tmp_path):
     assert "there is no such file or folder" in words(client.get(link))
 
 
+def test_a_fleets_page_has_its_hosts_waivers_and_rules(tmp_path):
+    agent = {"tools": "Read, Bash, WebFetch(domain:docs.example.com)", "ask": "Bash(git push:*)"}
+    agent |= {"sandbox": "off", "waive": "{sandbox-off: It is a throwaway machine}"}
+    path = Fixture(tmp_path, {"a": agent}, toml='deny = ["Read(keys/**)"]').path
+    with console_here(path) as client:
+        page = words(client.get(f"/fleets/{path_key(str(path))}"))
+    for part in (
+        "docs.example.com WebFetch (a)",
+        "Reason: It is a throwaway machine",
+        "Is denied Read(keys/**) Asks first for Bash(git push:*)",
+    ):
+        assert part in page
+
+
 def test_agents_of_claude_code_are_read_as_it_runs_them(tmp_path):
     path = write_tree(tmp_path, {".claude/agents/a.md": agent_file(name="a", tools="Agent, Read")})
     with console_here(path) as client:

@@ -107,6 +107,15 @@ def test_an_untrusted_target_or_link_waits_and_shows_where_it_first_appeared(tmp
     assert fleet.effects == [] and fleet.approve().status == "done" and fleet.effects == [ANN]
 
 
+def test_a_target_in_another_letter_case_names_its_source_and_is_never_trusted(tmp_path):
+    fleet, send = desk(tmp_path), call("send", to=[EVE.title(), ANN.title()])
+    fleet.run({"lead": [INBOX, send, "ok"]}, task=f"Tell {ANN}.")
+    assert untrusted(fleet.outcome) == [
+        ("to", EVE.title(), "the result of inbox {} (c0.1), in another letter case"),
+        ("to", ANN.title(), "your task, in another letter case"),
+    ]
+
+
 def test_an_address_book_and_the_fleets_own_files_are_trusted(tmp_path):
     fleet = desk(tmp_path, prompt=f"Copy {ANN} on everything.")
     fleet.run({"lead": [INBOX, call("contacts", name="bob"), call("send", to=[BOB, ANN]), "ok"]})

@@ -39,7 +39,10 @@ class Ability:
 
 @dataclass(frozen=True, slots=True)
 class AgentReport:
-    """`key` is the name, made unique where names repeat. `holds` are its rules, less delegates."""
+    """`key` is the name, made unique where names repeat. `holds` are its rules, less delegates.
+
+    `deny` and `ask` are the rules of those kinds that bind it, its own and the fleet's.
+    """
 
     key: str
     name: str
@@ -48,6 +51,8 @@ class AgentReport:
     declared: tuple[str, ...] | None
     holds: tuple[str, ...]
     abilities: Mapping[Effect, Ability]
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
 
     @property
     def effects(self) -> list[Effect]:

@@ -46,7 +46,12 @@ def read_as_remit(path: Path) -> tuple[Report, list[Waiver]]:
     agents = []
     for member, node in zip(members, nodes, strict=True):
         checker.check(member, node)
-        agents.append(graph.reported(node, member.file, member.agent.description))
+        reported, grant = (
+            graph.reported(node, member.file, member.agent.description),
+            member.agent.grant,
+        )
+        deny, ask = (tuple(dict.fromkeys(map(str, rules))) for rules in (grant.deny, grant.ask))
+        agents.append(replace(reported, deny=deny, ask=ask))
     if parsed.layout and not parsed.layout.partial:
         roles.check_reached(fleet, parsed.agents, findings)
     waivers = list(_waivers(parsed, findings, lambda name: name, outermost=True))

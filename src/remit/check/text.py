@@ -1,7 +1,6 @@
 """A report for people: the matrix, hosts and pauses, the findings, worst first, and a summary."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -10,8 +9,8 @@ from rich.text import Text
 
 from remit.analysis.codes import TITLES
 from remit.analysis.values import SEVERITIES, Report
-from remit.check.destinations import ANY_HOST
 from remit.check.exports import proof_of
+from remit.check.listings import Listing, listings
 from remit.check.matrix import MOST_ROWS, fitted, matrix_lines
 from remit.core.errors import Finding
 from remit.core.text import counted, one_line, visible
@@ -30,7 +29,13 @@ _MOST_LISTED = 10
 
 def report_lines(report: Report, width: int) -> Iterator[Text]:
     page = _Page(report, width)
-    for section in (page.matrix(), page.hosts(), page.pauses(), *page.findings(), page.waived()):
+    for section in (
+        page.matrix(),
+        *page.listings(),
+        page.pauses(),
+        *page.findings(),
+        page.waived(),
+    ):
         if lines := list(section):
             yield from (*lines, Text())
     yield from page.summary()
@@ -39,7 +44,7 @@ def report_lines(report: Report, width: int) -> Iterator[Text]:
 def overview_lines(report: Report, width: int) -> Iterator[Text]:
     """What each agent can do, and only the number of findings."""
     page = _Page(report, width)
-    for section in (page.matrix(), page.hosts()):
+    for section in (page.matrix(), *page.listings()):
         if lines := list(section):
             yield from (*lines, Text())
     yield from page.totals()
@@ -67,17 +72,13 @@ class _Page:
             )
             yield from self._wrapped(caveat, style="dim")
 
-    def hosts(self) -> Iterator[Text]:
-        """Every host that data can reach. This list is never shortened."""
-        if self._report.hosts:
-            yield Text("Where data can go", "bold")
-        for host, group in groupby(self._report.hosts, lambda each: each.host):
-            agents: dict[str, list[str]] = {}
-            for each in group:
-                agents.setdefault(each.by, []).append(each.agent)
-            ways = listed([f"{by} ({listed(names, 3)})" for by, names in agents.items()])
-            place = "any host" if host == ANY_HOST else re.sub(r"(\w):$", r"\1's server", host)
-            yield from self._wrapped(f"{place}: {ways}", 2, hang=2)
+    def listings(self) -> Iterator[Iterator[Text]]:
+        return map(self._listing, listings(self._report))
+
+    def _listing(self, listing: Listing) -> Iterator[Text]:
+        yield Text(listing.title, "bold")
+        for subject, detail in listing.rows:
+            yield from self._wrapped(f"{subject}: {detail}", 2, hang=2)
 
     def pauses(self) -> Iterator[Text]:
         pauses = self._report.pauses

@@ -50,9 +50,16 @@ class Provenance:
             if voucher := next((text for text in holding if self._vouches(text, value)), None):
                 trusted.append(Origin(argument, value, voucher.source))
             else:
-                first = holding[0].source if holding else "the model wrote it itself"
+                first = holding[0].source if holding else self._in_another_case(value)
                 untrusted.append(Origin(argument, value, first))
         return tuple(trusted), tuple(untrusted)
+
+    def _in_another_case(self, value: str) -> str:
+        """Where a value that no text holds exactly came from. That never makes it trusted."""
+        for text, flat in self._texts:
+            if stands_in(value.casefold(), flat.casefold()):
+                return f"{text.source}, in another letter case"
+        return "the model wrote it itself"
 
     def _vouches(self, text: _Text, value: str) -> bool:
         """A result vouches for nothing that a model gave to that call, or to one that can store."""

@@ -173,7 +173,7 @@ def test_a_fleets_page_lists_every_tool_behind_an_effect(shared, page, tmp_path)
     page.goto(f"{page.home}fleets/{path_key(str(fleet.path))}")
     lead = page.locator(".agent", has=page.get_by_role("heading", name="lead"))
     expect(lead.locator("dt:text-is('write') + dd p")).to_have_text(
-        ["stamp", "editor → Edit, stamp", "writer → stamp (with approval)"]
+        ["stamp", "editor → Edit, stamp", "writer (started with approval) → stamp"]
     )
 
 

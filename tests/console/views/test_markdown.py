@@ -24,7 +24,7 @@ ALLOWED = {
     "li",
     "a",
 }
-ALLOWED |= {"table", "thead", "tbody", "tr", "th", "td"}
+ALLOWED |= {"table", "small", "thead", "tbody", "tr", "th", "td"}
 PIECES = [
     *("<img src=x>", "<", '"', "![a](", "[a](", ")", "http://x.test/", "javascript:x", "//y", " "),
     *("```", '``` "x', "`", "# ", "- ", "1. ", "> ", "\n", "|a|\n|-:|\n", "*", "_", "&#x202e;"),
@@ -63,11 +63,24 @@ def test_what_is_not_prose_is_left_exact():
     assert [formatted({"a": 1}), formatted("x" * (LONGEST_FORMATTED + 1))] == [None, None]
 
 
+@pytest.mark.parametrize("block", ["|a|\n|-|\n|b|surplus|", "> " * 30 + "deep"])
+def test_only_a_block_that_would_lose_words_is_left_exact(block):
+    shown = formatted(f"# Title\r\n\r\n{block}\n\n*end*").unescape()
+    assert shown == f"<h4>Title</h4>\n<pre><code>{block}</code></pre><p><em>end</em></p>\n"
+
+
 @pytest.mark.parametrize(
-    "answer", ["|a|\n|-|\n|`ls | wc`|", "```sh never run this\nx\n```", "> " * 30 + "deep"]
+    ("answer", "part"),
+    [
+        ("|a|b|\n|-|-|\n|`ls | wc`|`x \\| y`|", "<td><code>ls | wc</code></td>\n<td><code>x | y<"),
+        ("`a | b`\n\n|a|\n|-|\n|`|`|", "<p><code>a | b</code></p>"),
+        ('```hcl title="main.tf"\nx\n```', "<small>hcl title=&#34;main.tf&#34;</small><code>x"),
+        ("_x_ __two words__ a_b_c", "<em>x</em> <strong>two words</strong> a_b_c"),
+        ("a &amp; b &rarr; &lt;i&gt; `&amp;`", "a &amp; b → &lt;i&gt; <code>&amp;amp;</code>"),
+    ],
 )
-def test_an_answer_that_would_lose_words_is_left_exact(answer):
-    assert formatted(answer) is None
+def test_what_models_often_write_is_formatted(answer, part):
+    assert part in formatted(answer)
 
 
 def test_lists_fences_tables_and_titles_lose_no_words():

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from remit.analysis.values import ANY_AGENT, Edge, Runner
 from remit.audit.history import fleets_run
+from remit.check.listings import listings
 from remit.check.report import check
 from remit.console.console import Console
 from remit.console.views import picture
@@ -56,6 +57,7 @@ def detail(console: Console, request: Request) -> Response:
         fleet=known.name,
         path=known.path,
         report=report,
+        listings=listings(report),
         below=below,
         sources=Sources(report),
         picture=picture.draw(keys, report.edges),

@@ -9,10 +9,14 @@ from remit.core.values import Effect
 
 
 class Source(NamedTuple):
-    """The tools that `holder` has for one effect, each with what guards every way to it."""
+    """The tools that `holder` has for one effect, each with what guards its calls.
+
+    With `start_is_gated`, every way to `holder` passes a delegation that needs approval.
+    """
 
     holder: AgentReport
     tools: list[tuple[str, str | None]]
+    start_is_gated: bool
 
 
 class Sources:
@@ -32,12 +36,9 @@ class Sources:
         for key in _reached(agent.key, self._children):
             holder = self._agents[key]
             for effect, ability in holder.abilities.items():
-                tools = [
-                    (tool, _guard(gated or key not in unasked, targeted))
-                    for tool, gated, targeted in ability.tools
-                ]
+                tools = [(tool, _guard(gated, targeted)) for tool, gated, targeted in ability.tools]
                 if tools:
-                    found.setdefault(effect, []).append(Source(holder, tools))
+                    found.setdefault(effect, []).append(Source(holder, tools, key not in unasked))
         return found
 
 
