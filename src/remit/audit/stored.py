@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from remit.audit.history import events_of
 from remit.core.values import Effect
 from remit.fleet.home import remit_home
+from remit.fs.nodes import Cursor
 from remit.journal.events import Delegated, Ended, Started
 from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of
@@ -13,7 +14,6 @@ from remit.policy.builtins import BASH, WRITERS
 from remit.policy.patterns import below
 from remit.workspace.changes import Store
 from remit.workspace.changes.history import History, Span
-from remit.workspace.changes.nodes import Cursor
 from remit.workspace.changes.records import Record
 from remit.workspace.changes.store import UNDO
 

@@ -17,20 +17,12 @@ def open_folder(path: str) -> int:
 
 
 def remove_tree(folder: str) -> None:
-    """Remove `folder`, even where a command took away its owner's permissions."""
-    with suppress(OSError):
-        return os.rmdir(folder)
-    import shutil
+    """Remove as much of `folder` as can be. Links that lead to its parent are followed."""
+    from remit.fs.nodes import Cursor
 
-    with suppress(OSError, RecursionError):
-        os.chmod(folder, 0o700)
-        for parent, names, _ in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in names):
-                if not os.path.islink(path):
-                    os.chmod(path, 0o700)
-    with suppress(RecursionError):
-        shutil.rmtree(folder, ignore_errors=True)
-    return None
+    parent, name = os.path.split(os.path.abspath(folder))
+    with suppress(OSError, RecursionError), Cursor() as cursor:
+        cursor.remove(os.path.join(os.path.realpath(parent), name))
 
 
 def move_tree(folder: str, to: str) -> None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from glob import glob
 
+from remit.fs.links import route
 from remit.policy.patterns import below
 from remit.sandbox.profile import PACKAGE, PYTHON, Node
 
@@ -116,21 +117,6 @@ def _homes(venv: str) -> list[str]:
         return []
     homes = [value.strip() for key, _, value in pairs if key.strip().lower() == "home"]
     return [os.path.dirname(os.path.realpath(home)) for home in homes if home.startswith("/")]
-
-
-def route(path: str) -> list[str]:
-    """Each link that is followed on the way to `path`, then where it leads."""
-    links: list[str] = []
-    done, ahead = "/", path.split("/")
-    while ahead and len(links) < 40:
-        step = os.path.normpath(os.path.join(done, ahead.pop(0)))
-        if os.path.islink(step):
-            links.append(step)
-            target = os.readlink(step)
-            done, ahead = "/" if target.startswith("/") else done, target.split("/") + ahead
-        else:
-            done = step
-    return [*links, done]
 
 
 def _existing(paths: list[str]) -> list[str]:

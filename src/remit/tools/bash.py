@@ -7,6 +7,7 @@ from functools import partial
 from remit.core.messages import ToolSpec
 from remit.core.text import encodable
 from remit.core.values import Json, JsonObject
+from remit.fs.links import normal
 from remit.policy import parsing, syntax
 from remit.policy.actions import Access, Action, Command, Shell
 from remit.policy.builtins import BASH, WRITERS
@@ -16,7 +17,6 @@ from remit.policy.shell import Plain, Redirect, Script, Step
 from remit.policy.verdicts import Verdict
 from remit.sandbox.inside.script import CANNOT_RUN, NOT_FOUND
 from remit.tools.arguments import mended
-from remit.tools.files.links import normal
 from remit.tools.files.resolve import accesses
 from remit.tools.tool import Held, Permit, Plan, Result, Site, ToolError
 from remit.workspace.sandboxes import noted

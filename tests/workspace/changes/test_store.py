@@ -9,9 +9,9 @@ from support.files import write_tree
 from support.kills import killed_at
 from support.trees import changes_between, picture
 
+from remit.fs.nodes import Cursor
 from remit.workspace.changes import Change, ChangeError, Stamp, Store, content_id, steps
 from remit.workspace.changes.history import History
-from remit.workspace.changes.nodes import Cursor
 
 
 def stamp(path):

@@ -16,10 +16,10 @@ from support.sandbox_driver import policy_of
 from support.sandboxing import places_in
 from support.trees import picture
 
+from remit.fs.nodes import Cursor
 from remit.policy.shell import Script
 from remit.workspace.changes import Store
 from remit.workspace.changes.history import History
-from remit.workspace.changes.nodes import Cursor
 from remit.workspace.sandboxes import Sandboxes
 
 FILES = ["a.md", "b.py", "docs/c.md", "docs/d.py", "docs/deep/e.md", "docs/legal/f.md", "src/g.md"]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remit.fleet.findings import Findings, Invalid, position
+from remit.fs.links import route
 
 LARGEST_FILE = 1_000_000
 MOST_ENTRIES = 100_000
 # Guessing any other encoding could turn a deny rule into one that matches nothing.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32"]
-_MOST_LINKS = 40
 
 
 def read_bytes(path: Path, largest: int = LARGEST_FILE) -> bytes:
@@ -51,15 +51,7 @@ def real(path: Path) -> Path:
 
 def links_on_the_way(path: Path) -> list[Path]:
     """Each link that is followed on the way to `path`. Repointing one would lead elsewhere."""
-    links: list[Path] = []
-    done, ahead = "/", list(Path(os.path.expanduser(path)).absolute().parts)
-    while ahead and len(links) < _MOST_LINKS:
-        step = os.path.normpath(os.path.join(done, ahead.pop(0)))
-        if os.path.islink(step):
-            links.append(Path(step))
-            ahead[:0] = Path(os.readlink(step)).parts
-        else:
-            done = step
+    links = map(Path, route(str(Path(os.path.expanduser(path)).absolute()))[:-1])
     # The links at the very top, such as /tmp on macOS, are the system's.
     return [link for link in links if len(link.parts) > 2]
 

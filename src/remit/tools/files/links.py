@@ -1,14 +1,13 @@
-"""Following links one at a time, so that each place on the way can be judged."""
+"""The names by which a path reaches its file, each of which is judged."""
 
 import os
 from collections.abc import Sequence
 
+from remit.fs.links import follow, normal
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.tools.files.opening import place_of
 from remit.workspace.stage.layers import Layer
-
-_MOST_LINKS = 40
 
 
 def route(path: str, places: Places, layers: Sequence[Layer] = ()) -> list[str]:
@@ -17,24 +16,10 @@ def route(path: str, places: Places, layers: Sequence[Layer] = ()) -> list[str]:
     Because the first denial is the one reported, it names nothing beyond a denied link. For a
     loop the last path still holds a link, and so cannot be opened.
     """
-    stops = [_canonical(path, places)]
-    folder, ahead = "/", stops[0].split("/")[::-1]
-    while ahead and len(stops) <= _MOST_LINKS:
-        here = normal(f"{folder}/{ahead.pop()}")
-        try:
-            target = os.readlink(place_of(here, layers))
-        except OSError:
-            folder = here
-            continue
-        folder = "/" if target.startswith("/") else folder
-        ahead += target.split("/")[::-1]
-        stops.append(_canonical(normal("/".join([folder, *ahead[::-1]])), places))
-    return stops if ahead else [*(stop for stop in dict.fromkeys(stops) if stop != folder), folder]
-
-
-def normal(path: str) -> str:
-    """An absolute path without `.`, `..` or doubled slashes. It does not look at the disk."""
-    return os.path.normpath("/" + path.lstrip("/"))
+    start = _canonical(path, places)
+    hops, end = follow(start, lambda here: os.readlink(place_of(here, layers)))
+    stops = [start, *(_canonical(hop.then, places) for hop in hops)]
+    return [*(stop for stop in dict.fromkeys(stops) if stop != end), end] if end else stops
 
 
 def _canonical(path: str, places: Places) -> str:

@@ -6,13 +6,14 @@ import stat
 from collections.abc import Sequence
 
 from remit.fs.folders import TEMP_PREFIX
+from remit.fs.links import normal
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, GLOB, GREP
 from remit.policy.decision import Policy
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.policy.verdicts import Verdict
-from remit.tools.files.links import normal, route
+from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at
 from remit.tools.tool import Site, ToolError
 from remit.workspace.stage.layers import Layer

@@ -5,11 +5,13 @@ import base64
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from remit.core.images import Image
 from remit.core.masks import Masks
 from remit.core.messages import ToolSpec
 from remit.core.values import JsonObject
+from remit.fs.ignores import ignores_down_to
 from remit.policy import secrets
 from remit.policy.actions import Access, Action, Use
 from remit.policy.builtins import EDIT, GLOB, GREP, READ, WRITE
@@ -19,13 +21,13 @@ from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.tools.arguments import mended, unquoted_value
 from remit.tools.files.calls import Job, Reply, holds_certificate, unquoted
 from remit.tools.files.globs import split_root
-from remit.tools.files.ignores import ignores_down_to
 from remit.tools.files.opening import mode_at
 from remit.tools.files.resolve import LONGEST_PATH, TEMP, accesses, in_temp
 from remit.tools.files.seen import Seen
 from remit.tools.files.write import Writing
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.changes import Store
+from remit.workspace.stage.layers import locate
 
 TIMEOUT = 30.0
 _PATH = {"path": "file_path"}
@@ -51,7 +53,8 @@ class _Reader:
         async def run(permit: Permit) -> Result:
             if (store := Store(site.policy.places.state)).is_unsettled():
                 await asyncio.to_thread(store.recover)
-            ignores = ignores_down_to(job.path, job.policy.places, job.layers) if job.folder else []
+            workspace, find = job.policy.places.workspace, partial(locate, job.layers)
+            ignores = ignores_down_to(job.path, workspace, find) if job.folder else []
             reply = await self._call(job._replace(ignores=ignores), site)
             images = (
                 (Image(reply.image[0], base64.b64decode(reply.image[1])),) if reply.image else ()

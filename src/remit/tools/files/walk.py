@@ -5,20 +5,19 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 from remit.fs.descriptors import LIST
 from remit.fs.folders import open_folder
-from remit.policy.paths import Places
+from remit.fs.ignores import Ignore, ignored, ignores_in, in_force
 from remit.policy.patterns import below
 from remit.policy.secrets import may_be_certificate
 from remit.tools.files.calls import Job, holds_certificate
 from remit.tools.files.globs import Selection
-from remit.tools.files.ignores import Ignore, ignored, ignores_in, in_force
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at, place_of
-from remit.workspace.stage.layers import Layer, listing, mode_of
+from remit.workspace.stage.layers import Layer, listing, locate, mode_of
 
 SECONDS = 20
 DEEPEST = 100
@@ -116,7 +115,7 @@ class Walk:
                 yield from self._folder(None, self._places.workspace, names + way, ignores, over)
             entries.sort()
             if names and ignores is not None:
-                ignores = _extended(self._places, ignores, path, dict(entries), over)
+                ignores = _extended(ignores, path, dict(entries), over)
             yield from self._entries(descriptor, path, names, ignores, over, entries)
         finally:
             if descriptor is not None:
@@ -210,12 +209,13 @@ def _fates(grant: str, ignores: Ignores) -> dict[str, _Fate]:
 
 
 def _extended(
-    places: Places, ignores: Ignores, path: str, listed: dict[str, int], over: Sequence[Layer]
+    ignores: Ignores, path: str, listed: dict[str, int], over: Sequence[Layer]
 ) -> Ignores:
+    find = partial(locate, over)
     if ".git" in listed or ".git/" in listed:
-        return tuple(ignores_in(path, places, over, repository=True))
+        return tuple(ignores_in(path, find, repository=True))
     if ".gitignore" in listed:
-        return (*(ignores or ()), *ignores_in(path, places, over, repository=False))
+        return (*(ignores or ()), *ignores_in(path, find, repository=False))
     return ignores
 
 

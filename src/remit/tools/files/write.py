@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from remit.fs.nodes import file_id, mover
 from remit.policy import secrets
 from remit.policy.builtins import READ, WRITE
 from remit.policy.verdicts import Verdict
@@ -17,7 +18,6 @@ from remit.tools.files.restoring import Original, too_large
 from remit.tools.files.seen import LARGEST, Seen, digest_of
 from remit.tools.tool import Result, Site
 from remit.workspace.changes import Change, ChangeError, Store, render
-from remit.workspace.changes.nodes import file_id, mover
 
 _ATTEMPTS = 10
 _turns: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()

@@ -3,7 +3,7 @@
 It judges nothing. Its callers hand it only what the gate allowed.
 """
 
-from remit.workspace.changes.nodes import Stamp, content_id
+from remit.fs.nodes import Stamp, content_id
 from remit.workspace.changes.patches import render
 from remit.workspace.changes.store import Store
 from remit.workspace.changes.values import Applied, Change, ChangeError

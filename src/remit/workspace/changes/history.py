@@ -4,7 +4,7 @@ import stat
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from remit.workspace.changes.nodes import Cursor, Stamp
+from remit.fs.nodes import Cursor, Stamp
 from remit.workspace.changes.records import Record, Version
 from remit.workspace.changes.values import Change
 

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from remit.workspace.changes.nodes import Cursor
+from remit.fs.nodes import Cursor
 from remit.workspace.changes.values import ChangeError
 
 MOST_BYTES = 16 << 20

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from remit.workspace.changes.nodes import Cursor, Stamp, file_id
+from remit.fs.nodes import Cursor, Stamp, file_id
 from remit.workspace.changes.records import Tree, Version
 from remit.workspace.changes.values import Change
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from remit.fs.descriptors import closing
-from remit.workspace.changes.nodes import Mover, give_owner
+from remit.fs.nodes import Mover, give_owner
 from remit.workspace.changes.planning import Chmod, New, Swap
 from remit.workspace.changes.records import Step, Tree, Version
 

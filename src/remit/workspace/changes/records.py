@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self, TypeAlias
 
-from remit.workspace.changes.nodes import Cursor
+from remit.fs.nodes import Cursor
 from remit.workspace.changes.values import ChangeError
 
 _FORMAT = 1

@@ -2,7 +2,7 @@
 
 import stat
 
-from remit.workspace.changes.nodes import Mover
+from remit.fs.nodes import Mover
 from remit.workspace.changes.planning import CHANGED
 from remit.workspace.changes.records import Step, holds
 

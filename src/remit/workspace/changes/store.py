@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 from urllib.parse import quote, unquote
 
 from remit.fs.descriptors import closing
+from remit.fs.nodes import Cursor, mover
 from remit.workspace.changes import steps
-from remit.workspace.changes.nodes import Cursor, mover
 from remit.workspace.changes.planning import Chmod, Planner, Swap
 from remit.workspace.changes.preparing import Preparer, is_shared, slots
 from remit.workspace.changes.programs import Programs

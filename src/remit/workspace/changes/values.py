@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from remit.core.errors import RemitError
-from remit.workspace.changes.nodes import Stamp
+from remit.fs.nodes import Stamp
 
 
 class ChangeError(RemitError):

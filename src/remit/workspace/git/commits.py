@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from remit.core.repository import locate as locate_repository
-from remit.workspace.changes.nodes import Cursor, Mover, mover
+from remit.fs.nodes import Cursor, Mover, mover
 from remit.workspace.git import settings
 from remit.workspace.git.run import git
 from remit.workspace.git.source import content_of, lines, put

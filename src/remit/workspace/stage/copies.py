@@ -14,12 +14,12 @@ from remit.core.repository import enclosing
 from remit.core.values import digest
 from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
+from remit.fs.ignores import Ignores
+from remit.fs.nodes import Cursor, Mover, mover
 from remit.workspace.changes import Applied, Change, Stamp, content_id, render
-from remit.workspace.changes.nodes import Cursor, Mover, mover
 from remit.workspace.changes.planning import CHANGED
 from remit.workspace.git.run import GitError, git
 from remit.workspace.stage.editing import Editor, take
-from remit.workspace.stage.ignores import Ignores
 from remit.workspace.stage.layers import in_folder, listing, locate, mode_of, names_in
 from remit.workspace.stage.patches import left_out
 

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 
-from remit.workspace.changes.nodes import Mover
+from remit.fs.nodes import Mover
 from remit.workspace.stage.layers import Layer, mode_of
 
 

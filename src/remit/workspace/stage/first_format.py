@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from remit.fs.folders import remove_tree
+from remit.fs.nodes import mover
 from remit.policy.builtins import WRITERS
 from remit.policy.decision import Policy
 from remit.policy.paths import GIT, PROTECTED_NAMES
 from remit.policy.patterns import fold
 from remit.policy.secrets import is_secret
 from remit.workspace.changes import content_id
-from remit.workspace.changes.nodes import mover
 from remit.workspace.git.run import GitError, git
 from remit.workspace.stage.copies import SUFFIX, Copy
 from remit.workspace.stage.editing import Editor

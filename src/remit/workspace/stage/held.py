@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from remit.fs.nodes import Cursor, Mover
 from remit.sandbox.errors import SandboxError
 from remit.workspace.changes import Change, ChangeError, render
-from remit.workspace.changes.nodes import Cursor, Mover
 from remit.workspace.stage.editing import take
 from remit.workspace.stage.layers import Layer, locate
 from remit.workspace.stage.patches import left_out

@@ -13,8 +13,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from remit.fs.folders import TEMP_PREFIX
-from remit.workspace.changes.nodes import Cursor, Stamp
-from remit.workspace.stage.ignores import Ignores
+from remit.fs.ignores import Ignores
+from remit.fs.nodes import Cursor, Stamp
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up

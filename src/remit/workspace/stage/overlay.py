@@ -9,9 +9,9 @@ from functools import lru_cache
 
 from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
+from remit.fs.nodes import Cursor
 from remit.policy.patterns import below
 from remit.sandbox.profile import Overlay
-from remit.workspace.changes.nodes import Cursor
 from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
 from remit.workspace.view.areas import ways_to

@@ -6,13 +6,13 @@ import time
 from contextlib import suppress
 from functools import cached_property
 
+from remit.fs.ignores import Ignores
+from remit.fs.nodes import Mover
 from remit.policy.changes import Changed, Fate, Judge, Kind
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change, Stamp
-from remit.workspace.changes.nodes import Mover
 from remit.workspace.changes.planning import CHANGED
 from remit.workspace.git.store import WITHHELD
-from remit.workspace.stage.ignores import Ignores
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.certificates import holds_certificate

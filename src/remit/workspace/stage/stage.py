@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
+from remit.fs.nodes import Cursor, Mover, mover
 from remit.policy.changes import Judge
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.sandbox.system import outermost
 from remit.workspace.changes import Applied, Change, Store
-from remit.workspace.changes.nodes import Cursor, Mover, mover
 from remit.workspace.changes.planning import CHANGED
 from remit.workspace.git.view import GitView, git_view
 from remit.workspace.stage import held

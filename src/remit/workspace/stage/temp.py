@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 
 from remit.fs.descriptors import closing
-from remit.workspace.changes.nodes import Cursor
+from remit.fs.nodes import Cursor
 
 # Every command on an overlay pays for these, and few need them.
 _MOST_ENTRIES = 100

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from remit.fs.nodes import Cursor
 from remit.policy.patterns import below
-from remit.workspace.changes.nodes import Cursor
 from remit.workspace.stage.layers import Layer, listing
 from remit.workspace.view.survey import DEEPEST, Found, Survey
 

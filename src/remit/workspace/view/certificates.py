@@ -1,7 +1,7 @@
 """Telling a public certificate from a key, which their names do not."""
 
+from remit.fs.nodes import Cursor
 from remit.policy.secrets import LARGEST_CERTIFICATE, is_certificate
-from remit.workspace.changes.nodes import Cursor
 
 
 def holds_certificate(cursor: Cursor, file: str) -> bool:

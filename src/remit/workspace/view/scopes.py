@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from remit.fs.links import route
 from remit.policy import patterns
 from remit.policy.builtins import BASH, GREP, READ
 from remit.policy.decision import Policy
@@ -69,7 +70,7 @@ def _resolved(written: str, policy: Policy) -> str:
     places = policy.places
     path = places.home + written[1:] if written.split("/")[0] == "~" else written
     plain = "/" + os.path.normpath(os.path.join(places.workspace, path)).lstrip("/")
-    *links, real = system.route(plain)
+    *links, real = route(plain)
     # Such a link may be an agent's work, so it can lead only to what the rules show anyway.
     if any(below(each, places.workspace) or policy.writable.allows(each) for each in links):
         folder = os.path.isdir(real)

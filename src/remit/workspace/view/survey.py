@@ -12,13 +12,13 @@ from functools import cache
 from typing import NamedTuple
 
 from remit.fs.folders import TEMP_PREFIX
+from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, PathRule, distinctive
 from remit.policy.patterns import below, fold
 from remit.policy.secrets import may_be_certificate
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node, Permission
 from remit.sandbox.system import outermost
-from remit.workspace.changes.nodes import Cursor
 from remit.workspace.stage import layers
 from remit.workspace.view.areas import KERNEL, areas_of, ways_to
 from remit.workspace.view.certificates import holds_certificate

@@ -11,6 +11,7 @@ from functools import lru_cache
 from glob import glob
 from typing import NamedTuple
 
+from remit.fs.links import route
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
 from remit.policy.secrets import is_secret
@@ -86,7 +87,7 @@ class _Finder:
 
     def add_folder(self, folder: str) -> bool:
         """Show a folder of PATH. False if it has no place on a command's PATH."""
-        *links, real = system.route(folder)
+        *links, real = route(folder)
         if _WINDOWS_DRIVE.match(real) or not os.path.isdir(real) or self._holds_private(real):
             return False
         if real in _FROM_THE_DISTRIBUTION:
@@ -158,7 +159,7 @@ class _Finder:
         for path in filter(None, (program, _interpreter(program))):
             if path == program and not os.path.islink(path):
                 continue
-            *links, real = system.route(path)
+            *links, real = route(path)
             if any(map(self._plantable, (*links, real))) or not _is_program(real):
                 continue
             if not all(map(self._shows, (*links, real))):
@@ -169,7 +170,7 @@ class _Finder:
 
     def _name(self, variable: str, default: str, *parts: str) -> None:
         real = os.path.realpath(written := self._user.get(variable) or default)
-        for steps in map(system.route, _matching(written, parts)):
+        for steps in map(route, _matching(written, parts)):
             self.variables[variable] = real
             if not any(map(self._plantable, steps)):
                 self._show(*steps)

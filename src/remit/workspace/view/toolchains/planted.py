@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from glob import glob
 
-from remit.sandbox import system
+from remit.fs.links import route
 from remit.workspace.changes.programs import IN_NODE_MODULES, Programs
 from remit.workspace.stage.layers import Layer, locate, names_in
 
@@ -19,7 +19,7 @@ def planted(folder: str, programs: Programs, layers: Sequence[Layer]) -> str | N
 
 def _found(folder: str, programs: Programs, layers: Sequence[Layer]) -> Iterator[str | None]:
     prefix = os.path.dirname(folder)
-    routes = (step for name in names_in(folder) for step in system.route(f"{folder}/{name}"))
+    routes = (step for name in names_in(folder) for step in route(f"{folder}/{name}"))
     packages = [f"{prefix}/{name}" for name in glob("lib/*/site-packages", root_dir=prefix)]
     suspects = [folder, *packages, f"{prefix}/pyvenv.cfg", *dict.fromkeys(routes)]
     if folder.endswith("/node_modules/.bin"):

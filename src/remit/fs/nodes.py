@@ -112,17 +112,26 @@ class Cursor:
             os.fsync(file.fileno())
 
     def remove(self, path: str) -> None:
-        """Remove a node with all that it holds, even folders that are read-only."""
+        """Remove a node with all that it holds, even folders that are read-only.
+
+        What cannot be removed stays and raises, once all else is gone.
+        """
         if (status := self.status(path)) is None:
             return
-        is_folder = stat.S_ISDIR(status.st_mode)
-        if is_folder:
-            if status.st_mode & 0o700 != 0o700:
-                self.chmod(path, 0o700)
+        if is_folder := stat.S_ISDIR(status.st_mode):
+            self.open_up(path, status, 0o700)
             for name in self.names(path):
-                self.remove(f"{path}/{name}")
+                with suppress(OSError):
+                    self.remove(f"{path}/{name}")
         folder, name = self.at(path)
         (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
+
+    def open_up(self, path: str, status: os.stat_result, rights: int) -> None:
+        """Give the owner `rights` to a node that it may not even be able to open."""
+        if status.st_mode & rights != rights:
+            folder, name = self.at(path)
+            with suppress(NotImplementedError, PermissionError):
+                os.chmod(name, status.st_mode | rights, dir_fd=folder, follow_symlinks=False)
 
 
 def content_id(path: str) -> str | None:

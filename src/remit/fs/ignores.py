@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from remit.core.repository import enclosing, locate
-from remit.policy.paths import Places
-from remit.policy.patterns import below
-from remit.tools.files.opening import open_file, read_whole
-from remit.workspace.stage.layers import Layer
+from remit.fs.nodes import Cursor
 
 _LARGEST = 1 << 20
 _GROUP_NAME = re.compile(r"(?<!\\)\(\?P<\w+>")
+
+# Where the file at a path lies, if there is one. Pending changes can put it elsewhere.
+Find = Callable[[str], str | None]
 
 
 class Ignore(NamedTuple):
@@ -32,30 +33,25 @@ def ignored(ignores: Sequence[Ignore], path: str, *, folder: bool) -> bool:
     return False
 
 
-def ignores_in(
-    folder: str, places: Places, layers: Sequence[Layer] = (), *, repository: bool
-) -> list[Ignore]:
+def ignores_in(folder: str, find: Find, *, repository: bool) -> list[Ignore]:
     """The ignore files that `folder` itself holds, weakest first."""
     found = locate(folder) if repository else None
-    files = [f"{found.shared}/info/exclude"] if found else []
-    texts = (_text(file, layers) for file in (*files, os.path.join(folder, ".gitignore")))
+    files = [os.path.realpath(f"{found.shared}/info/exclude")] if found else []
+    texts = map(_text, (*files, find(os.path.join(folder, ".gitignore"))))
     return [Ignore(folder, text) for text in texts if text]
 
 
-def ignores_down_to(folder: str, places: Places, layers: Sequence[Layer] = ()) -> list[Ignore]:
+def ignores_down_to(folder: str, workspace: str, find: Find) -> list[Ignore]:
     """The ignore files from the root of the repository down to `folder`, weakest first.
 
     This runs outside the sandbox, where all of them can be seen. Outside any repository, only
     those in the workspace count.
     """
     repository = enclosing(folder)
-    top = repository.top if repository else places.workspace
-    if (names := below(folder, top)) is None:
-        top, names = folder, []
-    steps = [os.path.join(top, *names[:count]) for count in range(len(names) + 1)]
-    return [
-        each for step in steps for each in ignores_in(step, places, layers, repository=step == top)
-    ]
+    top, steps = repository.top if repository else workspace, [folder]
+    while steps[0] != top and _holds(top, folder):
+        steps.insert(0, os.path.dirname(steps[0]))
+    return [each for step in steps for each in ignores_in(step, find, repository=step == steps[0])]
 
 
 def in_force(ignores: Sequence[Ignore], folder: str, workspace: str) -> list[Ignore] | None:
@@ -68,18 +64,58 @@ def in_force(ignores: Sequence[Ignore], folder: str, workspace: str) -> list[Ign
     for name in folder.split("/"):
         step = os.path.join(step, name)
         if ignored(found, step, folder=True):
-            if below(workspace, step) is None:
+            if not _holds(step, workspace):
                 return None
             found = []
         found += [ignore for ignore in ignores if ignore.folder == step]
     return found
 
 
-def _text(path: str, layers: Sequence[Layer]) -> str:
-    try:
-        return read_whole(open_file(path, layers), _LARGEST).decode("utf-8-sig", "surrogateescape")
-    except (OSError, ValueError):
-        return ""
+class Ignores:
+    """Which paths of a workspace git ignores, with a tool's caches counted among them."""
+
+    def __init__(self, workspace: str, find: Find) -> None:
+        self._workspace, self._find = workspace, find
+        self._own, self._binding = cache(self._own_in), cache(self._binding_in)
+        self._outermost = cache(self._outermost_of)
+
+    def outermost(self, path: str, *, folder: bool) -> str | None:
+        """The ignored folder that holds `path`, or `path` if only that is ignored, or None."""
+        return self._outermost(path, folder)
+
+    def is_cache(self, folder: str) -> bool:
+        """Tools mark their caches with a .gitignore that ignores all of the folder."""
+        lines = [line for each in self._own(folder) for line in each.text.splitlines()]
+        ignores_itself = "*" in lines and not any(line.startswith("!") for line in lines)
+        return ignores_itself or os.path.basename(folder) == "__pycache__"
+
+    def _outermost_of(self, path: str, folder: bool) -> str | None:
+        if path == self._workspace or not _holds(self._workspace, path):
+            return None
+        if above := self._outermost(parent := os.path.dirname(path), True):
+            return above
+        is_ignored = ignored(self._binding(parent), path, folder=folder)
+        return path if is_ignored or (folder and self.is_cache(path)) else None
+
+    def _binding_in(self, folder: str) -> list[Ignore]:
+        if folder == self._workspace:
+            return in_force(ignores_down_to(folder, folder, self._find), folder, folder) or []
+        is_repository = os.path.lexists(f"{folder}/.git")
+        return ([] if is_repository else self._binding(os.path.dirname(folder))) + self._own(folder)
+
+    def _own_in(self, folder: str) -> list[Ignore]:
+        return ignores_in(folder, self._find, repository=True)
+
+
+def _holds(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
+def _text(file: str | None) -> str:
+    if file and os.path.isfile(file):
+        with suppress(OSError), Cursor() as cursor, cursor.open(file) as opened:
+            return opened.read(_LARGEST).decode("utf-8-sig", "surrogateescape")
+    return ""
 
 
 @lru_cache(maxsize=512)
