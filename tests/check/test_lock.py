@@ -54,7 +54,7 @@ def test_the_lock_reads_well_and_is_the_same_anywhere(tmp_path):
     assert 'allow = [\n    "Bash(git diff:*)",\n    "Read",\n    "post",\n]' in text
     post = {"effects": ["send"], "approval": "always", "labels": ["private", "untrusted"]}
     assert tomllib.loads(text) == {
-        "version": 2,
+        "version": 3,
         "workspace": "work",
         "calls": {"post": 1},
         "agents": {
@@ -271,7 +271,7 @@ def test_locking_lists_the_tools_of_a_real_server(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        *("", "<<<<<<< HEAD\n", "version = 1\n", "version = 3\n[agents.a]\n"),
+        *("", "<<<<<<< HEAD\n", "version = 1\n", "version = 4\n[agents.a]\n"),
         *("version = 1\n[agents.a]\nallow = 'Read'", "version = 1\n[agents.a]\ndeyn = []"),
         "version = 1\n[agents.a]\nallow = ['Read(']",
     ],

@@ -140,6 +140,14 @@ def test_a_send_never_runs_by_accident(tmp_path):
         assert "post hello" in log.read_text()
 
 
+def test_an_eval_plays_a_listed_approver(tmp_path):
+    toml = '[approvers]\npost = ["group:support"]\n"*" = ["*@example.com"]'
+    with evaluated(Desk(tmp_path, toml=toml).path) as fleet:
+        run = fleet.run("Go.", model=ScriptedModel(SCRIPTS), real=["post"])
+        run.approve()
+        run.assert_called("post")
+
+
 def test_a_write_outside_the_workspace_never_runs_by_accident(tmp_path):
     target = tmp_path / "notes" / "a.txt"
     real = Fixture(tmp_path, {"lead": {"tools": f"Write(/{target.parent}/**)"}})

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from remit.core.errors import Finding, Position, Severity
 from remit.core.values import Effect, Label
+from remit.policy.approvers import Approvers
 
 Runner: TypeAlias = Literal["remit", "claude-code"]
 # The child of an edge that leads to whichever agent the model names. Only Claude Code has these.
@@ -122,6 +123,7 @@ class Report:
     waived: tuple[Waived, ...] = ()
     pauses: tuple[Pause, ...] = ()
     hosts: tuple[Destination, ...] = ()
+    approvers: tuple[Approvers, ...] = ()
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)

@@ -57,6 +57,8 @@ def read_as_remit(path: Path) -> tuple[Report, list[Waiver]]:
     waivers = list(_waivers(parsed, findings, lambda name: name, outermost=True))
     edges = tuple(edge for node in nodes for edge in node.edges if edge.child in graph.nodes)
     found = Report(fleet.name, "remit", fleet.root, tuple(agents), edges, findings.in_order())
+    named = (each for agent in fleet.agents.values() for each in agent.grant.approvers)
+    found = replace(found, approvers=tuple(dict.fromkeys(named)))
     return replace(found, pauses=pauses(fleet.agents), hosts=destinations(fleet)), waivers
 
 

@@ -35,6 +35,7 @@ def as_json(report: Report) -> Json:
             for p in report.pauses
         ],
         "hosts": [{"host": d.host, "agent": d.agent, "by": d.by} for d in report.hosts],
+        "approvers": [each._asdict() for each in report.approvers],
     }
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from remit.analysis.values import Report
 from remit.check.destinations import ANY_HOST
 from remit.fleet.findings import listed
+from remit.policy.approvers import EVERY_TOOL, in_words
 
 
 class Listing(NamedTuple):
@@ -21,6 +22,7 @@ def listings(report: Report) -> list[Listing]:
     """Those that have a row."""
     found = [
         Listing("Where data can go", list(_hosts(report))),
+        Listing("Who may answer a call that waits", list(_approvers(report))),
     ]
     return [listing for listing in found if listing.rows]
 
@@ -32,3 +34,8 @@ def _hosts(report: Report) -> Iterator[tuple[str, str]]:
             agents.setdefault(each.by, []).append(each.agent)
         place = "any host" if host == ANY_HOST else re.sub(r"(\w):$", r"\1's server", host)
         yield place, listed([f"{by} ({listed(names, 3)})" for by, names in agents.items()])
+
+
+def _approvers(report: Report) -> Iterator[tuple[str, str]]:
+    for tool, people in report.approvers:
+        yield "every tool" if tool == EVERY_TOOL else tool, in_words([people])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from remit.fleet.findings import Findings, Invalid, did_you_mean, position, quoted
 from remit.fleet.keys.agent import AgentReader, Surroundings
+from remit.fleet.keys.approvers import with_approvers
 from remit.fleet.keys.config import read_config, refuse_shed_rules
 from remit.fleet.keys.hooks import report_other_hooks
 from remit.fleet.keys.instructions import project_instructions
@@ -110,7 +111,12 @@ class _Loader:
             own, inner_agents = (
                 [*map(guarding_instructions, each)] for each in (own, inner_agents)
             )
-        agents = self._by_name([*own, *inner_agents])
+        agents = with_approvers(
+            self._by_name([*own, *inner_agents]),
+            self._config.approvers,
+            self._findings,
+            partial=self._layout.partial,
+        )
         self._check_overrides({file.name for file in files})
         check_graph({agent.name: agents[agent.name] for agent in own}, agents, self._findings)
         fleet = self._fleet(agents, self._root(agents, own), files)

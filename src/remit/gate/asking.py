@@ -9,6 +9,7 @@ from remit.gate.recorder import Recorder
 from remit.journal.events import Asked, Fact, Origin
 from remit.journal.record import CallRecord
 from remit.policy.actions import Access, Action
+from remit.policy.approvers import lists_for
 from remit.policy.builtins import READERS, WRITERS
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Decision
@@ -74,4 +75,9 @@ def question(
         facts=proposal.facts,
         kind="question" if proposal.is_question else "approval",
         untrusted=untrusted,
+        approvers=approvers_of(call, policy),
     )
+
+
+def approvers_of(call: CallRecord, policy: Policy) -> tuple[tuple[str, ...], ...]:
+    return lists_for(policy.grant.approvers, call.call.tool, keeps_changes=bool(call.paused))

@@ -9,7 +9,7 @@ from remit.core.errors import RemitError
 from remit.core.text import one_line
 from remit.core.values import Effect, JsonObject, Labels, as_text
 from remit.fleet.schema import Schema
-from remit.gate.asking import Briefing, Proposal, question
+from remit.gate.asking import Briefing, Proposal, approvers_of, question
 from remit.gate.budget import Budget
 from remit.gate.provenance import Provenance
 from remit.gate.recorder import Recorder
@@ -18,6 +18,7 @@ from remit.journal.database import JournalError
 from remit.journal.events import Ending, Origin
 from remit.journal.record import CallRecord, DelegationRecord
 from remit.policy.actions import Action, Delegate, Use, Visit
+from remit.policy.approvers import may_answer
 from remit.policy.decision import Policy
 from remit.policy.flow import merged, passed_to, with_flow
 from remit.policy.targets import destinations
@@ -96,7 +97,7 @@ class Gate:
 
     def _is_open(self, call: CallRecord, *, offered: bool) -> bool:
         """Whether the call is still to be decided. Otherwise it waits, or has ended."""
-        name = call.call.tool
+        name, policy = call.call.tool, self._policy
         if call.ended or (call.asked and not call.answered):
             return False
         if call.asked and call.answered and not call.answered.approved:
@@ -104,8 +105,11 @@ class Gate:
             what = "the changes that this call made" if call.paused else "this call"
             did = "declined to answer" if call.asked.kind == "question" else f"rejected {what}"
             self._end(call, "rejected", f"a person {did}: {reason}")
+        elif call.answered and not may_answer(call.answered.person, approvers_of(call, policy)):
+            reason = f"{call.answered.by} answered, but is not among the approvers of {name}"
+            self._deny(call, Decision(Verdict.DENY, "approvers", reason), [])
         elif not offered:
-            self._deny(call, self._policy.absent(name), [Use(name)])
+            self._deny(call, policy.absent(name), [Use(name)])
         elif call.call.malformed is not None:
             raw = one_line(call.call.malformed, 200)
             self._end(call, "failed", f"the arguments must be a JSON object, not: {raw}")

@@ -12,12 +12,17 @@ from remit.journal import codec
 from remit.journal.database import Database, Row
 from remit.journal.events import Answered, Asked
 from remit.journal.writes import insert_events
+from remit.policy.approvers import in_words, may_answer
 
 ApprovalStatus: TypeAlias = Literal["pending", "approved", "rejected", "used", "withdrawn"]
 _SELECT = "SELECT run, status, asked, answered FROM approvals"
 
 
 class AlreadyAnsweredError(RemitError):
+    pass
+
+
+class NotAnApproverError(RemitError):
     pass
 
 
@@ -48,6 +53,13 @@ class Approval:
     def is_question(self) -> bool:
         return self.asked.kind == "question"
 
+    @property
+    def who_may_answer(self) -> str | None:
+        """None if anybody may."""
+        if not self.asked.approvers:
+            return None
+        return f"only {in_words(self.asked.approvers)} may answer, signed in to a shared console"
+
     def to_json(self) -> JsonObject:
         return {
             "id": self.id,
@@ -62,6 +74,7 @@ class Approval:
             "labels": dict(self.asked.labels),
             "kind": self.asked.kind,
             "untrusted": [origin.to_json() for origin in self.asked.untrusted],
+            **({"approvers": self.asked.approvers} if self.asked.approvers else {}),
         }
 
 
@@ -102,6 +115,10 @@ class Approvals:
     def _store(
         self, found: Approval, by: Person, approved: bool, reason: str | None, text: str | None
     ) -> Approval:
+        # The gate would not act on such an answer. Refusing it here keeps the approval open.
+        if not may_answer(by, found.asked.approvers):
+            who = by.name if by.verified else f"{by.name} has not signed in, and"
+            raise NotAnApproverError(f"{who} cannot answer {found.id}: {found.who_may_answer}")
         call = (found.asked.id, found.agent, found.id)
         given = Answered(*call, approved, by.name, reason, text, by.verified, by.groups)
         event, data = codec.masked(given, Masks())

@@ -19,7 +19,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "usage": replies.usage_from_json,
     "facts": lambda items: tuple(map(_FACT.from_json, items)),
     "actions": lambda items: tuple(_SHAPES[item["type"]].from_json(item) for item in items),
-    "briefs": lambda items: tuple(map(tuple, items)),
+    **dict.fromkeys(("briefs", "approvers"), lambda items: tuple(map(tuple, items))),
     "images": lambda items: tuple(ImageRef(*item) for item in items),
     **dict.fromkeys(("trusted", "untrusted"), lambda items: tuple(Origin(*i) for i in items)),
     **dict.fromkeys(("offered", "grant", "effects", "changed", "argv", "groups"), tuple),
@@ -47,7 +47,8 @@ _SHAPES: dict[str, Shape[Any]] = {
     "returned": _event(events.Returned, "status answer error labels"),
     "asked": _event(
         events.Asked,
-        "approval tool arguments patch briefs labels rule reason digest facts kind untrusted",
+        "approval tool arguments patch briefs labels rule reason digest facts kind untrusted"
+        " approvers",
     ),
     "answered": _event(events.Answered, "approval approved by reason text verified groups"),
     "started": _event(events.Started, "tool rule approval effects actions trusted stores"),

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from remit.core.images import ImageRef
 from remit.core.masks import Sealed
 from remit.core.messages import Reply, Usage
+from remit.core.people import Person
 from remit.core.values import Json, JsonObject, Labels
 from remit.policy.actions import Action
 
@@ -143,7 +144,8 @@ class Asked(Event):
     """A call waits for a person. It holds all that they are shown, and `digest` binds them to it.
 
     `briefs` is the chain of (agent, brief) from the root down. A question is answered with text.
-    `untrusted` holds the targets and links because of which the call waits.
+    `untrusted` holds the targets and links because of which the call waits. Whoever answers must be
+    on each list of `approvers`.
     """
 
     approval: str
@@ -158,6 +160,7 @@ class Asked(Event):
     facts: tuple[Fact, ...] = ()
     kind: Literal["approval", "question"] = "approval"
     untrusted: tuple[Origin, ...] = ()
+    approvers: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +177,10 @@ class Answered(Event):
     text: str | None = None
     verified: str | None = None
     groups: tuple[str, ...] = ()
+
+    @property
+    def person(self) -> Person:
+        return Person(self.by, self.verified, self.groups)
 
 
 @dataclass(frozen=True, slots=True)

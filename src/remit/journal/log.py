@@ -54,5 +54,6 @@ def _call(call: CallRecord) -> JsonObject:
         "labels": sorted(ended.labels) if ended else [],
         "changed": ended.changed if ended else [],
         "at": call.at,
+        **({"verified": answered.verified} if answered and answered.verified else {}),
         **({"trusted": trusted} if trusted else {}),
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from remit.core.values import Effect, Label
+from remit.policy.approvers import Approvers
 from remit.policy.builtins import AGENT, BASH, BUILTINS, WRITERS
 from remit.policy.rules import Rule
 
@@ -50,6 +51,7 @@ class Grant:
     deny: tuple[Rule, ...] = ()
     declared: Mapping[str, Declaration] = field(default_factory=dict)
     sandbox: SandboxGrant = SandboxGrant()
+    approvers: tuple[Approvers, ...] = ()
 
     def holds(self, tool: str) -> bool:
         """Whether the model is offered `tool`: a rule allows it, and no bare rule denies it."""

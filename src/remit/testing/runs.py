@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from remit.core.values import Json
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
 from remit.journal.runs import RunRequest
+from remit.policy.approvers import may_answer
 from remit.runtime.lifecycle import runs
 from remit.runtime.options import Options
 from remit.testing import names
@@ -77,10 +79,8 @@ class EvalRun(Assertions):
         view, run = self._view(), self._record.id
         for each in view.attempted(None if call is None else view.pattern(call)):
             if each.asked and not each.answered and each.status == "waiting":
-                approval = each.asked.approval
-                self._journal.approvals.answer(
-                    approval, approved=approved, by=Person("eval"), reason=reason
-                )
+                approval, by = each.asked.approval, _playing(each.asked.approvers)
+                self._journal.approvals.answer(approval, approved=approved, by=by, reason=reason)
         asyncio.run(runs.resume(self._journal, run, self._options, fleet=self._fleet))
         self._read(run)
 
@@ -88,3 +88,14 @@ class EvalRun(Assertions):
         self._record = self._journal.record(run)
         if self._bodies.withheld:
             raise names.EvalError(self._bodies.withheld[0])
+
+
+def _playing(approvers: Sequence[Sequence[str]]) -> Person:
+    """An eval plays a person who is on these lists. Its journal is its own, and is thrown away."""
+    if not approvers:
+        return Person("eval")
+    entries = {entry for people in approvers for entry in people}
+    groups = tuple(e.removeprefix("group:") for e in entries if e.startswith("group:"))
+    names = ["eval", *sorted(e for e in entries if not e.startswith("group:"))]
+    people = [Person(name, "played by an eval", groups) for name in names]
+    return next((person for person in people if may_answer(person, approvers)), people[0])

@@ -22,7 +22,7 @@ from remit.fleet.values import Limits, McpServer
 INHERIT = "inherit"
 _KEYS = (
     *("root", "model", "workspace", "search", "default_tools", "deny", "ask"),
-    *("models", "limits", "agents", "fleets", "mcp", "waive", "skip"),
+    *("models", "limits", "agents", "fleets", "mcp", "waive", "skip", "approvers"),
 )
 _LIMIT_KEYS = (
     *("depth", "delegations", "parallel", "calls"),
@@ -57,6 +57,7 @@ class Config:
     servers: Mapping[str, McpServer]
     hooks: tuple[Value, ...]
     skip: tuple[Path, ...]
+    approvers: Mapping[str, Value]
 
 
 def is_spec(model: str) -> bool:
@@ -92,6 +93,7 @@ def read_config(folder: Path, findings: Findings) -> Config:
         servers=table.each("mcp", lambda v: read_server(v, folder, findings)),
         hooks=tuple(s.hooks for s in settings if s.hooks),
         skip=table.get("skip", lambda v: _skipped(v, folder, findings), ()),
+        approvers=table.each("approvers", lambda v: v),
     )
 
 

@@ -24,10 +24,16 @@ def call_limits(
     return dict(sorted(limits, key=lambda limit: limit[1], reverse=True))
 
 
-def _called(name: str, value: Value, agents: Mapping[str, Agent], findings: Findings) -> str:
+def called_names(agents: Mapping[str, Agent]) -> set[str]:
+    """The names under which a model could call a tool or an agent of the fleet."""
     granted = {rule.tool for agent in agents.values() for rule in agent.grant.allow}
-    known = {*BUILTINS, *(granted - {AGENT}), *(agent.tool_name for agent in agents.values())}
-    known.update(tool for agent in agents.values() for tool in agent.grant.declared)
+    declared = (tool for agent in agents.values() for tool in agent.grant.declared)
+    delegates = (agent.tool_name for agent in agents.values())
+    return {*BUILTINS, *(granted - {AGENT}), *declared, *delegates}
+
+
+def _called(name: str, value: Value, agents: Mapping[str, Agent], findings: Findings) -> str:
+    known = called_names(agents)
     server, tool = mcp_parts(name)
     if name.startswith("mcp__") and (not tool or "*" in tool):
         raise Invalid(
@@ -35,8 +41,8 @@ def _called(name: str, value: Value, agents: Mapping[str, Agent], findings: Find
         )
     if name in known:
         return name
-    if name.startswith("mcp__") and f"mcp__{server}" in granted:
-        _refuse_misspelt(name, value, known)
+    if name.startswith("mcp__") and f"mcp__{server}" in known:
+        refuse_misspelt(name, value, known)
         return name
     if name in agents:
         return agents[name].tool_name
@@ -51,7 +57,7 @@ def _called(name: str, value: Value, agents: Mapping[str, Agent], findings: Find
     return name
 
 
-def _refuse_misspelt(name: str, value: Value, known: Iterable[str]) -> None:
+def refuse_misspelt(name: str, value: Value, known: Iterable[str]) -> None:
     """Refuse an MCP tool's name that is very close to a declared one.
 
     Any other name is accepted, since a server may have tools that the fleet does not declare.

@@ -105,6 +105,12 @@ def _losses(before: Grant, now: Grant) -> Iterator[str]:
             left_with_its_tool = rule.scope is None or binds(rule, before)
             if binds(rule, now) or not left_with_its_tool:
                 yield f"lost the {kind} rule {rule}"
+    for tool, people in before.approvers:
+        lists = [set(each.people) for each in now.approvers if each.tool == tool]
+        if not lists:
+            yield f"lost the approvers of {tool}"
+        elif added := min((others - set(people) for others in lists), key=len):
+            yield f"gained {listed(sorted(added))} in the approvers of {tool}"
 
 
 def _agent(old: LockedAgent, new: LockedAgent) -> Iterator[str]:

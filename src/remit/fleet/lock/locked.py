@@ -12,7 +12,7 @@ from remit.policy.builtins import AGENT, READ, SINCE_LOCK_2, WRITERS
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.rules import Rule
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def with_digests(agent: Agent, origin: Origin, lock: Lock) -> Agent:
 
 def as_known_to(lock: Lock, agent: Agent, findings: Findings) -> Agent:
     """`agent` without what Remit did not yet support when `lock` was written."""
-    if lock.version == VERSION:
+    if lock.version >= 2:
         return agent
     grant = agent.grant
     keys = {

@@ -8,11 +8,13 @@ from pathlib import Path
 from remit.core.errors import RemitError
 from remit.core.values import Json
 from remit.fleet.findings import Findings, Invalid
+from remit.fleet.keys.approvers import people_in
 from remit.fleet.keys.declaration import DECLARATION_KEYS, declare
 from remit.fleet.keys.sandbox import located, stored_sandbox
 from remit.fleet.lock.locked import VERSION, Lock, LockedAgent, LockedServer
 from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.table import Table, Value, require
+from remit.policy.approvers import Approvers
 from remit.policy.builtins import AGENT
 from remit.policy.grant import Declaration, Grant, SandboxGrant
 from remit.policy.rules import Rule, parse_rules, split_rule
@@ -47,6 +49,11 @@ def _agent_table(agent: LockedAgent) -> Json:
         "memory": agent.memory,
         "instructions": agent.instructions or None,
         "sandbox": _sandbox_table(grant.sandbox),
+        # A fleet and one that nests it may each have a list for the same tool.
+        "approvers": {
+            tool: sorted({", ".join(each.people) for each in grant.approvers if each.tool == tool})
+            for tool in _sorted(each.tool for each in grant.approvers)
+        },
         "tools": {
             name: {
                 "effects": _sorted(declared.effects),
@@ -147,7 +154,7 @@ def _lock(value: Value, findings: Findings) -> Lock:
 
 def _agent(value: Value, findings: Findings) -> LockedAgent:
     keys = ("allow", "ask", "deny", "delegates", "grader", "workspace", "sandbox", "tools")
-    table = Table.of(value, (*keys, "memory", "instructions"), findings)
+    table = Table.of(value, (*keys, "memory", "instructions", "approvers"), findings)
     delegates = (Rule(AGENT, name) for name in table.get("delegates", _strings, ()))
     tools = table.each("tools", lambda v: _tool(v, findings))
     return LockedAgent(
@@ -157,6 +164,11 @@ def _agent(value: Value, findings: Findings) -> LockedAgent:
             deny=table.get("deny", _bans, ()),
             declared={name: declaration for name, (declaration, _) in tools.items()},
             sandbox=table.get("sandbox", lambda v: _sandbox(v, findings), SandboxGrant()),
+            approvers=tuple(
+                Approvers(tool, people)
+                for tool, lists in table.each("approvers", _lists_of_people).items()
+                for people in lists
+            ),
         ),
         grader=table.get("grader", Value.text, None),
         sandboxed=frozenset(name for name, (_, sandboxed) in tools.items() if sandboxed),
@@ -164,6 +176,10 @@ def _agent(value: Value, findings: Findings) -> LockedAgent:
         memory=table.get("memory", Value.text, None),
         instructions=table.get("instructions", Value.flag, False),
     )
+
+
+def _lists_of_people(value: Value) -> list[tuple[str, ...]]:
+    return [people_in(item) for item in value.items()]
 
 
 def _tool(value: Value, findings: Findings) -> tuple[Declaration, bool]:

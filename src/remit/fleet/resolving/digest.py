@@ -24,6 +24,7 @@ def _agent(agent: Agent) -> Json:
         "code": {name: [t.digest, t.sandboxed] for name, t in agent.python_tools.items()},
         "servers": {name: _server(server) for name, server in agent.mcp_servers.items()},
         "search": agent.search if grant.holds(WEB_SEARCH) else None,
+        **({"approvers": sorted(grant.approvers)} if grant.approvers else {}),
     }
 
 
