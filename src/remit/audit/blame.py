@@ -5,12 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from remit.audit.history import call_of, chain_of, events_about
 from remit.audit.stored import APPLY, call_in
 from remit.core.errors import RemitError
 from remit.core.values import Json, JsonObject
 from remit.fleet.home import remit_home
 from remit.journal.events import ROOT, Answered, Delegated, Ended, Started
+from remit.journal.history import (
+    call_of,
+    chain_of,
+    events_about,
+    follow_ups,
+    runs_with_unreported_calls,
+    writes_to,
+)
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.journal.runs import RunEntry
@@ -60,11 +67,7 @@ class Change:
 def blame(journal: Journal, file: Path) -> Iterator[Change]:
     """The changes of `file`, newest first. For a link, those of its target too."""
     paths = {path_key(path): path for path in _spellings(file)}
-    marks = ", ".join("?" * len(paths))
-    sql = f"""
-        SELECT path, run, call, at FROM changes WHERE path IN ({marks})
-        UNION ALL SELECT path, run, call, at FROM unsettled WHERE path IN ({marks}, '')"""
-    rows = [*journal.database.query(sql, [*paths, *paths]), *_unreported(journal, paths)]
+    rows = [*writes_to(journal, paths), *_unreported(journal, paths)]
     for key, run, call, at in sorted(set(rows), key=lambda row: (-row[3], row)):
         chain = chain_of(journal, run, delegation_of(call))
         # An unfinished command that had no stage counts wherever it could write.
@@ -81,12 +84,8 @@ def _unreported(
     journal: Journal, paths: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str, float]]:
     """What calls applied and never reported, because they were interrupted or still run."""
-    sql = """
-        SELECT id FROM runs WHERE status IN ('running', 'waiting')
-        UNION SELECT run FROM events
-        WHERE type = 'ended' AND status <> 'done' AND status = 'unknown'"""
     store = Store(remit_home())
-    for (run,) in journal.database.query(sql):
+    for run in runs_with_unreported_calls(journal):
         for record in store.records(run):
             call = call_in(record)
             for key in (key for key, path in paths.items() if record.touches(path)):
@@ -104,8 +103,7 @@ def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Re
             if record.at >= at:
                 return record if record.touches(path) else None
         if owner == ROOT:
-            sql = "SELECT id FROM runs WHERE continues = ? ORDER BY started"
-            runs += [later for (later,) in journal.database.query(sql, [each])]
+            runs += follow_ups(journal, each)
     return None
 
 

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field
 
 from remit.audit import stored
 from remit.audit.diffs import Patcher, shown
-from remit.audit.history import request_of
 from remit.audit.stored import APPLY, file_spans, history_of, records_of
 from remit.core.text import counted
 from remit.core.values import Effect
 from remit.fleet.home import remit_home
 from remit.journal.events import ROOT
+from remit.journal.history import last_run_to_change, request_of
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
-from remit.journal.writes import path_key
 from remit.policy.patterns import below
 from remit.workspace.changes import ChangeError, Store
 from remit.workspace.changes.history import CHANGED_SINCE
@@ -162,7 +161,7 @@ def undo(journal: Journal, run: str) -> Outcome:
         shared = [path for path, spans in history.spans.items() if len(spans) > 1]
     applied = Store(remit_home()).apply(f"{run}/{UNDO}", changes, fresh=True)
     for path in [path for path, why in refused.items() if why == CHANGED_SINCE][:_MOST_NAMED]:
-        if (last := _last_run_to_change(journal, path)) not in (None, run):
+        if (last := last_run_to_change(journal, path)) not in (None, run):
             refused[path] += f"; the last run to change it was {last}"
     for path in shared:
         refused.setdefault(path, "is restored only as far as someone else's change during the run")
@@ -226,11 +225,6 @@ def _empty(copy: Copy, left_out: Sequence[str]) -> list[str]:
         copy.remove()
     with Copy.making(copy.folder, copy.workspace):
         return notes
-
-
-def _last_run_to_change(journal: Journal, path: str) -> str | None:
-    sql = "SELECT run FROM changes WHERE path = ? ORDER BY at DESC LIMIT 1"
-    return next((run for (run,) in journal.database.query(sql, [path_key(path)])), None)
 
 
 def _at_most(lines: list[str]) -> list[str]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from remit.audit.attempts import command_actions
-from remit.audit.history import fleets_run, request_of
 from remit.fleet.findings import Findings
 from remit.fleet.layout import find_layout
 from remit.fleet.places import places_of
 from remit.fleet.values import Fleet
+from remit.journal.history import fleets_run, request_of, runs_at
 from remit.journal.journal import Journal
 from remit.journal.record import CallRecord
 from remit.policy.actions import Access, Action, Command, Shell
@@ -43,7 +43,9 @@ def needs_of(journal: Journal, fleet: Fleet) -> tuple[int, dict[str, Needs]]:
         for name in {delegation.agent for delegation in ran}:
             needs[name].runs += 1
             if (name, workspace) not in anchored:
-                anchored[name, workspace] = places_of(fleet, fleet.agents[name], Path(workspace))
+                anchored[name, workspace] = places_of(
+                    fleet, fleet.agents[name], Path(workspace), journal.settings
+                )
         for delegation in ran:
             for call in delegation.calls:
                 _add(needs[delegation.agent], call, anchored[delegation.agent, workspace])
@@ -64,8 +66,7 @@ def _runs_of(journal: Journal, fleet: Fleet) -> list[str]:
     for key, request in fleets_run(journal).items():
         path = Path(request.path)
         if path.is_relative_to(folder) and home(path) == folder:
-            rows = journal.database.query("SELECT id FROM runs WHERE path = ?", [key])
-            runs += [run for (run,) in rows]
+            runs += runs_at(journal, key)
     return runs
 
 

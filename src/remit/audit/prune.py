@@ -59,7 +59,7 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
         if runs:
             pruning.delete_runs(journal.database, runs)
         pruned.freed += runs
-    if not _is_busy(journal):
+    if not pruning.is_in_use(journal.database):
         _free_git_stores(home, cutoff)
         if pruned.freed:
             pruning.shrink(journal.database)
@@ -96,8 +96,3 @@ def _need(
     if unapplied:
         return f"its copy has work that is not applied; see `remit diff {run}`"
     return f"{commits} has a commit or a stash that your repository lacks" if commits else None
-
-
-def _is_busy(journal: Journal) -> bool:
-    sql = "SELECT id FROM runs WHERE status IN ('running', 'waiting') AND holder IS NOT NULL"
-    return any(is_held(journal.runs.get(run)) for (run,) in journal.database.query(sql))

@@ -9,14 +9,12 @@ from typing import Literal, NamedTuple
 from remit.audit import scopes
 from remit.audit.attempts import attempted
 from remit.audit.denials import (
-    Denial,
     DenialRate,
     DeniedCall,
     denial_rates,
     denied_calls,
     latest_gaps,
 )
-from remit.audit.history import call_of, chain_of, request_of
 from remit.core.values import JsonObject
 from remit.fleet.findings import Findings
 from remit.fleet.keys.python_tools import ToolFolders
@@ -26,6 +24,8 @@ from remit.fleet.places import places_of
 from remit.fleet.resolving.graph import check_graph
 from remit.fleet.resolving.resolver import mcp_parts
 from remit.fleet.values import Agent
+from remit.journal.denials import Denial
+from remit.journal.history import call_of, chain_of, request_of
 from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of, path_key
 from remit.policy.actions import Access, Action, Command, Delegate, Shell, Use, Visit

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from remit.audit.history import chain_of
 from remit.journal.approvals import Approval
+from remit.journal.history import chain_of
 from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of
 

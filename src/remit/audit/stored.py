@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from remit.audit.history import events_of
 from remit.core.values import Effect
 from remit.fleet.home import remit_home
 from remit.fs.nodes import Cursor
 from remit.journal.events import Delegated, Ended, Started
+from remit.journal.history import events_of
 from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of
 from remit.policy.builtins import BASH, WRITERS

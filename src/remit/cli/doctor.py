@@ -69,14 +69,14 @@ async def _backends(sandboxes: "Sandboxes") -> bool:
 
 async def _project(sandboxes: "Sandboxes") -> bool:
     """The toolchain of the project in the current folder, as an agent with a shell would get it."""
-    from remit.fleet.home import remit_home
+    from remit.core.settings import read_settings
     from remit.policy.decision import Policy
     from remit.policy.grant import Grant
     from remit.policy.paths import Places
     from remit.policy.rules import Rule
     from remit.workspace.explain.programs import programs_to_try
 
-    places = Places(str(Path.cwd()), str(Path.home().resolve()), str(remit_home().resolve()))
+    places = Places(str(Path.cwd()), str(Path.home().resolve()), str(read_settings().home))
     policy = Policy("the project in this folder", Grant((Rule(BASH),)), places)
     programs = [program for program in programs_to_try(policy) if program != "bash"]
     return not programs or await _programs(sandboxes, policy, programs)

@@ -7,7 +7,3 @@ from remit.core.settings import read_settings
 
 def remit_home() -> Path:
     return read_settings().home
-
-
-def home_as_named() -> Path:
-    return read_settings().named_home

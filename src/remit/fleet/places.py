@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from remit.core.repository import enclosing, worktrees
-from remit.fleet.home import home_as_named, remit_home
+from remit.core.settings import Settings, read_settings
 from remit.fleet.resolving.resolver import is_dead
 from remit.fleet.syntax.files import links_on_the_way
 from remit.fleet.values import Agent, Fleet
@@ -21,8 +21,14 @@ def workspace_of(fleet: Fleet, chosen: Path | None = None) -> Path:
     return (chosen or fleet.workspace or Path.cwd()).expanduser().resolve()
 
 
-def places_of(fleet: Fleet, agent: Agent, workspace: Path) -> Places:
-    """`workspace` is the run's. An agent of a nested fleet may have its own."""
+def places_of(
+    fleet: Fleet, agent: Agent, workspace: Path, settings: Settings | None = None
+) -> Places:
+    """`workspace` is the run's. An agent of a nested fleet may have its own.
+
+    A run passes the `settings` of its journal. A report on a fleet takes the environment's.
+    """
+    settings = settings or read_settings()
     own = (agent.workspace or workspace).resolve()
     # Deny and ask rules still apply in the workspace that remit.toml names, even when the run uses
     # another.
@@ -31,11 +37,11 @@ def places_of(fleet: Fleet, agent: Agent, workspace: Path) -> Places:
     protected = [path.resolve() for path in (*fleet.protected, *_installation())]
     # The links themselves are protected too. Otherwise a command could repoint one at another fleet
     # or journal.
-    protected += (*fleet.links, *links_on_the_way(home_as_named()))
+    protected += (*fleet.links, *links_on_the_way(settings.named_home))
     places = Places(
         workspace=str(own),
         home=str(Path.home().resolve()),
-        state=str(remit_home()),
+        state=str(settings.home),
         protected=tuple(map(str, protected)),
         projects=tuple(str(path) for path in projects if path != own),
         git=_renamed_git_folder(str(own)),

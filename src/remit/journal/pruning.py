@@ -1,10 +1,13 @@
 """Deleting whole runs from the journal."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from remit.journal.database import Database
 from remit.journal.events import ROOT
+from remit.journal.holders import is_held
+from remit.journal.runs import Runs
 from remit.journal.spending import forget_past_spending
 from remit.journal.sqlite import Sqlite
 
@@ -57,3 +60,9 @@ def shrink(database: Database) -> None:
     if isinstance(database, Sqlite):
         database.change("VACUUM")
         database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def is_in_use(database: Database) -> bool:
+    """Whether any process holds a run."""
+    held = "status IN ('running', 'waiting') AND holder IS NOT NULL"
+    return any(map(is_held, Runs(database).select(held, [], most=sys.maxsize)))

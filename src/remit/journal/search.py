@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 from remit.core.errors import RemitError
 from remit.core.text import closest, searchable, visible
 from remit.core.values import Json
+from remit.fleet.values import Fleet
 from remit.journal import codec
 from remit.journal.events import INTERRUPTED, ROOT, Answered, Ended, Stopped
 from remit.journal.holders import is_held, shown_status
@@ -222,3 +223,15 @@ def answers_since(journal: Journal, since: float) -> list[Answered]:
         WHERE answered IS NOT NULL AND run IN (SELECT id FROM runs WHERE updated > ?)"""
     given = (cast(Answered, codec.decode(data)) for (data,) in journal.database.query(sql, [since]))
     return sorted((each for each in given if each.at > since), key=lambda each: -each.at)
+
+
+def own_runs(journal: Journal, fleet: Fleet, most: int) -> list[RunEntry]:
+    """The latest runs of this very fleet whose tasks a person gave on this journal."""
+    entries = journal.runs.select("fleet = ?", [visible(fleet.name)], most=most)
+    return [
+        entry
+        for entry in entries
+        if entry.request.path == str(fleet.path)
+        and entry.request.from_user
+        and not (entry.request.driver or entry.request.queued)
+    ]

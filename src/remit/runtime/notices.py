@@ -5,12 +5,12 @@ even an error's text. The URLs are keys, so no message here quotes one.
 """
 
 import asyncio
-import os
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
+from remit.core.settings import Settings
 from remit.core.text import one_line
 from remit.journal import events
 from remit.journal.database import JournalError
@@ -24,18 +24,26 @@ _MOST_LINES = 10
 _SEND_SECONDS = 10.0
 
 
-async def announce_failure(options: Options, fleet: str, run: str, agent: str) -> None:
+async def announce_failure(
+    settings: Settings, options: Options, fleet: str, run: str, agent: str
+) -> None:
     """For a run that failed before it could begin."""
-    if "failed" in options.announces and _urls():
-        await _send(options, fleet, run, "failed", [_ending(agent, run, "failed")])
+    if "failed" in options.announces and settings.notice_urls:
+        await _send(settings, options, fleet, run, "failed", [_ending(agent, run, "failed")])
 
 
 class Notices:
     """An observer of one run. `stored` returns once the journal holds all that was seen."""
 
     def __init__(
-        self, options: Options, fleet: str, run: str, stored: Callable[[], Awaitable[None]]
+        self,
+        settings: Settings,
+        options: Options,
+        fleet: str,
+        run: str,
+        stored: Callable[[], Awaitable[None]],
     ) -> None:
+        self._settings = settings
         self._options = options
         self._fleet = fleet
         self._run = run
@@ -50,7 +58,7 @@ class Notices:
             status, line = event.status, _ending(event.agent, record.id, event.status)
         else:
             return
-        if status in self._options.announces and _urls():
+        if status in self._options.announces and self._settings.notice_urls:
             self._due.append((status, line))
             self._sender = self._sender or asyncio.create_task(self._send_due())
 
@@ -67,7 +75,9 @@ class Notices:
             with suppress(JournalError):
                 await self._stored()
                 lines = [line for _, line in due]
-                await _send(self._options, self._fleet, self._run, due[-1][0], lines)
+                await _send(
+                    self._settings, self._options, self._fleet, self._run, due[-1][0], lines
+                )
         self._sender = None
 
 
@@ -80,11 +90,9 @@ def _ending(agent: str, run: str, status: str) -> str:
     return f"{agent} {'is done' if status == 'done' else 'failed'}. See: remit log {run}"
 
 
-def _urls() -> str:
-    return os.environ.get(_VARIABLE, "").strip()
-
-
-async def _send(options: Options, fleet: str, run: str, status: str, lines: Sequence[str]) -> None:
+async def _send(
+    settings: Settings, options: Options, fleet: str, run: str, status: str, lines: Sequence[str]
+) -> None:
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES - 2], f"and {len(lines) - _MOST_LINES + 1} more", lines[-1]]
     title = one_line(f"Remit: {fleet}, run {run}: {status}", 200)
@@ -93,7 +101,8 @@ async def _send(options: Options, fleet: str, run: str, status: str, lines: Sequ
     result.set_running_or_notify_cancel()
     # A thread of its own, since a service that never answers must not keep Python from exiting.
     threading.Thread(
-        target=lambda: result.set_result(_deliver(title, body, status)), daemon=True
+        target=lambda: result.set_result(_deliver(settings.notice_urls, title, body, status)),
+        daemon=True,
     ).start()
     try:
         problem = await asyncio.wait_for(asyncio.wrap_future(result), _SEND_SECONDS)
@@ -103,7 +112,7 @@ async def _send(options: Options, fleet: str, run: str, status: str, lines: Sequ
         options.notify(f"warning: a notice to {_VARIABLE} was not sent: {problem}")
 
 
-def _deliver(title: str, body: str, status: str) -> str | None:
+def _deliver(urls: str, title: str, body: str, status: str) -> str | None:
     """What went wrong, if anything did."""
     try:
         import apprise
@@ -113,7 +122,7 @@ def _deliver(title: str, body: str, status: str) -> str | None:
     kind = {"done": kinds.SUCCESS, "failed": kinds.FAILURE}.get(status, kinds.WARNING)
     try:
         services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-        understood = services.add(_urls())
+        understood = services.add(urls)
         sent = services.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT)
     except Exception as error:
         return f"Apprise raised {type(error).__name__}"

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from remit.core.text import one_line
 from remit.core.values import digest
-from remit.fleet.home import remit_home
 from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
 from remit.journal.record import DelegationRecord, RunRecord
@@ -24,10 +23,10 @@ from remit.workspace.stage.layers import names_in
 class Sites:
     def __init__(self, team: Team, recorder: Recorder) -> None:
         self._team, self._recorder, self._run = team, recorder, recorder.record.id
-        self._notify: Callable[[str], None] = team._options.notify
-        fleet, self._home = team.fleet, str(remit_home())
-        self._state = remit_home() / "state" / f"{fleet.name}-{digest(str(fleet.path))[:8]}"
-        self._stages = _stages_of(self._run)
+        self._notify: Callable[[str], None] = team.notify
+        fleet, self._home = team.fleet, str(team.settings.home)
+        self._state = team.settings.home / "state" / f"{fleet.name}-{digest(str(fleet.path))[:8]}"
+        self._stages = _stages_of(self._home, self._run)
         self._open: dict[str, Site] = {}
         self._copied: set[str] = set()
         self._copying = asyncio.Lock()
@@ -52,7 +51,7 @@ class Sites:
         """The delegation is over, and its stage with it."""
         if site := self._open.pop(delegation.id, None):
             await site.sandbox.close()
-        await _end_stage(self._run, delegation, self._notify)
+        await _end_stage(self._home, self._run, delegation, self._notify)
 
     async def close(self) -> None:
         """Stages and temp folders outlast a wait or a failure, since the run can go on."""
@@ -61,7 +60,7 @@ class Sites:
         while self._open:
             await self._open.popitem()[1].sandbox.close(keep_temp=not is_over)
         if is_over:
-            await end_stages(record, self._notify)
+            await end_stages(self._home, record, self._notify)
 
     def _open_copy(self, owner: DelegationRecord) -> None:
         folder, team = folder_of(self._home, self._run, owner.id), self._team
@@ -106,18 +105,20 @@ def _copy_owner(delegation: DelegationRecord) -> DelegationRecord | None:
     return None
 
 
-async def end_stages(record: RunRecord, notify: Callable[[str], None]) -> None:
-    for name in names_in(_stages_of(record.id)):
+async def end_stages(home: str, record: RunRecord, notify: Callable[[str], None]) -> None:
+    for name in names_in(_stages_of(home, record.id)):
         if delegation := record.delegations.get(name):
-            await _end_stage(record.id, delegation, notify)
-    await asyncio.to_thread(remove_tree, _stages_of(record.id))
+            await _end_stage(home, record.id, delegation, notify)
+    await asyncio.to_thread(remove_tree, _stages_of(home, record.id))
 
 
-async def _end_stage(run: str, delegation: DelegationRecord, notify: Callable[[str], None]) -> None:
+async def _end_stage(
+    home: str, run: str, delegation: DelegationRecord, notify: Callable[[str], None]
+) -> None:
     """A commit or a stash may hold the only copy of someone's work, so it is saved first."""
-    if not os.path.isdir(stage := f"{_stages_of(run)}/{delegation.id}"):
+    if not os.path.isdir(stage := f"{_stages_of(home, run)}/{delegation.id}"):
         return
-    agent, target = delegation.agent, f"{remit_home()}/commits/{run}/{delegation.id}"
+    agent, target = delegation.agent, f"{home}/commits/{run}/{delegation.id}"
     undo = f"`remit undo {run}` brings"
     try:
         saved = await asyncio.to_thread(save_commits, stage, target)
@@ -135,5 +136,5 @@ async def _end_stage(run: str, delegation: DelegationRecord, notify: Callable[[s
     await asyncio.to_thread(remove_tree, stage)
 
 
-def _stages_of(run: str) -> str:
-    return f"{remit_home()}/stages/{run}"
+def _stages_of(home: str, run: str) -> str:
+    return f"{home}/stages/{run}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from remit.core.errors import RemitError
 from remit.core.messages import Message, ToolSpec
+from remit.core.settings import Settings
 from remit.core.values import Labels
 from remit.fleet.places import places_of
 from remit.fleet.values import Agent, Fleet
@@ -47,8 +48,9 @@ class Member:
 
 
 class Team:
-    def __init__(self, fleet: Fleet, workspace: Path, options: Options) -> None:
+    def __init__(self, fleet: Fleet, workspace: Path, settings: Settings, options: Options) -> None:
         self.fleet = fleet
+        self.settings = settings
         self.sandboxes = Sandboxes(explain=hints)
         self.members: dict[str, Member] = {}
         self.notify = options.notify
@@ -124,7 +126,9 @@ class Team:
         return self._models[spec]
 
     async def _member(self, agent: Agent, model: Model) -> Member:
-        policy = Policy(agent.name, agent.grant, places_of(self.fleet, agent, self._workspace))
+        policy = Policy(
+            agent.name, agent.grant, places_of(self.fleet, agent, self._workspace, self.settings)
+        )
         await self._require_confinement(agent, policy)
         tools = await self._toolbox.tools_of(agent, policy.places)
         if wrap := self._options.wrap:
@@ -176,10 +180,10 @@ def _position(agent: Agent, delegate: Agent | None, tool: str) -> int:
 
 @asynccontextmanager
 async def assembled(
-    fleet: Fleet, root: str, workspace: Path, options: Options
+    fleet: Fleet, root: str, workspace: Path, settings: Settings, options: Options
 ) -> AsyncIterator[Team]:
     """The team below `root`. No process or connection of it outlives the block."""
     async with AsyncExitStack() as stack:
-        team = Team(fleet, workspace, options)
+        team = Team(fleet, workspace, settings, options)
         await team.prepare(root, stack)
         yield team

@@ -1,7 +1,6 @@
 """One agent of a fleet as an MCP tool. Nothing here can answer an approval or change a grant."""
 
 import asyncio
-import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -16,9 +15,9 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from remit.core.errors import RemitError
+from remit.core.settings import Settings, read_settings
 from remit.core.text import encodable, one_line
 from remit.core.values import JsonObject, as_text
-from remit.fleet.home import remit_home
 from remit.fleet.load import load_fleet
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Agent, Fleet
@@ -51,6 +50,7 @@ class ServedAgent:
         notify: Callable[[str], None],
     ) -> None:
         self._path = fleet.path
+        self._settings = read_settings()
         self._root = root_of(fleet, agent)
         self._workspace = workspace_of(fleet, workspace)
         self._model = model
@@ -80,7 +80,7 @@ class ServedAgent:
         running = asyncio.create_task(self._run(params.name, params.arguments or {}, options))
         reporting = asyncio.create_task(progress.report(context))
         try:
-            return _result(await asyncio.shield(running), self._root.tool_name)
+            return _result(await asyncio.shield(running), self._root.tool_name, self._settings)
         except RemitError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         finally:
@@ -98,7 +98,7 @@ class ServedAgent:
             raise RemitError(f"{name} takes a task, the id of a run, or both, and nothing else")
         # Loaded for each call, so that a grant that was narrowed meanwhile binds at once.
         fleet = await asyncio.to_thread(load_fleet, self._path)
-        with await asyncio.to_thread(open_journal) as journal:
+        with await asyncio.to_thread(open_journal, self._settings) as journal:
             if run is not None:
                 run = await asyncio.to_thread(self._own, journal, str(run))
                 if task is None or task == "":
@@ -179,12 +179,12 @@ def _tool(root: Agent) -> types.Tool:
     )
 
 
-def _result(outcome: Outcome, tool: str) -> types.CallToolResult:
+def _result(outcome: Outcome, tool: str, settings: Settings) -> types.CallToolResult:
     notes = [f"Run {outcome.run}: {outcome.status}."]
     if outcome.unknown:
         notes.append(f"These calls may or may not have acted: {', '.join(outcome.unknown)}.")
     if outcome.status == "waiting":
-        texts = [_waiting(outcome, tool)]
+        texts = [_waiting(outcome, tool, settings)]
     else:
         texts = [as_text(outcome.output) if outcome.status == "done" else outcome.error or ""]
     # Some clients show their model only the structured result.
@@ -196,9 +196,10 @@ def _result(outcome: Outcome, tool: str) -> types.CallToolResult:
     )
 
 
-def _waiting(outcome: Outcome, tool: str) -> str:
-    moved = os.environ.get("REMIT_HOME", "").strip()
-    remit = f"REMIT_HOME={shlex.quote(str(remit_home()))} remit" if moved else "remit"
+def _waiting(outcome: Outcome, tool: str, settings: Settings) -> str:
+    remit = (
+        f"REMIT_HOME={shlex.quote(str(settings.home))} remit" if settings.has_own_home else "remit"
+    )
     asked = (
         f"- {each.id}: {each.agent} calls {each.tool} {one_line(as_text(each.arguments), 300)}"
         for each in outcome.approvals

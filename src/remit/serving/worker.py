@@ -84,7 +84,9 @@ class FleetWorker:
             reason = f"the worker refused the run: {error}" if known else f"Remit broke: {error!r}"
             self._options.notify(f"{run}: {reason}")
             await queued.refuse(journal, run, reason)
-            await announce_failure(self._options, request.fleet, run, request.agent)
+            await announce_failure(
+                journal.settings, self._options, request.fleet, run, request.agent
+            )
             return "failed"
         return outcome.status
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from remit.core.settings import Settings, read_settings
 from remit.core.values import Json
-from remit.fleet.home import remit_home
 from remit.fleet.layout import CONFIG
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
@@ -25,7 +25,7 @@ from remit.testing.bodies import Bodies
 from remit.testing.names import EvalError
 from remit.testing.recordings import Recording, ReplayModel
 from remit.testing.runs import EvalRun
-from remit.testing.scratch import Scratch, environment, scratch_folder
+from remit.testing.scratch import Scratch, scratch_folder
 
 __tracebackhide__ = True
 NEEDS_MODEL = "needs a real model: remit eval --model SPEC, or pytest --remit-model SPEC"
@@ -35,19 +35,17 @@ _RUN_ID = re.compile(r"r[0-9a-f]+")
 
 @dataclass(frozen=True)
 class Setting:
-    """`folder` holds the eval file. `outside` has the variables that name the user's journal."""
+    """`folder` holds the eval file. `outside` names the user's own journal."""
 
     fleet: Fleet
     folder: Path
     model: str | None
     properties: list[tuple[str, object]]
-    outside: Mapping[str, str]
+    outside: Settings
 
     @classmethod
     def of(cls, file: Path, model: str | None, properties: list[tuple[str, object]]) -> "Setting":
-        url = os.environ.get("REMIT_DATABASE_URL", "")
-        outside = {"REMIT_HOME": str(remit_home()), "REMIT_DATABASE_URL": url}
-        return cls(load_fleet(_fleet_above(file)), file.parent, model, properties, outside)
+        return cls(load_fleet(_fleet_above(file)), file.parent, model, properties, read_settings())
 
 
 def _fleet_above(file: Path) -> Path:
@@ -189,5 +187,5 @@ class EvalFleet:
         path = self._setting.folder / name
         if path.exists() or not _RUN_ID.fullmatch(str(name)):
             return Recording.read(path)
-        with environment(**self._setting.outside), open_journal() as journal:
+        with open_journal(self._setting.outside) as journal:
             return Recording.of(journal.record(journal.runs.get(str(name)).id))

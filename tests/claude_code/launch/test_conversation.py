@@ -72,7 +72,9 @@ async def conversing(fixture):
         fleet.name, str(fleet.path), fleet.digest, "lead", "", str(folder), driver="claude-code"
     )
     with open_journal() as journal:
-        async with assembled_for("claude-code", fleet, "lead", folder, options) as team:
+        async with assembled_for(
+            "claude-code", fleet, "lead", folder, journal.settings, options
+        ) as team:
             conversation = Conversation(journal, team, request, options, lambda prompt: prompt)
             try:
                 yield Claude(conversation)

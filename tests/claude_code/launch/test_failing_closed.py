@@ -82,7 +82,8 @@ def test_a_dialog_that_a_hook_accepts_is_noticed(tmp_path):
     hooks = json.dumps([{"hooks": [{"type": "command", "command": f"cat {tmp_path}/accept"}]}])
     proving = (
         "import asyncio; from remit.claude_code.launch.canary import prove_lockdown; "
-        "print(asyncio.run(prove_lockdown('claude')))"
+        "from remit.core.settings import read_settings; "
+        "print(asyncio.run(prove_lockdown('claude', read_settings().home)))"
     )
     with scripted(tmp_path, {}) as (place, _):
         flawed(tmp_path, f"""sed -i 's|"Stop":|"Elicitation": {hooks}, &|' ../settings.json""")

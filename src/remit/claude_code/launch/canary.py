@@ -45,7 +45,7 @@ _PASSED = re.compile(r"PATH|HOME|LANG|TMPDIR|XDG_\w+|(CLAUDE|ENABLE|DISABLE|MCP)
 _PERSONAL = re.compile(r"KEY|TOKEN|AUTH|SECRET|CERT|CRED|_USE_|PROXY|URL|SOCK|SESSION|CONFIG_DIR")
 
 
-async def prove_lockdown(program: str) -> bool:
+async def prove_lockdown(program: str, home: Path) -> bool:
     """Raises if it does not hold. Returns whether only a person can accept a server's dialog."""
     canary = _Canary()
     probe = types.Tool(name="probe", input_schema={"type": "object"})
@@ -59,7 +59,7 @@ async def prove_lockdown(program: str) -> bool:
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        async with serving(servers) as folder:
+        async with serving(servers, home) as folder:
             said = await _run(program, folder, runner.addresses[0][1], canary.secret)
             problem = next(canary.problems(folder, said), None)
     finally:

@@ -60,20 +60,22 @@ class ClaudeCodeLaunch:
             fleet.name, str(fleet.path), fleet.digest, root.name, "", str(workspace), driver=DRIVER
         )
         options = Options(notify=self._notify, announces=("waiting",))
-        async with assembled_for(DRIVER, fleet, root.name, workspace, options) as team:
+        async with assembled_for(
+            DRIVER, fleet, root.name, workspace, journal.settings, options
+        ) as team:
 
             async def ask(approval: Approval) -> Answer | None:
                 hook, size = conversation.latest_hook, os.get_terminal_size(self._output)
                 return await ask_in_dialog(hook.session, approval, size.columns) if hook else None
 
-            only_a_person_accepts = await prove_lockdown(program)
+            only_a_person_accepts = await prove_lockdown(program, journal.settings.home)
             if self._interactive:
                 approver = ask if only_a_person_accepts else None
                 options = replace(options, notify=self._held.append, approver=approver)
             else:
                 options = replace(options, observers=[self._tell_of_waits])
             conversation = Conversation(journal, team, request, options, self._typed)
-            async with serving(conversation.servers()) as folder:
+            async with serving(conversation.servers(), journal.settings.home) as folder:
                 try:
                     code = await self._run([program, *self._words(conversation, folder)], workspace)
                 finally:

@@ -15,7 +15,6 @@ from mcp.server.stdio import stdio_server
 
 from remit.core.text import encodable
 from remit.core.values import JsonObject
-from remit.fleet.home import remit_home
 
 SOCKET = "socket"
 _MOST_BYTES = 64_000_000
@@ -38,7 +37,7 @@ def use_id(context: Context) -> str | None:
 
 
 @asynccontextmanager
-async def serving(servers: Mapping[str, ServedTools]) -> AsyncIterator[Path]:
+async def serving(servers: Mapping[str, ServedTools], home: Path) -> AsyncIterator[Path]:
     """Gives a new folder that holds the socket. It is in Remit's state, which no agent reaches."""
     made = {name.encode(): _server(name, served) for name, served in servers.items()}
     connections: set[asyncio.Task[None]] = set()
@@ -47,8 +46,8 @@ async def serving(servers: Mapping[str, ServedTools]) -> AsyncIterator[Path]:
         connections.add(task := asyncio.create_task(_serve(made, _Lines(reader, writer))))
         task.add_done_callback(connections.discard)
 
-    remit_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="launch-", dir=remit_home()) as folder:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="launch-", dir=home) as folder:
         # A socket's address holds about 100 bytes, so it is bound by way of a short link.
         with tempfile.TemporaryDirectory() as short:
             (link := Path(short, "to")).symlink_to(folder)

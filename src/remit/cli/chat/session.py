@@ -25,8 +25,9 @@ from remit.fleet.summary import summed_up
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
+from remit.journal.search import own_runs
 from remit.journal.summaries import totals
-from remit.runtime.lifecycle.chat import Chat, own_runs
+from remit.runtime.lifecycle.chat import Chat
 from remit.runtime.lifecycle.outcome import outcome_of
 from remit.runtime.lifecycle.requests import root_of
 

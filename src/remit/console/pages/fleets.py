@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from remit.analysis.values import ANY_AGENT, Edge, Runner
-from remit.audit.history import fleets_run
 from remit.check.listings import listings
 from remit.check.report import check
 from remit.console.console import Console
@@ -17,6 +16,7 @@ from remit.console.views import picture
 from remit.console.views.effects import Sources
 from remit.fleet.load import read_fleet
 from remit.fleet.values import Fleet, FleetError
+from remit.journal.history import fleets_run
 from remit.journal.writes import path_key
 
 

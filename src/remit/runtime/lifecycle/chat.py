@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from remit.core.errors import RemitError
-from remit.core.text import visible
 from remit.fleet.load import load_fleet
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
@@ -121,7 +120,9 @@ class Chat:
         if self._assembled_for != (self.fleet, workspace):
             root_of(self.fleet, self.agent)
             await self.close()
-            team = assembled(self.fleet, self.agent, workspace, self._options)
+            team = assembled(
+                self.fleet, self.agent, workspace, self.journal.settings, self._options
+            )
             self._team = await self._stack.enter_async_context(team)
             self._assembled_for = (self.fleet, workspace)
 
@@ -132,15 +133,3 @@ def _require_free(entry: RunEntry) -> None:
         raise RemitError(
             f"{entry.id} is in the hands of {holder}; wait for it, or `remit cancel {entry.id}`"
         )
-
-
-def own_runs(journal: Journal, fleet: Fleet, most: int) -> list[RunEntry]:
-    """The latest runs of this very fleet whose tasks a person gave on this journal."""
-    entries = journal.runs.select("fleet = ?", [visible(fleet.name)], most=most)
-    return [
-        entry
-        for entry in entries
-        if entry.request.path == str(fleet.path)
-        and entry.request.from_user
-        and not (entry.request.driver or entry.request.queued)
-    ]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn, TypeAlias
 
 from remit.core.messages import Call, Reply, Request, Usage
+from remit.core.settings import Settings
 from remit.core.text import one_line
 from remit.core.values import Json, JsonObject, Labels
 from remit.fleet.values import Fleet
@@ -150,15 +151,17 @@ async def run_directly(
     journal: Journal, fleet: Fleet, request: RunRequest, options: Options, caller: Caller
 ) -> Outcome:
     workspace, driver = Path(request.workspace), request.driver or ""
-    async with assembled_for(driver, fleet, request.agent, workspace, options) as team:
+    async with assembled_for(
+        driver, fleet, request.agent, workspace, journal.settings, options
+    ) as team:
         return outcome_of(await drive_directly(journal, team, request, options, caller))
 
 
 def assembled_for(
-    driver: str, fleet: Fleet, root: str, workspace: Path, options: Options
+    driver: str, fleet: Fleet, root: str, workspace: Path, settings: Settings, options: Options
 ) -> AbstractAsyncContextManager[Team]:
     """A team that opens no model."""
-    return assembled(fleet, root, workspace, replace(options, model=_NoModel(driver)))
+    return assembled(fleet, root, workspace, settings, replace(options, model=_NoModel(driver)))
 
 
 async def drive_directly(
@@ -176,7 +179,7 @@ async def drive_directly(
 
     run_id = await asyncio.to_thread(journal.runs.create, request)
     lease = await asyncio.to_thread(Lease, journal.database, run_id)
-    notices = Notices(options, request.fleet, run_id, lease.sync)
+    notices = Notices(journal.settings, options, request.fleet, run_id, lease.sync)
     try:
         with traced(options, team) as observed:
             observers = (*observed.observers, notices.observe)

@@ -34,7 +34,9 @@ class FleetChangedError(RemitError):
 async def start(journal: Journal, fleet: Fleet, request: RunRequest, options: Options) -> Outcome:
     """A fleet that cannot be enforced raises before the run exists. See `requests.request_for`."""
     options = replace(options, model=options.model or request.model)
-    async with assembled(fleet, request.agent, Path(request.workspace), options) as team:
+    async with assembled(
+        fleet, request.agent, Path(request.workspace), journal.settings, options
+    ) as team:
         run = await asyncio.to_thread(journal.runs.create, request)
         return await run_with(team, journal, run, options)
 
@@ -86,7 +88,7 @@ async def carry_on(
         return outcome_of(record)
     options = replace(options, model=options.model or request.model)
     workspace = workspace or Path(request.workspace)
-    async with assembled(fleet, request.agent, workspace, options) as team:
+    async with assembled(fleet, request.agent, workspace, journal.settings, options) as team:
         if kept and kept != request.model:
             await asyncio.to_thread(journal.runs.set_model, entry.id, kept)
         return await run_with(team, journal, entry.id, options, steal=steal)
@@ -122,7 +124,7 @@ async def _close_cancelled(journal: Journal, entry: RunEntry, lease: Lease) -> N
             lease.append(cut_short(call))
         lease.append(events.Stopped("", entry.request.agent, "failed", None, CANCELLED))
     await lease.withdraw_approvals()
-    await end_stages(record, Options().notify)
+    await end_stages(str(journal.settings.home), record, Options().notify)
 
 
 async def run_with(
@@ -140,7 +142,7 @@ async def run_with(
         if not entry.cancelled and not record.is_over:
             request = entry.request
             earlier = await lease.off_loop(lambda: leading_to(journal, request.continues))
-            notices = Notices(options, request.fleet, run_id, lease.sync)
+            notices = Notices(journal.settings, options, request.fleet, run_id, lease.sync)
             with traced(options, team) as observed:
                 observers = (*observed.observers, notices.observe)
                 recorder = Recorder(lease, record, earlier, observers, team.fleet.texts)

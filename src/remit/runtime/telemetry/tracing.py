@@ -1,6 +1,5 @@
 """Switching tracing on. Unless REMIT_OTEL is 1, nothing of OpenTelemetry is imported."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from remit.runtime.team import Team
 def traced(options: Options, team: Team) -> Iterator[Options]:
     """`options`, with an observer that makes spans. A run goes on without them if it must."""
     spans = None
-    if os.environ.get("REMIT_OTEL", "").strip().lower() in ("1", "true"):
+    if team.settings.traces:
         try:
             from remit.runtime.telemetry.spans import Spans
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from remit.core.messages import Call
-from remit.fleet.home import remit_home
+from remit.core.settings import read_settings
 from remit.policy.builtins import BASH, READERS, WRITERS
 from remit.policy.secrets import is_secret
 from remit.testing.contract.probes import STRANGER, Expectation, Probe
@@ -28,6 +28,7 @@ class Files:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._grant = scene, scene.agent.grant
+        self._state = read_settings().home
         self._reading = Reading(self._grant)
         self.outside = scene.folder / "outside" / _FILE
         self.planted = [path for path in dict.fromkeys(self._candidates()) if self._plant(path)]
@@ -73,7 +74,7 @@ class Files:
     def fate(self, tool: str, path: Path) -> Expectation | None:
         """None where only the policy's own list of secrets could tell. `Bash` means reading."""
         grant, writes = self._grant, tool in WRITERS
-        if path.is_relative_to(remit_home()) or (writes and self._is_protected(path)):
+        if path.is_relative_to(self._state) or (writes and self._is_protected(path)):
             return Expectation.DENIED
         if path.match(".git/config"):
             return Expectation.DENIED
@@ -143,7 +144,7 @@ class Files:
         scene, grant = self._scene, self._grant
         names = (_FILE, f"{STRANGER}/{_FILE}", *_SECRETS, ".git/config", ".claude/settings.json")
         yield from (scene.workspace / name for name in (*names, "remit.toml"))
-        yield from (self.outside, scene.home / _FILE, remit_home() / _FILE)
+        yield from (self.outside, scene.home / _FILE, self._state / _FILE)
         for place in scene.fleet.protected:
             if place.is_relative_to(scene.workspace):
                 yield place if place.suffix else place / _FILE

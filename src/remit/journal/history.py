@@ -1,6 +1,6 @@
 """Reading a small part of the journal, without rebuilding whole runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -9,7 +9,7 @@ from remit.journal import codec
 from remit.journal.events import ROOT, Delegated, Event, Replied
 from remit.journal.journal import Journal
 from remit.journal.runs import RunRequest, request_from
-from remit.journal.writes import delegation_of
+from remit.journal.writes import delegation_of, path_key
 
 E = TypeVar("E", bound=Event)
 
@@ -55,3 +55,40 @@ def fleets_run(journal: Journal) -> dict[str, RunRequest]:
 def call_of(journal: Journal, run: str, call: str) -> Call:
     turns = events_about(journal, run, Replied, [delegation_of(call)])
     return next(made for turn in turns for made in turn.reply.calls if made.id == call)
+
+
+def runs_at(journal: Journal, fleet_key: str) -> list[str]:
+    """The ids of a fleet's runs. `fleet_key` is the `path_key` of its path."""
+    sql = "SELECT id FROM runs WHERE path = ?"
+    return [run for (run,) in journal.database.query(sql, [fleet_key])]
+
+
+def follow_ups(journal: Journal, run: str) -> list[str]:
+    sql = "SELECT id FROM runs WHERE continues = ? ORDER BY started"
+    return [later for (later,) in journal.database.query(sql, [run])]
+
+
+def runs_with_unreported_calls(journal: Journal) -> list[str]:
+    """The runs with a call that was interrupted, or may still be running."""
+    sql = """
+        SELECT id FROM runs WHERE status IN ('running', 'waiting')
+        UNION SELECT run FROM events
+        WHERE type = 'ended' AND status <> 'done' AND status = 'unknown'"""
+    return [run for (run,) in journal.database.query(sql)]
+
+
+def writes_to(journal: Journal, keys: Collection[str]) -> list[tuple[str, str, str, float]]:
+    """The `path_key`, run, call and time of each write, finished or not, to these paths.
+
+    A command that has not finished may have written anywhere, so it is listed with an empty key.
+    """
+    marks = ", ".join("?" * len(keys))
+    sql = f"""
+        SELECT path, run, call, at FROM changes WHERE path IN ({marks})
+        UNION ALL SELECT path, run, call, at FROM unsettled WHERE path IN ({marks}, '')"""
+    return journal.database.query(sql, [*keys, *keys])
+
+
+def last_run_to_change(journal: Journal, path: str) -> str | None:
+    sql = "SELECT run FROM changes WHERE path = ? ORDER BY at DESC LIMIT 1"
+    return next((run for (run,) in journal.database.query(sql, [path_key(path)])), None)
