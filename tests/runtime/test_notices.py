@@ -53,6 +53,17 @@ def test_a_wait_and_an_end_are_told_without_arguments_or_results(tmp_path, hook)
     ]
 
 
+def test_notices_link_to_a_shared_console(tmp_path, hook, monkeypatch):
+    monkeypatch.setenv("REMIT_PUBLIC_URL", "https://remit.example.com/")
+    fleet = Desk(tmp_path)
+    waiting = fleet.run(SCRIPTS)
+    fleet.approve()
+    assert [notice["message"].partition("See: ")[2] for notice in hook.notices] == [
+        f"https://remit.example.com/approvals/{waiting.approvals[0].id}",
+        f"https://remit.example.com/runs/{waiting.run}",
+    ]
+
+
 def test_a_failure_is_told_without_its_text(tmp_path, hook):
     fleet = Fixture(tmp_path, {"solo": {"tools": "[]", "output": "{type: integer}"}})
     run = fleet.run({"solo": lambda request: "private words"}).run

@@ -11,6 +11,7 @@ class Settings:
 
     `named_home` is that folder as it was named, and `has_own_home` says that the user named it.
     The database's URL and the `notice_urls` can hold keys, so they are never shown.
+    `public_url` is the address of a shared console, to which notices link.
     """
 
     home: Path
@@ -20,6 +21,7 @@ class Settings:
     notice_urls: str = field(default="", repr=False)
     traces: bool = False
     has_workers: bool = False
+    public_url: str = ""
 
 
 def read_settings() -> Settings:
@@ -35,6 +37,7 @@ def read_settings() -> Settings:
         notice_urls=variable("REMIT_NOTIFY"),
         traces=variable("REMIT_OTEL").lower() in ("1", "true"),
         has_workers=bool(variable("TEMPORAL_ADDRESS")),
+        public_url=variable("REMIT_PUBLIC_URL").rstrip("/"),
     )
 
 

@@ -29,7 +29,9 @@ async def announce_failure(
 ) -> None:
     """For a run that failed before it could begin."""
     if "failed" in options.announces and settings.notice_urls:
-        await _send(settings, options, fleet, run, "failed", [_ending(agent, run, "failed")])
+        await _send(
+            settings, options, fleet, run, "failed", [_ending(settings, agent, run, "failed")]
+        )
 
 
 class Notices:
@@ -53,9 +55,10 @@ class Notices:
 
     def observe(self, record: RunRecord, event: events.Event) -> None:
         if isinstance(event, events.Asked):
-            status, line = "waiting", _waiting(event)
+            status, line = "waiting", _waiting(self._settings, event)
         elif isinstance(event, events.Stopped) and event.status in ("done", "failed"):
-            status, line = event.status, _ending(event.agent, record.id, event.status)
+            status = event.status
+            line = _ending(self._settings, event.agent, record.id, status)
         else:
             return
         if status in self._options.announces and self._settings.notice_urls:
@@ -81,13 +84,16 @@ class Notices:
         self._sender = None
 
 
-def _waiting(asked: events.Asked) -> str:
+def _waiting(settings: Settings, asked: events.Asked) -> str:
     what = "has a question" if asked.kind == "question" else f"waits to call {asked.tool}"
-    return f"{asked.agent} {what} ({asked.approval}). See: remit approvals"
+    link = settings.public_url and f"{settings.public_url}/approvals/{asked.approval}"
+    return f"{asked.agent} {what} ({asked.approval}). See: {link or 'remit approvals'}"
 
 
-def _ending(agent: str, run: str, status: str) -> str:
-    return f"{agent} {'is done' if status == 'done' else 'failed'}. See: remit log {run}"
+def _ending(settings: Settings, agent: str, run: str, status: str) -> str:
+    link = settings.public_url and f"{settings.public_url}/runs/{run}"
+    ended = "is done" if status == "done" else "failed"
+    return f"{agent} {ended}. See: {link or f'remit log {run}'}"
 
 
 async def _send(
