@@ -51,14 +51,30 @@ def test_the_rate_is_over_delegations_and_tells_stray_from_gap(tmp_path):
     read, bash = answer("denials")
     assert [read[name] for name in fields] == ["worker", "Read", "gap", 3, 4, 1, 1, 0.5]
     assert [bash[name] for name in fields] == ["worker", "Bash", "stray", 1, 4, 1, 0, 0.25]
-    assert bash["remedies"] == []
     lines = command("denials").stdout.splitlines()
     assert lines[1:3] == [
         "  worker → Read: likely gap",
-        "    3 denials in 2 of 4 delegations (50.0%): 1 succeeded anyway, 1 failed",
+        "    3 denials in 2 of 4 delegations (50.0%): 1 answered, perhaps to give up, 1 failed",
     ]
     assert lines[6].startswith("    1. Pass the facts down: have lead get")
     assert "add Read(docs/b.md) to the tools of worker" in lines[7]
+
+
+def test_an_agent_whose_answers_nothing_checks_is_not_said_to_have_succeeded(tmp_path):
+    delegate(team(tmp_path), READ_DOCS, "I give up.")
+    said = command("denials").stdout
+    assert "possible gap" in said and "succeeded" not in said and "add Read(docs/b.md)" in said
+    team(tmp_path, output="{type: string}")
+    assert "1 succeeded anyway" in command("denials").stdout
+    assert answer("denials")[0]["remedies"] == []
+
+
+def test_a_gap_shows_the_call_after_which_it_failed_however_old(tmp_path):
+    fleet = team(tmp_path)
+    delegate(fleet, call("Read", file_path="top.txt"), GIVE_UP)
+    delegate(fleet, READ_DOCS, READ_DOCS, READ_DOCS, "Done.")
+    shown = [(c["arguments"]["file_path"], c["failed"]) for c in answer("denials")[0]["latest"]]
+    assert shown == [("top.txt", True), ("docs/b.md", False), ("docs/b.md", False)]
 
 
 def test_a_delegation_that_waits_is_neither(tmp_path):
@@ -135,9 +151,9 @@ def test_a_stray_row_names_its_runs_and_what_was_asked_for(tmp_path):
     assert [(each["run"], each["call"], each["arguments"]) for each in row["latest"]] == [
         (run, "c0.1.1", {"command": f"ls {3 - n}"}) for n, run in enumerate(runs[:3])
     ]
-    assert command("denials").stdout.splitlines()[3:] == [
+    assert command("denials").stdout.splitlines()[3:7] == [
         *(f"    {run}  Bash ls {3 - n}" for n, run in enumerate(runs[:3])),
-        "    and 1 earlier; --json lists every run",
+        "    and 1 more; --json lists every run",
     ]
 
 

@@ -30,6 +30,7 @@ class DenialRate:
 
     Those are counted by how they ended: `stray` succeeded, `gap` failed, `open` have not ended,
     and `cancelled` never will. With `granted`, the fleet now allows what the gaps asked for.
+    With `unchecked`, nothing judges the agent's answers, so a `stray` may as well have given up.
     """
 
     fleet: str
@@ -43,6 +44,7 @@ class DenialRate:
     open: int
     cancelled: int
     granted: bool = False
+    unchecked: bool = False
 
     @property
     def denied(self) -> int:
@@ -59,8 +61,13 @@ class DenialRate:
         return "stray" if self.stray else "open" if self.open else "cancelled"
 
     @property
+    def verdict(self) -> str:
+        return "unchecked" if self.kind == "stray" and self.unchecked else self.kind
+
+    @property
     def endings(self) -> str:
-        ends = {"succeeded anyway": self.stray, "failed": self.gap, "not over": self.open}
+        went_on = "answered, perhaps to give up" if self.unchecked else "succeeded anyway"
+        ends = {went_on: self.stray, "failed": self.gap, "not over": self.open}
         ends["cancelled"] = self.cancelled
         return ", ".join(f"{count:,} {end}" for end, count in ends.items() if count)
 
@@ -69,12 +76,15 @@ class DenialRate:
 
 
 class DeniedCall(NamedTuple):
+    """With `failed`, its delegation is known to have failed."""
+
     run: str
     ended: Ended
     call: Call
+    failed: bool = False
 
     def to_json(self) -> JsonObject:
-        why = {"reason": self.ended.text, "at": self.ended.at}
+        why = {"reason": self.ended.text, "at": self.ended.at, "failed": self.failed}
         return {"run": self.run, "call": self.call.id, "arguments": self.call.arguments, **why}
 
 
@@ -97,9 +107,19 @@ def denial_rates(journal: Journal) -> list[DenialRate]:
     return sorted(rates, key=lambda r: (-r.gap / r.delegations, -r.rate, r.path, r.agent, r.tool))
 
 
-def latest_gaps(journal: Journal, rate: DenialRate, most: int) -> list[Denial]:
-    """The latest denials of `rate` whose delegations failed, newest first."""
-    return latest_denials(journal, path_key(rate.path), rate.agent, rate.tool, most, failed=True)
+def latest_of(journal: Journal, rate: DenialRate, most: int, *, failed: bool) -> list[Denial]:
+    """Newest first. With `failed`, only the denials whose delegations failed."""
+    return latest_denials(journal, path_key(rate.path), rate.agent, rate.tool, most, failed=failed)
+
+
+def telling_calls(journal: Journal, rate: DenialRate, most: int) -> list[DeniedCall]:
+    """The latest calls after which a delegation failed, and then the latest others."""
+    gaps = latest_of(journal, rate, most, failed=True) if rate.gap else []
+    others = [each for each in latest_of(journal, rate, most, failed=False) if each not in gaps]
+    return [
+        DeniedCall(run, ended, call_of(journal, run, ended.id), failed=place < len(gaps))
+        for place, (run, ended) in enumerate([*gaps, *others][:most])
+    ]
 
 
 def denied_calls(

@@ -12,8 +12,8 @@ from remit.audit.denials import (
     DenialRate,
     DeniedCall,
     denial_rates,
-    denied_calls,
-    latest_gaps,
+    latest_of,
+    telling_calls,
 )
 from remit.core.values import JsonObject
 from remit.fleet.findings import Findings
@@ -27,7 +27,7 @@ from remit.fleet.values import Agent
 from remit.journal.denials import Denial
 from remit.journal.history import call_of, chain_of, request_of
 from remit.journal.journal import Journal
-from remit.journal.writes import delegation_of, path_key
+from remit.journal.writes import delegation_of
 from remit.policy.actions import Access, Action, Command, Delegate, Shell, Use, Visit
 from remit.policy.builtins import AGENT, BASH, BUILTINS, WRITERS
 from remit.policy.decision import Policy
@@ -44,7 +44,7 @@ MOST_CHECKED = 100
 class Remedy:
     """`rules` are those to grant. They are empty when no grant can help, and `text` says why."""
 
-    kind: Literal["facts", "grant", "split"]
+    kind: Literal["check", "facts", "grant", "split"]
     text: str
     rules: tuple[str, ...] = ()
 
@@ -77,14 +77,16 @@ class Advisor:
         return found, len(rates) - len(found)
 
     def _advice(self, rate: DenialRate) -> Advice:
-        key = path_key(rate.path)
-        latest = denied_calls(self._journal, key, rate.agent, rate.tool, MOST_DENIALS)
-        denials = latest_gaps(self._journal, rate, MOST_CHECKED) if rate.gap else []
-        if not denials:
+        agent = self._read(Path(rate.path)).fleet.agents.get(rate.agent)
+        rate = replace(rate, unchecked=bool(agent and not (agent.output or agent.grader)))
+        latest = telling_calls(self._journal, rate, MOST_DENIALS)
+        if rate.verdict not in ("gap", "unchecked"):
             return Advice(rate, latest, [])
-        if grant := self._grant(rate, denials):
-            return Advice(rate, latest, self._remedies(rate, denials[0], grant))
-        return Advice(replace(rate, granted=True), latest, [])
+        denials = latest_of(self._journal, rate, MOST_CHECKED, failed=bool(rate.gap))
+        if not (denials and (grant := self._grant(rate, denials))):
+            return Advice(replace(rate, granted=bool(rate.gap)), latest, [])
+        remedies = self._remedies(rate, denials[0], grant)
+        return Advice(rate, latest, remedies if rate.gap else [_find_out(rate.agent), *remedies])
 
     def _remedies(self, rate: DenialRate, latest: Denial, grant: Remedy) -> list[Remedy]:
         run, ended = latest
@@ -150,6 +152,14 @@ class Advisor:
         for action in actions:
             rules += _allowing(_granted(agent, rules), places, action)
         return rules
+
+
+def _find_out(agent: str) -> Remedy:
+    return Remedy(
+        "check",
+        f"Read what {agent} answered: it has no `output` schema and no grader, so giving up counts "
+        "as an answer. Add one of those. What follows is only for the case that it gave up.",
+    )
 
 
 def _granted(agent: Agent, rules: Sequence[Rule]) -> Agent:

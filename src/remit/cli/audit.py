@@ -24,6 +24,7 @@ _OUTCOMES = {
     "gap": "likely gap",
     "granted": "was a gap, and is now granted",
     "stray": "stray reach",
+    "unchecked": "possible gap",
     "open": "not over yet",
     "cancelled": "cancelled before it ended",
 }
@@ -66,10 +67,12 @@ def _advice_lines(advice: "Advice") -> list[str]:
     from remit.journal.summaries import arguments_text
 
     rate, latest, remedies = advice
-    lines = [f"  {rate.agent} → {rate.tool}: {_OUTCOMES[rate.kind]}", f"    {_counts(rate)}"]
-    lines += [f"    {d.run}  {rate.tool} {arguments_text(d.call.arguments)}" for d in latest]
-    if earlier := rate.denials - len(latest):
-        lines.append(f"    and {earlier:,} earlier; --json lists every run")
+    lines = [f"  {rate.agent} → {rate.tool}: {_OUTCOMES[rate.verdict]}", f"    {_counts(rate)}"]
+    for denied in latest:
+        asked = f"{rate.tool} {arguments_text(denied.call.arguments)}"
+        lines.append(f"    {denied.run}  {asked}{'  (then it failed)' * denied.failed}")
+    if more := rate.denials - len(latest):
+        lines.append(f"    and {more:,} more; --json lists every run")
     return lines + [f"    {number}. {remedy.text}" for number, remedy in enumerate(remedies, 1)]
 
 
