@@ -57,7 +57,7 @@ def cpu_by_service():
 def complete(journal, fleet, count):
     async def submit():
         client, request = await queue.connect(), request_for(journal, fleet, "Go.", queued=True)
-        return [await queue.submit(client, journal, request) for _ in range(count)]
+        return [(await queue.submit(client, journal, request)).id for _ in range(count)]
 
     runs = asyncio.run(submit())
     unfinished = "SELECT 1 FROM runs WHERE status <> 'done' LIMIT 1"

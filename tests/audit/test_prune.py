@@ -8,7 +8,7 @@ from support.repositories import git, repository
 from remit.journal.journal import open_journal
 from remit.journal.lease import Lease
 from remit.models.scripted import call
-from remit.runtime.lifecycle.runs import cancel
+from remit.runtime.lifecycle.holding import cancel
 
 pytestmark = pytest.mark.both_journals
 WRITE = call("Write", file_path="new.txt", content="new\n")

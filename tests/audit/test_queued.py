@@ -22,6 +22,8 @@ def test_rules_are_proposed_for_the_workers_workspace(tmp_path):
     options = Options(ScriptedModel(lead=[call("reader", brief="Read."), "Done."], reader=reader))
     with open_journal() as journal:
         run = journal.runs.create(request_for(journal, fleet, "Go.", queued=True))
-        asyncio.run(runs.carry_on(journal, run, options, workspace=fixture.workspace))
+        asyncio.run(
+            runs.carry_on(journal, journal.record(run), options, workspace=fixture.workspace)
+        )
     assert "+tools: Read(docs/a.md)" in answer("tighten", fixture.path)["diff"]
     assert answer("denials")[0]["remedies"][1]["rules"] == ["Read(src/b.py)"]

@@ -14,10 +14,10 @@ from support.model_server import MODEL, calls, offered, results, text
 from support.services import eventually
 
 import remit
-from remit.console import resuming
 from remit.journal.events import Began, Stopped
 from remit.journal.journal import open_journal
 from remit.journal.lease import Lease, RunBusyError
+from remit.runtime.lifecycle import dispatcher, runs
 from remit.runtime.lifecycle.driver import CANCELLED, INTERRUPTED
 
 
@@ -27,7 +27,7 @@ def record(run):
 
 
 def settled(client, run):
-    eventually(lambda: not client.console.resumer.busy(run))
+    eventually(lambda: not client.console.dispatcher.busy(run))
     return record(run)
 
 
@@ -83,8 +83,8 @@ def test_a_run_is_resumed_when_its_holder_leaves_without_seeing_the_answer(
     client, desk, monkeypatch
 ):
     looks = []
-    is_held = resuming.is_held
-    monkeypatch.setattr(resuming, "is_held", lambda entry: looks.append(1) or is_held(entry))
+    is_held = dispatcher.is_held
+    monkeypatch.setattr(dispatcher, "is_held", lambda entry: looks.append(1) or is_held(entry))
     with held(desk.run_id):
         client.submit(desk.approval_page, answer="approve")
         eventually(lambda: len(looks) > 1)
@@ -93,13 +93,13 @@ def test_a_run_is_resumed_when_its_holder_leaves_without_seeing_the_answer(
 
 
 def test_losing_the_race_for_a_run_is_no_failure(client, desk, monkeypatch):
-    carry_on = resuming.carry_on
+    carry_on = runs.carry_on
 
-    async def busy_once(*arguments):
-        monkeypatch.setattr(resuming, "carry_on", carry_on)
+    async def busy_once(*arguments, **named):
+        monkeypatch.setattr(runs, "carry_on", carry_on)
         raise RunBusyError("taken")
 
-    monkeypatch.setattr(resuming, "carry_on", busy_once)
+    monkeypatch.setattr(runs, "carry_on", busy_once)
     client.submit(desk.approval_page, answer="approve")
     assert settled(client, desk.run_id).status == "done"
 
@@ -188,11 +188,11 @@ def test_the_console_keeps_nothing_open_for_a_run_of_the_workers(client, desk):
 def test_a_run_that_blocks_its_loop_does_not_block_the_pages(client, desk, monkeypatch):
     blocking, leave = threading.Event(), threading.Event()
 
-    async def block(*arguments):
+    async def block(*arguments, **named):
         blocking.set()
         leave.wait()
 
-    monkeypatch.setattr(resuming, "carry_on", block)
+    monkeypatch.setattr(runs, "carry_on", block)
     try:
         client.submit(desk.approval_page, answer="approve")
         eventually(blocking.is_set)
@@ -202,10 +202,10 @@ def test_a_run_that_blocks_its_loop_does_not_block_the_pages(client, desk, monke
 
 
 def test_code_that_exits_ends_only_its_own_run(client, desk, monkeypatch):
-    async def leave(*arguments):
+    async def leave(*arguments, **named):
         raise SystemExit(3)
 
-    monkeypatch.setattr(resuming, "carry_on", leave)
+    monkeypatch.setattr(runs, "carry_on", leave)
     client.submit(desk.approval_page, answer="approve")
     settled(client, desk.run_id)
     assert "SystemExit(3)" in client.get("/").text

@@ -166,15 +166,14 @@ async def test_nothing_is_written_behind_a_lost_event(journal, run, monkeypatch)
 
 
 async def test_an_idle_holder_renews_its_lease_and_notices_its_loss(journal, run, monkeypatch):
-    monkeypatch.setattr("remit.journal.lease._WATCH_SECONDS", 0)
     lease = Lease(journal.database, run)
     journal.database.change("UPDATE runs SET expires = 1, cancelled = 1")
     with monkeypatch.context() as patch:
         patch.setattr("remit.journal.lease.LEASE_SECONDS", 0)
-        await lease.watch()
+        assert not await lease.keep()
     assert journal.runs.get(run).expires > 1
     thief = Lease(journal.database, run, steal=True)
     with pytest.raises(LeaseLostError):
-        await asyncio.wait_for(lease.watch(), 5)
+        await lease.keep()
     await lease.release()
     await thief.release()

@@ -9,7 +9,7 @@ from remit.journal.database import JournalError
 from remit.journal.journal import open_journal
 from remit.models.model import ModelError
 from remit.models.scripted import ScriptedModel, call
-from remit.runtime.lifecycle import runs
+from remit.runtime.lifecycle import holding
 
 pytestmark = pytest.mark.both_journals
 
@@ -116,7 +116,7 @@ def test_a_cancelled_run_keeps_no_approval_and_does_not_resume(tmp_path):
     loaded = remit.load(fleet.path)
     loaded.approve(loaded.approvals()[0].id)
     with open_journal() as journal:
-        asyncio.run(runs.cancel(journal, fleet.outcome.run))
+        asyncio.run(holding.cancel(journal, fleet.outcome.run))
     assert (fleet.resume().error, loaded.approvals()) == ("the run was cancelled", [])
     assert "post hello" not in fleet.effects
 
@@ -124,7 +124,7 @@ def test_a_cancelled_run_keeps_no_approval_and_does_not_resume(tmp_path):
 def test_a_live_run_can_be_cancelled_from_outside(tmp_path):
     async def cancel_and_hang(request):
         with open_journal() as journal:
-            await runs.cancel(journal, journal.runs.latest(1)[0].id)
+            await holding.cancel(journal, journal.runs.latest(1)[0].id)
         await asyncio.Event().wait()
 
     assert (
@@ -178,7 +178,7 @@ def test_a_call_still_waits_when_its_run_fails_but_not_when_it_is_cancelled(tmp_
     assert fleet.calls() == [("poster", "waiting"), ("idler", "failed"), ("post", "waiting")]
     assert fleet.record.root.status == "failed"
     with open_journal() as journal:
-        asyncio.run(runs.cancel(journal, outcome.run))
+        asyncio.run(holding.cancel(journal, outcome.run))
     assert (fleet.resume().approvals, {s for _, s in fleet.calls()}) == ((), {"failed"})
 
 

@@ -23,7 +23,7 @@ from remit.journal.events import CANCELLED, Began
 from remit.journal.holders import is_held
 from remit.journal.journal import open_journal
 from remit.journal.lease import Lease
-from remit.runtime.lifecycle import queued
+from remit.runtime.lifecycle import holding
 from remit.runtime.lifecycle.requests import request_for
 from remit.serving import queue
 
@@ -208,7 +208,7 @@ def test_two_hundred_runs_finish_while_workers_are_killed_and_frozen(cluster):
     async def submit_all():
         client = await queue.connect()
         requests = [request_for(journal, fleet, f"n{n}", queued=True) for n in range(200)]
-        return [await queue.submit(client, journal, request) for request in requests]
+        return [(await queue.submit(client, journal, request)).id for request in requests]
 
     def holds_a_run(worker):
         cluster.approve_all()
@@ -266,7 +266,7 @@ def test_a_bad_setting_is_explained(temporal, monkeypatch, name, value, message)
 
 def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_name(cluster, tmp_path):
     first = cluster.submit("first")
-    asyncio.run(queued.refuse(cluster.journal, first, "no"))
+    asyncio.run(holding.refuse(cluster.journal, first, "no", steal=True))
     other = Desk(tmp_path / "other").path
     refused = remit("run", other, "more", "--queue", "--continue", first)
     assert (refused.returncode, "only that agent can go on" in refused.stderr) == (2, True)
@@ -281,7 +281,7 @@ def test_a_fleet_whose_name_is_not_utf_8_can_be_queued(cluster, tmp_path):
 
     async def submit():
         client = await queue.connect()
-        run = await queue.submit(client, cluster.journal, replace(request, fleet="caf\udce9"))
+        run, *_ = await queue.submit(client, cluster.journal, replace(request, fleet="caf\udce9"))
         return await client.get_workflow_handle(run).describe()
 
     assert asyncio.run(submit()).task_queue == "remit/caf\\udce9"

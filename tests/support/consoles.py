@@ -10,12 +10,14 @@ from html import unescape
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
-from remit.cli.serve import requeue
+from remit.cli.worker import hand_over
 from remit.console.console import Console
 from remit.console.guard import Keys
 from remit.console.pages.fleets import located
 from remit.console.server import listen, server_for
 from remit.journal.journal import open_journal
+from remit.runtime.lifecycle.dispatcher import Dispatcher
+from remit.runtime.options import Options
 from support.cli import REMIT
 from support.model_server import calls, offered, results, text
 
@@ -81,7 +83,8 @@ def console_here(*fleets):
     """A console in a thread of this process. Yields a Client, with `console` and `submit`."""
     with listen(0) as listener, open_journal() as journal:
         keys = Keys(listener.getsockname()[1])
-        console = Console(journal, keys, [located(path) for path in fleets], print, requeue)
+        dispatcher = Dispatcher(journal, Options(notify=print), hand_over)
+        console = Console(journal, keys, [located(path) for path in fleets], dispatcher)
         server = server_for(console)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

@@ -13,6 +13,7 @@ from remit.cli.parameters import (
     ModelSpec,
     RunId,
     Workspace,
+    filled,
     load_and_warn,
 )
 
@@ -29,6 +30,12 @@ def run(
     continues: Annotated[
         str | None,
         typer.Option("--continue", metavar="RUN", help="Ask a follow-up in that run's context."),
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            "--key", metavar="KEY", parser=filled, help="Start one run, however often it is given."
+        ),
     ] = None,
     queue: Annotated[
         bool, typer.Option("--queue", help="Submit it to the workers, and print the run's id.")
@@ -56,6 +63,7 @@ def run(
             queued=queue,
             inputs=given.inputs,
             from_user=given.from_user,
+            key=key,
         )
         if queue:
             from remit.cli.worker import submit
@@ -72,6 +80,7 @@ def run(
 
 def resume(run: RunId, model: ModelSpec = None, as_json: AsJson = False) -> None:
     """Carry on a run that waits or was stopped. A model that you name stays the run's."""
+    import asyncio
     from dataclasses import replace
 
     from remit.cli.running import run_in_foreground
@@ -80,11 +89,13 @@ def resume(run: RunId, model: ModelSpec = None, as_json: AsJson = False) -> None
 
     with open_journal() as journal:
         if (entry := journal.runs.get(run)).request.queued:
-            from remit.cli.worker import submit_again
+            from remit.cli.worker import hand_over
 
             if model and entry.status != "done":
                 journal.runs.set_model(entry.id, model)
-            submit_again(journal, entry)
+            # A run that failed, or that Temporal never took, needs its workflow started.
+            if entry.status in ("queued", "failed"):
+                asyncio.run(hand_over(journal, entry))
         code = run_in_foreground(
             journal,
             lambda options: runs.resume(journal, run, replace(options, model=model)),
@@ -100,14 +111,14 @@ def cancel(run: RunId) -> None:
     from remit.cli.ending import change_lines
     from remit.journal.holders import is_held
     from remit.journal.journal import open_journal
-    from remit.runtime.lifecycle import runs
+    from remit.runtime.lifecycle import holding
 
     with open_journal() as journal:
         entry = journal.runs.get(run)
         if journal.record(entry.id).is_over:
             say(f"{entry.id} is already over: it ended as {entry.status}.")
             return
-        asyncio.run(runs.cancel(journal, entry.id))
+        asyncio.run(holding.cancel(journal, entry.id))
         if is_held(journal.runs.get(entry.id)):
             say(f"cancelled {entry.id}; the process that runs it is stopping it")
         else:

@@ -82,7 +82,7 @@ def run_in_foreground(
 def print_result(outcome: Outcome, *, as_json: bool) -> None:
     if as_json:
         print_json(outcome.to_json())
-    elif outcome.status == "done":
+    elif outcome.status == "done" and not outcome.error:
         answer = outcome.output
         text = (
             answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False)

@@ -1,15 +1,12 @@
 """`remit serve`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from remit.cli.output import say, stdout_to_stderr
-
-if TYPE_CHECKING:
-    from remit.journal.journal import Journal
-    from remit.journal.runs import RunEntry
+from remit.cli.worker import hand_over
 
 
 def serve(
@@ -27,18 +24,15 @@ def serve(
     from remit.console.pages.fleets import located
     from remit.console.server import listen, server_for
     from remit.journal.journal import open_journal
+    from remit.runtime.lifecycle.dispatcher import Dispatcher
+    from remit.runtime.options import Options
 
     fleets = [located(path) for path in paths or ()]
     with listen(port) as listener, open_journal() as journal:
         keys = Keys(listener.getsockname()[1])
-        server = server_for(Console(journal, keys, fleets, say, requeue))
+        dispatcher = Dispatcher(journal, Options(notify=say), hand_over)
+        server = server_for(Console(journal, keys, fleets, dispatcher))
         say("Open this link. Whoever has it can approve calls as you. Ctrl-C stops the console.")
         print(keys.link)
         with stdout_to_stderr():
             server.run([listener])
-
-
-async def requeue(journal: "Journal", entry: "RunEntry") -> None:
-    from remit.serving import queue
-
-    await queue.submit_again(await queue.connect(), journal, entry)

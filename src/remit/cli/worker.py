@@ -31,43 +31,46 @@ def worker(
     # Imported first, since it says what to install.
     import remit.serving.queue  # noqa: F401
     from remit.cli.running import until_signalled
+    from remit.core.settings import read_settings
     from remit.runtime.options import Options
     from remit.serving.worker import serve
 
     fleets = [load_and_warn(path) for path in paths]
+    serving = serve(fleets, workspace, runs, read_settings(), Options(model, notify=say))
     with suppress(asyncio.CancelledError):
-        asyncio.run(until_signalled(serve(fleets, workspace, runs, Options(model, notify=say))))
+        asyncio.run(until_signalled(serving))
 
 
 def submit(journal: "Journal", request: "RunRequest", *, as_json: bool) -> None:
     import asyncio
 
+    from remit.journal.keys import KeyedRun
     from remit.journal.record import RunRecord
-    from remit.journal.sqlite import Sqlite
     from remit.runtime.lifecycle.outcome import outcome_of
+    from remit.runtime.lifecycle.runs import pruned_outcome, repeat_notice
     from remit.serving import queue
 
-    async def submitted() -> str:
+    async def submitted() -> KeyedRun:
         return await queue.submit(await queue.connect(), journal, request)
 
     run = asyncio.run(submitted())
-    if as_json:
-        print_json(outcome_of(RunRecord(run)).to_json())
+    if not run.is_new:
+        say(repeat_notice(journal, run, request))
+    if not as_json:
+        print(run.id)
+    elif run.pruned_as:
+        print_json(pruned_outcome(run).to_json())
     else:
-        print(run)
-    if isinstance(journal.database, Sqlite):
+        record = RunRecord(run.id) if run.is_new else journal.record(run.id)
+        print_json(outcome_of(record).to_json())
+    if not journal.settings.database_url:
         say("warning: REMIT_DATABASE_URL is not set, so only a worker on this journal can take it")
-    say(f"queued for the workers of {request.fleet}. To follow it: remit resume {run}")
+    if run.is_new:
+        say(f"queued for the workers of {request.fleet}. To follow it: remit resume {run.id}")
 
 
-def submit_again(journal: "Journal", entry: "RunEntry") -> None:
-    """A run that failed, or that Temporal never took, needs its workflow started."""
-    import asyncio
+async def hand_over(journal: "Journal", entry: "RunEntry") -> None:
+    """Temporal is imported and reached only here, so that other runs do not need it."""
+    from remit.serving import queue
 
-    if entry.status in ("queued", "failed"):
-        from remit.serving import queue
-
-        async def submitted() -> None:
-            await queue.submit_again(await queue.connect(), journal, entry)
-
-        asyncio.run(submitted())
+    await queue.hand_over(await queue.connect(), journal, entry)

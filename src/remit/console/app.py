@@ -33,7 +33,7 @@ def build_app(console: Console) -> Guard:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
-        await console.resumer.close()
+        await console.dispatcher.close()
 
     routes = [
         Route("/", partial(inbox.inbox, console)),

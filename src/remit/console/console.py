@@ -7,7 +7,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from remit.console.guard import Keys
-from remit.console.resuming import Notify, Requeue, Resumer
 from remit.console.views import text
 from remit.console.views.markdown import formatted
 from remit.console.views.patch import shown_patch
@@ -20,6 +19,7 @@ from remit.journal.runs import RunEntry
 from remit.journal.search import pending_ids, stalled_runs, status_of
 from remit.journal.summaries import arguments_line, arguments_text, command_of
 from remit.journal.writes import path_key
+from remit.runtime.lifecycle.dispatcher import Dispatcher
 
 _FILTERS = (
     *(text.ago, text.as_shown, text.dollars, text.duration, text.exact, text.flagged, text.line),
@@ -49,14 +49,13 @@ class Console:
         journal: Journal,
         keys: Keys,
         fleets: Sequence[Fleet],
-        notify: Notify,
-        requeue: Requeue,
+        dispatcher: Dispatcher,
     ) -> None:
         self.journal = journal
         self.keys = keys
         self.fleets = fleets
         self.watcher = Watcher(journal)
-        self.resumer = Resumer(journal, self.watcher, notify, requeue)
+        self.dispatcher = dispatcher
         self.reports: dict[str, object] = {}
 
     def page(
@@ -90,11 +89,11 @@ class Console:
         return RedirectResponse(self.keys.base + path, 303)
 
     def stalled(self) -> list[RunEntry]:
-        return [entry for entry in stalled_runs(self.journal) if not self.resumer.busy(entry.id)]
+        return [entry for entry in stalled_runs(self.journal) if not self.dispatcher.busy(entry.id)]
 
     def is_stalled(self, run: WatchedRun) -> bool:
-        return run.can_resume and not self.resumer.busy(run.entry.id)
+        return run.can_resume and not self.dispatcher.busy(run.entry.id)
 
     def shown_status(self, run: WatchedRun) -> str:
-        starting = run.can_resume and self.resumer.busy(run.entry.id)
+        starting = run.can_resume and self.dispatcher.busy(run.entry.id)
         return "resuming" if starting else run.status

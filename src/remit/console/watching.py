@@ -63,11 +63,6 @@ class WatchedRun:
         return copied or any(c.ended and c.ended.changed for c in self.record.calls.values())
 
     @property
-    def has_unused_answer(self) -> bool:
-        calls = self.record.calls.values()
-        return any(call.answered for call in calls if not call.started and not call.ended)
-
-    @property
     def can_resume(self) -> bool:
         request = self.entry.request
         if request.driver or not self.is_open:

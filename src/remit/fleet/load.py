@@ -24,12 +24,13 @@ from remit.fleet.resolving.graph import arrows, check_graph, only_root
 from remit.fleet.resolving.nesting import bind, guarding_instructions, nested_agents, renamer
 from remit.fleet.resolving.resolver import Resolver, mcp_parts
 from remit.fleet.resolving.texts import authors_texts
+from remit.fleet.sources import Sources, note_source
 from remit.fleet.syntax.agent_file import AgentFile, read_agent_file
 from remit.fleet.syntax.files import links_on_the_way, named_path, real
 from remit.fleet.syntax.table import Value
 from remit.fleet.values import Agent, Fleet, FleetError, PythonTool
 
-__all__ = ["ParsedFleet", "load_fleet", "read_fleet"]
+__all__ = ["ParsedFleet", "load_fleet", "read_fleet", "reloaded"]
 
 MOST_FLEETS = 64
 
@@ -39,9 +40,14 @@ def load_fleet(path: Path, agent: str | None = None) -> Fleet:
 
     `agent` is the one that a run will start at.
     """
-    parsed = read_fleet(path)
+    with (sources := Sources()).noting():
+        parsed = read_fleet(path)
+        fleet = replace(parsed.fleet, sources=sources)
+        # A file that appears in one of these places may become part of the fleet.
+        note_source(fleet.path, fleet.workspace or Path(), *fleet.projects, *fleet.protected)
+        note_source(*fleet.links)
     if not parsed.errors:
-        return parsed.fleet
+        return fleet
     if not _fails_only_in_agents(parsed) or not (
         agent in parsed.fleet.agents or _has_sound_agents(parsed)
     ):
@@ -50,7 +56,12 @@ def load_fleet(path: Path, agent: str | None = None) -> Fleet:
     root = parsed.config.root if parsed.config else None
     owners = {file.at.file: file.name for file in parsed.files}
     broken = tuple(replace(e, agent=e.agent or owners.get(e.at.file)) for e in parsed.errors)
-    return replace(parsed.fleet, broken=broken, root=root and parsed.fleet.root)
+    return replace(fleet, broken=broken, root=root and fleet.root)
+
+
+def reloaded(fleet: Fleet) -> Fleet:
+    """`fleet` as its files are now. They are read again only if one has changed."""
+    return fleet if fleet.sources and fleet.sources.are_unchanged() else load_fleet(fleet.path)
 
 
 def _fails_only_in_agents(parsed: ParsedFleet) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from remit.core.errors import Finding, Position, RemitError
 from remit.core.values import Effect, Json, JsonObject
 from remit.fleet.schema import Schema
+from remit.fleet.sources import Sources
 from remit.policy.builtins import AGENT
 from remit.policy.grant import Declaration, Grant, SandboxGrant
 from remit.policy.rules import Rule
@@ -225,6 +226,7 @@ class Fleet:
     texts: tuple[str, ...] = ()
     broken: tuple[Finding, ...] = ()
     adoptable: bool = False
+    sources: Sources | None = field(default=None, compare=False, repr=False)
 
     def reachable(self, name: str) -> list[Agent]:
         """The agent `name` and every agent below it, each once.

@@ -11,8 +11,6 @@ from remit.gate.recorder import Recorder
 from remit.journal.approvals import AlreadyAnsweredError, Approval, Approvals
 from remit.journal.record import CallRecord
 
-_POLL_SECONDS = 0.2
-
 
 @dataclass(frozen=True, slots=True)
 class Answer:
@@ -30,7 +28,7 @@ Approver: TypeAlias = Callable[[Approval], Awaitable[Answer | None]]
 
 
 class Answers:
-    """`count` grows with each answer that reaches the record, while `serve` runs."""
+    """`count` grows with each answer that reaches the record, through `collect`."""
 
     def __init__(
         self, recorder: Recorder, approver: Approver | None, notify: Callable[[str], None]
@@ -42,16 +40,6 @@ class Answers:
         self._put: set[str] = set()
         self._arrived = asyncio.Event()
         self.count = 0
-
-    async def serve(self) -> None:
-        """Runs until it is cancelled."""
-        async with asyncio.TaskGroup() as group:
-            if self._approver:
-                group.create_task(self._ask(self._approver))
-            while True:
-                await self._recorder.until_waiting()
-                await asyncio.sleep(_POLL_SECONDS)
-                await self.collect()
 
     async def beyond(self, count: int) -> None:
         """Wait until more than `count` answers have come."""
@@ -81,25 +69,26 @@ class Answers:
     def _next(self) -> CallRecord | None:
         return next((c for id, c in self._recorder.waiting.items() if id not in self._put), None)
 
-    async def _ask(self, approver: Approver) -> None:
+    async def ask(self, approver: Approver) -> None:
+        """Put each waiting call to `approver`. Runs until it is cancelled."""
         recorder = self._recorder
         while True:
-            while not (call := self._next()) or not call.asked:
-                await recorder.next_asked()
+            await recorder.until(self._next)
+            call = self._next()
+            assert call and call.asked
             approval = Approval(recorder.record.id, "pending", call.asked)
             await recorder.lease.sync()
             await self.collect()
             if approval.id in recorder.waiting:
-                _, answer = await first_of(approver(approval), self._answered(approval))
+                _, answer = await first_of(approver(approval), self._settled(approval))
                 if answer:
                     await self._store(approval, answer)
                 await self.collect()
             self._put.add(approval.id)
             self._wake()
 
-    async def _answered(self, approval: Approval) -> None:
-        while approval.id in self._recorder.waiting:
-            await asyncio.sleep(_POLL_SECONDS)
+    async def _settled(self, approval: Approval) -> None:
+        await self._recorder.until(lambda: approval.id not in self._recorder.waiting)
 
     async def _store(self, approval: Approval, given: Answer) -> None:
         def store() -> None:

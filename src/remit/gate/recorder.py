@@ -45,7 +45,7 @@ class Recorder:
         self.fleet_texts = fleet_texts
         unanswered = (c for c in record.calls.values() if not c.answered and not c.ended)
         self.waiting = {call.asked.approval: call for call in unanswered if call.asked}
-        self._asked = asyncio.Event()
+        self._changed = asyncio.Event()
         self._images: dict[ImageRef, Image | None] = {}
         lease.usage = record.usage
 
@@ -60,23 +60,26 @@ class Recorder:
         self.record.apply(event)
         if isinstance(event, events.Asked):
             self.waiting[event.approval] = self.record.calls[event.id]
-            self._asked.set()
-            self._asked = asyncio.Event()
         elif isinstance(event, events.Answered):
             self.waiting.pop(event.approval, None)
         elif isinstance(event, events.Ended):
             self._note_outcome(call := self.record.calls[event.id])
             if call.asked:
                 self.waiting.pop(call.asked.approval, None)
+        if isinstance(event, events.Asked | events.Answered | events.Ended):
+            self._changed.set()
+            self._changed.clear()
         for observer in self._observers:
             observer(self.record, event)
 
-    async def next_asked(self) -> None:
-        await self._asked.wait()
+    async def until(self, holds: Callable[[], object]) -> None:
+        """Wait for a condition on the calls that are `waiting`."""
+        while not holds():
+            await self._changed.wait()
 
-    async def until_waiting(self) -> None:
-        while not self.waiting:
-            await self.next_asked()
+    async def next_asked(self) -> None:
+        known = set(self.waiting)
+        await self.until(lambda: self.waiting.keys() - known)
 
     def parts(self, delegation: DelegationRecord) -> list[DelegationRecord]:
         """One conversation, oldest first: a root's goes on from the runs that it follows up."""

@@ -22,10 +22,14 @@ def this_process() -> str:
 
 
 def is_held(entry: RunEntry) -> bool:
+    return still_holds(entry.holder, entry.expires)
+
+
+def still_holds(holder: str | None, expires: float | None) -> bool:
     """A lease ends when it expires, or at once when its holder is known to be dead."""
-    if entry.holder is None or (entry.expires or 0) < time.time():
+    if holder is None or (expires or 0) < time.time():
         return False
-    pid, _, machine = entry.holder.partition(" ")
+    pid, _, machine = holder.partition(" ")
     return machine != _machine() or _is_alive(int(pid))
 
 

@@ -26,8 +26,19 @@ class Journal:
         sql = "SELECT seq, data FROM events WHERE run = ? AND seq > ? ORDER BY seq"
         return [(seq, codec.decode(data)) for seq, data in self.database.query(sql, [run, after])]
 
+    def news(self, record: RunRecord) -> list[Event]:
+        """The events that `record` has not read yet. The caller applies them."""
+        found = self.events(record.id, after=record.seq)
+        record.seq = found[-1][0] if found else record.seq
+        return [event for _, event in found]
+
     def record(self, run: str) -> RunRecord:
-        return RunRecord(run, (event for _, event in self.events(run)))
+        return self.caught_up(RunRecord(run))
+
+    def caught_up(self, record: RunRecord) -> RunRecord:
+        for event in self.news(record):
+            record.apply(event)
+        return record
 
     def __enter__(self) -> Self:
         return self

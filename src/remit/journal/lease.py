@@ -18,7 +18,6 @@ from remit.journal.writes import insert_events, withdraw_approvals
 
 T = TypeVar("T")
 LEASE_SECONDS = 30.0
-_WATCH_SECONDS = 0.5
 
 
 class RunBusyError(RemitError):
@@ -38,6 +37,7 @@ class Lease:
         self.usage = Usage()
         self.database = database
         self._epoch = self._take(steal)
+        self._renewed = time.monotonic()
         self.masks = Masks()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="remit-journal")
         self._queue: list[tuple[Event, str]] = []
@@ -65,17 +65,13 @@ class Lease:
         if self._failure:
             raise self._failure
 
-    async def watch(self) -> None:
-        """Keep the lease alive. Returns when the run is cancelled, and raises if it is lost."""
-        renewed = time.monotonic()
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            self.check()
-            if time.monotonic() - renewed > LEASE_SECONDS / 3:
-                await self.off_loop(lambda: self._write([]))
-                renewed = time.monotonic()
-            if await self.off_loop(self._is_cancelled):
-                return
+    async def keep(self) -> bool:
+        """Renew the lease when that is due. False if the run is cancelled. Raises if it is lost."""
+        self.check()
+        if time.monotonic() - self._renewed > LEASE_SECONDS / 3:
+            await self.off_loop(lambda: self._write([]))
+            self._renewed = time.monotonic()
+        return not await self.off_loop(self._is_cancelled)
 
     async def withdraw_approvals(self) -> None:
         await self.sync()

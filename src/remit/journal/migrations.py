@@ -70,6 +70,8 @@ _FORMAT_3 = (
     # A key outlasts its run. `ended` is the status that the run had when it was pruned.
     "CREATE TABLE run_keys (digest TEXT PRIMARY KEY, run TEXT NOT NULL UNIQUE, ended TEXT)",
     "ALTER TABLE runs ADD COLUMN started_by TEXT",
+    "ALTER TABLE runs ADD COLUMN handed_over INTEGER NOT NULL DEFAULT 0",
+    "CREATE TABLE schedules (digest TEXT PRIMARY KEY, since DOUBLE PRECISION NOT NULL)",
     """CREATE INDEX runs_by_trigger ON runs (fleet, started_by, started)
         WHERE started_by IS NOT NULL""",
     # One row for each run, so that no run waits for another's lock.

@@ -148,8 +148,11 @@ class DelegationRecord:
 
 
 class RunRecord:
+    """`seq` numbers the last event read from the journal. A run's own writes do not move it."""
+
     def __init__(self, run: str, past: Iterable[Event] = ()) -> None:
         self.id = run
+        self.seq = 0
         self.delegations: dict[str, DelegationRecord] = {}
         self.calls: dict[str, CallRecord] = {}
         self.usage = Usage()
@@ -180,6 +183,10 @@ class RunRecord:
             c for c in self._answered_since_began if c.answered and not (c.started or c.ended)
         )
         return self.status == "waiting" and not any(unused)
+
+    @property
+    def has_unused_answer(self) -> bool:
+        return any(c.answered for c in self.calls.values() if not c.started and not c.ended)
 
     @property
     def failed_delegations(self) -> list[DelegationRecord]:

@@ -25,6 +25,7 @@ class RunRequest:
     A `queued` run is for workers. Its `workspace` is empty if the worker's own is meant.
     `inputs` pairs a source with untrusted text, and `from_user` says that the task is the user's
     own words. `driver` names what makes the calls of a run that has no model, such as `exec`.
+    One `key` starts one run of the fleet, or of its `trigger` if a trigger asks.
     """
 
     fleet: str
@@ -39,11 +40,14 @@ class RunRequest:
     inputs: tuple[tuple[str, str], ...] = ()
     from_user: bool = True
     driver: str | None = None
+    key: str | None = None
+    trigger: str | None = None
 
 
 _REQUEST = Shape(
     RunRequest,
-    "fleet path digest agent task workspace model continues queued inputs from_user driver",
+    "fleet path digest agent task workspace model continues queued inputs from_user driver"
+    " key trigger",
     {"inputs": lambda items: tuple(map(tuple, items))},
 )
 
@@ -73,18 +77,23 @@ class Runs:
         self._database = database
 
     def create(self, request: RunRequest) -> str:
+        """For a request with no key. See `keys.create_once`."""
+        with self._database.transaction():
+            return self.insert(request)
+
+    def insert(self, request: RunRequest) -> str:
+        """The caller holds a transaction."""
         run, now = "r" + token_hex(6), time.time()
         # The paths stay as they are, or the run could not be found again.
-        task, inputs = Masks().hide_in([request.task, request.inputs])
-        stored = json.dumps(_REQUEST.to_json(replace(request, task=task, inputs=inputs)))
-        with self._database.transaction():
-            self._database.change(
-                "INSERT INTO runs (id, fleet, request, status, started, updated, continues)"
-                " VALUES (?, ?, ?, 'queued', ?, ?, ?)",
-                [run, visible(request.fleet), stored, now, now, request.continues],
-            )
-            text = searchable(as_text(task))
-            self._database.change("INSERT INTO run_texts VALUES (?, ?)", [run, text])
+        task, inputs, key = Masks().hide_in([request.task, request.inputs, request.key])
+        stored = json.dumps(_REQUEST.to_json(replace(request, task=task, inputs=inputs, key=key)))
+        self._database.change(
+            "INSERT INTO runs (id, fleet, request, status, started, updated, continues, started_by)"
+            " VALUES (?, ?, ?, 'queued', ?, ?, ?, ?)",
+            [run, visible(request.fleet), stored, now, now, request.continues, request.trigger],
+        )
+        text = searchable(as_text(task))
+        self._database.change("INSERT INTO run_texts VALUES (?, ?)", [run, text])
         return run
 
     def get(self, run: str) -> RunEntry:
@@ -109,7 +118,10 @@ class Runs:
         return [_entry(row) for row in self._database.query(sql, [*values, most])]
 
     def set_model(self, run: str, model: str) -> None:
-        stored = json.dumps(_REQUEST.to_json(replace(self.get(run).request, model=model)))
+        self.set_request(run, replace(self.get(run).request, model=model))
+
+    def set_request(self, run: str, request: RunRequest) -> None:
+        stored = json.dumps(_REQUEST.to_json(request))
         self._database.change("UPDATE runs SET request = ? WHERE id = ?", [stored, run])
 
     def note_resume_error(self, run: str, error: str | None) -> None:
@@ -117,21 +129,13 @@ class Runs:
         shown = error and visible(Masks().hide(error))
         self._database.change("UPDATE runs SET resume_error = ? WHERE id = ?", [shown, run])
 
-    def unattended(self) -> list[RunEntry]:
-        """The runs that could progress, but that nobody holds: answered, or left half way."""
-        last = "SELECT type FROM events WHERE run = runs.id ORDER BY seq DESC LIMIT 1"
-        rows = self._database.query(
-            f"SELECT {_COLUMNS} FROM runs WHERE status IN ('running', 'waiting')"
-            " AND (holder IS NULL OR expires < ?)"
-            f" AND (status = 'running' OR ({last}) = 'answered')",
-            [time.time()],
+    def mark_handed_over(self, entry: RunEntry) -> None:
+        """List a run as in the workers' queue, unless it has moved on since `entry` was read."""
+        self._database.change(
+            "UPDATE runs SET status = 'queued', handed_over = 1"
+            " WHERE id = ? AND status = ? AND updated = ?",
+            [entry.id, entry.status, entry.updated],
         )
-        return [_entry(row) for row in rows]
-
-    def mark_woken(self, entry: RunEntry) -> None:
-        """List a run as queued again, unless it has moved on since `entry` was read."""
-        sql = "UPDATE runs SET status = 'queued' WHERE id = ? AND status = ? AND updated = ?"
-        self._database.change(sql, [entry.id, entry.status, entry.updated])
 
     def mark_cancelled(self, run: str) -> None:
         """Ask whoever holds the run to end it, and withdraw what it has asked."""

@@ -15,7 +15,7 @@ from remit.core.values import Json
 from remit.fleet.values import Fleet
 from remit.journal import codec
 from remit.journal.events import INTERRUPTED, ROOT, Answered, Ended, Stopped
-from remit.journal.holders import is_held, shown_status
+from remit.journal.holders import is_held, shown_status, still_holds
 from remit.journal.journal import Journal
 from remit.journal.runs import RunEntry
 from remit.journal.writes import path_key
@@ -35,12 +35,12 @@ _UNUSED_ANSWER = """
 _BEGAN_OR_ANSWERED_LAST = """
     SELECT type FROM events e WHERE e.run = runs.id AND e.type IN ('began', 'answered')
     ORDER BY e.seq DESC LIMIT 1"""
+_ANSWERED = f"EXISTS ({_UNUSED_ANSWER}) AND ({_BEGAN_OR_ANSWERED_LAST}) = 'answered'"
 # A person who pressed Ctrl-C, or who went on in a follow-up, has dealt with the run.
 _STALLED = f"""
     cancelled = 0 AND status IN ('running', 'waiting', 'failed') AND CASE status
         WHEN 'running' THEN 1 = 1
-        WHEN 'waiting' THEN resume_error IS NOT NULL
-            OR (EXISTS ({_UNUSED_ANSWER}) AND ({_BEGAN_OR_ANSWERED_LAST}) = 'answered')
+        WHEN 'waiting' THEN resume_error IS NOT NULL OR ({_ANSWERED})
         ELSE NOT EXISTS ({_ROOT_RETURNED})
             AND NOT EXISTS (SELECT 1 FROM runs later WHERE later.continues = runs.id)
             AND (error <> ? OR resume_error IS NOT NULL
@@ -210,6 +210,23 @@ def stalled_runs(journal: Journal) -> list[RunEntry]:
     return list(filter(needs_a_person, entries))
 
 
+def unattended(journal: Journal, fleets: Sequence[str]) -> dict[str, float]:
+    """The runs of `fleets` that nobody holds, but that are triggered, answered or left half way.
+
+    Each id comes with the time of the run's last change. The oldest run is first.
+    """
+    sql = f"""
+        SELECT id, updated, holder, expires FROM runs
+        WHERE status IN ('queued', 'running', 'waiting')
+        AND fleet IN ({", ".join("?" * len(fleets))}) AND CASE status
+            WHEN 'queued' THEN started_by IS NOT NULL AND handed_over = 0
+            WHEN 'waiting' THEN {_ANSWERED}
+            ELSE 1 = 1
+        END ORDER BY started"""
+    rows = journal.database.query(sql, list(map(visible, fleets))) if fleets else []
+    return {run: at for run, at, holder, expires in rows if not still_holds(holder, expires)}
+
+
 def pending_ids(journal: Journal) -> list[tuple[float, str]]:
     """When each approval or question that waits was asked, and its id. Oldest first."""
     sql = "SELECT at, id FROM approvals WHERE status = 'pending'"
@@ -233,5 +250,5 @@ def own_runs(journal: Journal, fleet: Fleet, most: int) -> list[RunEntry]:
         for entry in entries
         if entry.request.path == str(fleet.path)
         and entry.request.from_user
-        and not (entry.request.driver or entry.request.queued)
+        and not (entry.request.driver or entry.request.queued or entry.request.trigger)
     ]

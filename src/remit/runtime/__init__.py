@@ -1,5 +1,5 @@
-"""The agent loop, the gate, delegation and limits.
+"""The agent loop, and the life cycle of a run.
 
-`runs` starts and resumes a run. `loop` carries one delegation on from its record, and sends every
-call through `gate`. `api` is what `remit.load` returns.
+`lifecycle/runs.py` starts, resumes and follows a run. `agent/loop.py` carries one delegation on
+from its record, and sends every call through the gate.
 """

@@ -18,7 +18,7 @@ from remit.core.errors import RemitError
 from remit.core.settings import Settings, read_settings
 from remit.core.text import encodable, one_line
 from remit.core.values import JsonObject, as_text
-from remit.fleet.load import load_fleet
+from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Agent, Fleet
 from remit.journal import events
@@ -49,7 +49,7 @@ class ServedAgent:
         model: str | None,
         notify: Callable[[str], None],
     ) -> None:
-        self._path = fleet.path
+        self._fleet = fleet
         self._settings = read_settings()
         self._root = root_of(fleet, agent)
         self._workspace = workspace_of(fleet, workspace)
@@ -96,8 +96,8 @@ class ServedAgent:
         task, run = arguments.get("task"), arguments.get("run") or None
         if arguments.keys() - {"task", "run"} or (task is None and run is None):
             raise RemitError(f"{name} takes a task, the id of a run, or both, and nothing else")
-        # Loaded for each call, so that a grant that was narrowed meanwhile binds at once.
-        fleet = await asyncio.to_thread(load_fleet, self._path)
+        # A grant that was narrowed meanwhile binds at once.
+        fleet = self._fleet = await asyncio.to_thread(reloaded, self._fleet)
         with await asyncio.to_thread(open_journal, self._settings) as journal:
             if run is not None:
                 run = await asyncio.to_thread(self._own, journal, str(run))
@@ -123,7 +123,7 @@ class ServedAgent:
         with suppress(RemitError):
             entry = journal.runs.get(run)
             found = (entry.id, entry.request.path, entry.request.agent, entry.request.workspace)
-            served = (run.strip(), str(self._path), self._root.name, str(self._workspace))
+            served = (run.strip(), str(self._fleet.path), self._root.name, str(self._workspace))
             if found == served and (self._model or not entry.request.model):
                 return entry.id
         raise RemitError(

@@ -5,8 +5,9 @@ import asyncio
 from remit.core.errors import RemitError
 from remit.core.text import visible
 from remit.journal.journal import Journal
+from remit.journal.keys import KeyedRun, create_once
 from remit.journal.runs import RunEntry, RunRequest
-from remit.runtime.lifecycle import queued
+from remit.runtime.lifecycle.holding import requeue
 
 try:
     from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -43,15 +44,23 @@ def task_queue(fleet: str) -> str:
     return f"remit/{visible(fleet)}"
 
 
-async def submit(client: Client, journal: Journal, request: RunRequest) -> str:
-    run = await asyncio.to_thread(journal.runs.create, request)
-    await wake(client, request.fleet, run)
-    return run
-
-
-async def submit_again(client: Client, journal: Journal, entry: RunEntry) -> None:
-    await queued.requeue(journal, entry.id)
+async def hand_over(client: Client, journal: Journal, entry: RunEntry) -> None:
+    """Have a worker take up a queued run: one that is new, answered, left half way or failed."""
+    if entry.status == "failed":
+        await requeue(journal, entry.id)
+    # In this order, a crash in between only wakes it once more.
     await wake(client, entry.request.fleet, entry.id)
+    await asyncio.to_thread(journal.runs.mark_handed_over, entry)
+
+
+async def submit(client: Client, journal: Journal, request: RunRequest) -> KeyedRun:
+    run = await asyncio.to_thread(create_once, journal, request)
+    if not run.pruned_as:
+        entry = await asyncio.to_thread(journal.runs.get, run.id)
+        # Whoever first gave the key may have died before Temporal had the run.
+        if entry.request.queued and entry.status == "queued":
+            await wake(client, request.fleet, run.id)
+    return run
 
 
 async def wake(client: Client, fleet: str, run: str) -> None:

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from temporalio import activity
-from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from remit.core.errors import RemitError
+from remit.core.settings import Settings
 from remit.core.text import visible
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
@@ -19,20 +20,20 @@ from remit.journal.database import JournalError
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
 from remit.models.specs import open_model
-from remit.runtime.lifecycle import queued, runs
-from remit.runtime.notices import announce_failure
+from remit.runtime.lifecycle import runs
+from remit.runtime.lifecycle.dispatcher import MOST_REFUSALS, Dispatcher, give_up
 from remit.runtime.options import Options
 from remit.serving import queue
 from remit.serving.workflow import CARRY_ON, RunWorkflow
 
 _BEAT_SECONDS = 2.0
-_RELAY_SECONDS = 1.0
-# During a rolling upgrade, another worker may have the grants with which a run began, or a fix.
-_REFUSALS = 3
 
 
 class FleetWorker:
-    def __init__(self, fleet: Fleet, workspace: Path | None, options: Options) -> None:
+    def __init__(
+        self, fleet: Fleet, workspace: Path | None, settings: Settings, options: Options
+    ) -> None:
+        self._settings = settings
         self._fleet = fleet
         self._workspace = workspace_of(fleet, workspace)
         self._options = options
@@ -41,7 +42,7 @@ class FleetWorker:
     async def carry_on(self, run: str) -> str:
         beating = asyncio.create_task(_beat())
         try:
-            with await asyncio.to_thread(open_journal) as journal:
+            with await asyncio.to_thread(open_journal, self._settings) as journal:
                 status = await self._carry_on(journal, run, activity.info().attempt)
         except (RemitError, asyncio.CancelledError) as error:
             reason = str(error) if isinstance(error, RemitError) else "this worker has to let go"
@@ -60,7 +61,7 @@ class FleetWorker:
             raise
         except RemitError:
             reason = "it is not in this journal; use the same REMIT_DATABASE_URL as its submitter"
-            if attempt < _REFUSALS:
+            if attempt < MOST_REFUSALS:
                 raise RemitError(reason) from None
             self._options.notify(f"{run}: {reason}")
             return "failed"
@@ -69,7 +70,7 @@ class FleetWorker:
             # Temporal tries again only after it has given up on the earlier holder.
             outcome = await runs.carry_on(
                 journal,
-                run,
+                await asyncio.to_thread(journal.record, run),
                 self._options,
                 fleet=self._fleet,
                 workspace=workspace,
@@ -78,15 +79,11 @@ class FleetWorker:
         except (JournalError, RunBusyError):
             raise
         except Exception as error:
-            if attempt < _REFUSALS:
+            if attempt < MOST_REFUSALS:
                 raise
             known = isinstance(error, RemitError)
             reason = f"the worker refused the run: {error}" if known else f"Remit broke: {error!r}"
-            self._options.notify(f"{run}: {reason}")
-            await queued.refuse(journal, run, reason)
-            await announce_failure(
-                journal.settings, self._options, request.fleet, run, request.agent
-            )
+            await give_up(journal, run, reason, self._options, steal=True)
             return "failed"
         return outcome.status
 
@@ -99,7 +96,7 @@ class FleetWorker:
 
 
 async def serve(
-    fleets: Sequence[Fleet], workspace: Path | None, most: int, options: Options
+    fleets: Sequence[Fleet], workspace: Path | None, most: int, settings: Settings, options: Options
 ) -> None:
     """Serve until cancelled. The runs in hand then go back to the queue."""
     names = [fleet.name for fleet in fleets]
@@ -113,40 +110,21 @@ async def serve(
             raise RemitError(f"the workspace {folder} is not a folder; name one that exists")
     client = await queue.connect()
     async with AsyncExitStack() as stack:
-        journal = stack.enter_context(open_journal())
+        journal = stack.enter_context(open_journal(settings))
         for fleet in fleets:
             worker = Worker(
                 client,
                 task_queue=queue.task_queue(fleet.name),
                 workflows=[RunWorkflow],
-                activities=[FleetWorker(fleet, workspace, options).carry_on],
+                activities=[FleetWorker(fleet, workspace, settings, options).carry_on],
                 max_concurrent_activities=most,
                 max_heartbeat_throttle_interval=timedelta(seconds=_BEAT_SECONDS),
             )
             await stack.enter_async_context(worker)
         options.notify(f"serving {', '.join(names)}")
-        await _relay(client, journal, names, options)
-
-
-async def _relay(client: Client, journal: Journal, fleets: list[str], options: Options) -> None:
-    """An answer is only ever written to the journal. This tells the workflow that waits for it.
-
-    So too when a thawed worker, whose task Temporal had given up, took an answer and then left.
-    """
-    warned = None
-    while True:
-        try:
-            for entry in await asyncio.to_thread(journal.runs.unattended):
-                if entry.request.queued and entry.request.fleet in fleets:
-                    # In this order, a crash in between only wakes it once more.
-                    await queue.wake(client, entry.request.fleet, entry.id)
-                    await asyncio.to_thread(journal.runs.mark_woken, entry)
-            warned = None
-        except RemitError as error:
-            if str(error) != warned:
-                options.notify(f"warning: {error}")
-            warned = str(error)
-        await asyncio.sleep(_RELAY_SECONDS)
+        # Answers and deliveries are only written to the journal. This tells Temporal of them.
+        hand_over = partial(queue.hand_over, client)
+        await Dispatcher(journal, options, hand_over, fleets, queued=True).serve()
 
 
 async def _beat() -> None:

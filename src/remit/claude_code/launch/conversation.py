@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 import anyio
@@ -20,7 +19,7 @@ from remit.claude_code.launch.turn import INTERRUPTED, Turn, denial, stopping
 from remit.core.errors import RemitError
 from remit.core.text import encodable
 from remit.core.values import JsonObject
-from remit.fleet.load import load_fleet
+from remit.fleet.load import reloaded
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
 from remit.journal.runs import RunRequest
@@ -59,6 +58,7 @@ class Conversation:
         self.briefs_carry_prompts = False
         self.latest_hook: Context | None = None
         self._drive = partial(drive_directly, journal, team)
+        self._fleet = team.fleet
         self._request = request
         self._options = options
         self._typed = typed
@@ -196,10 +196,10 @@ class Conversation:
     async def _require_same_grants(self) -> None:
         """Claude Code was told its agents at the start, and must not outlive a narrowed grant."""
         try:
-            fleet = await asyncio.to_thread(load_fleet, Path(self._request.path))
+            self._fleet = await asyncio.to_thread(reloaded, self._fleet)
         except RemitError as error:
             raise _OverError(str(error)) from None
-        if fleet.digest != self._request.digest:
+        if self._fleet.digest != self._request.digest:
             raise _OverError(
                 "the fleet's grants or tool code have changed; exit, and launch again with `-- -c`"
             )

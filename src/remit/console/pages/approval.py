@@ -81,7 +81,7 @@ async def answer(console: Console, request: Request) -> Response:
     except RemitError as error:
         status = 409 if isinstance(error, AlreadyAnsweredError) else 400
         return PlainTextResponse(f"Your answer was not recorded: {visible(str(error))}.", status)
-    console.resumer.wake(found.run)
+    console.dispatcher.wake(found.run)
     return console.redirect(f"/approvals/{found.id}")
 
 

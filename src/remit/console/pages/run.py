@@ -15,7 +15,7 @@ from remit.console.watching import WatchedRun
 from remit.journal.images import load_image
 from remit.journal.record import CallRecord
 from remit.journal.search import marks_of
-from remit.runtime.lifecycle import runs
+from remit.runtime.lifecycle import holding
 
 # Unlike SVG, these cannot hold a script.
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -85,15 +85,15 @@ def _call(run: WatchedRun, request: Request) -> CallRecord:
 
 async def cancel(console: Console, request: Request) -> Response:
     entry = await asyncio.to_thread(console.journal.runs.get, request.path_params["run"])
-    await runs.cancel(console.journal, entry.id)
+    await holding.cancel(console.journal, entry.id)
     # Its holder may stop as waiting before it sees the mark.
-    console.resumer.wake(entry.id)
+    console.dispatcher.wake(entry.id)
     return _back(console, request, entry.id)
 
 
 async def resume(console: Console, request: Request) -> Response:
     entry = await asyncio.to_thread(console.journal.runs.get, request.path_params["run"])
-    console.resumer.wake(entry.id, insist=True)
+    console.dispatcher.wake(entry.id, insist=True)
     return _back(console, request, entry.id)
 
 

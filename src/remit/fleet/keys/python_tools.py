@@ -13,6 +13,7 @@ from remit.fleet.findings import Findings, Invalid, did_you_mean, position
 from remit.fleet.keys.declaration import DECLARATION_KEYS, check_targets, declare
 from remit.fleet.keys.tool_code import read_tool_code
 from remit.fleet.resolving.names import TOOL_NAME, is_reserved
+from remit.fleet.sources import note_source
 from remit.fleet.syntax.files import list_files, read_bytes
 from remit.fleet.values import PythonTool
 
@@ -34,6 +35,7 @@ class ToolFolders:
         tools: dict[str, PythonTool] = {}
         for folder in folders:
             if folder not in self._read:
+                note_source(folder)
                 self._read[folder] = self._tools_in(folder) if os.path.isdir(folder) else []
             for tool in self._read[folder]:
                 if (first := tools.setdefault(tool.name, tool)) is not tool:

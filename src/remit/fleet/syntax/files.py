@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from remit.fleet.findings import Findings, Invalid, position
+from remit.fleet.sources import note_source
 from remit.fs.links import route
 
 LARGEST_FILE = 1_000_000
@@ -17,6 +18,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32"]
 
 
 def read_bytes(path: Path, largest: int = LARGEST_FILE) -> bytes:
+    # The folder too, since a file that appears beside this one may take its place.
+    note_source(path, path.parent)
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise Invalid("unreadable-file", position(path), "this is not a regular file")
@@ -117,6 +120,7 @@ def _follow(link: Path, parent: Path, findings: Findings) -> Path:
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    note_source(folder)
     try:
         with os.scandir(folder) as entries:
             return sorted(entries, key=lambda entry: entry.name)

@@ -3,19 +3,41 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypedDict, Unpack
 
+from remit.core.errors import RemitError
 from remit.core.values import Json
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
 from remit.journal.approvals import Approval
 from remit.journal.journal import open_journal
+from remit.journal.record import RunRecord
 from remit.models.model import Model
 from remit.runtime.lifecycle import runs
+from remit.runtime.lifecycle.handle import RunHandle
 from remit.runtime.lifecycle.outcome import Outcome
 from remit.runtime.lifecycle.people import current_user
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
+
+
+class RunChoices(TypedDict, total=False):
+    """`continues` names an earlier run, to ask a follow-up in its context.
+
+    `inputs` maps a source's name to untrusted text. Give `from_user=False` if the task itself is
+    somebody else's text. One `key` starts one run; the same key again gives that run.
+    """
+
+    agent: str | None
+    workspace: str | os.PathLike[str] | None
+    model: str | Model | None
+    continues: str | None
+    inputs: Mapping[str, str] | None
+    from_user: bool
+    key: str | None
 
 
 class LoadedFleet:
@@ -28,22 +50,33 @@ class LoadedFleet:
     def warnings(self) -> list[str]:
         return [str(warning) for warning in self._fleet.warnings]
 
-    async def run(
-        self,
-        task: Json,
-        *,
-        agent: str | None = None,
-        workspace: str | os.PathLike[str] | None = None,
-        model: str | Model | None = None,
-        continues: str | None = None,
-        inputs: Mapping[str, str] | None = None,
-        from_user: bool = True,
-    ) -> Outcome:
-        """Run `task`. `continues` names an earlier run, to ask a follow-up in its context.
+    async def start(self, task: Json, **choices: Unpack[RunChoices]) -> RunHandle:
+        """Start `task` in the background. Returns as soon as the run is stored."""
+        return await RunHandle(partial(self._run, task, choices)).stored()
 
-        `inputs` maps a source's name to untrusted text. Give `from_user=False` if the task itself
-        is somebody else's text.
-        """
+    async def run(self, task: Json, **choices: Unpack[RunChoices]) -> Outcome:
+        return await self._run(task, choices, Options())
+
+    def run_sync(self, task: Json, **choices: Unpack[RunChoices]) -> Outcome:
+        return asyncio.run(self.run(task, **choices))
+
+    async def watch(self, run: str) -> RunHandle:
+        """Follow a run of this fleet, in whichever process it runs. This carries nothing on."""
+
+        async def follow(options: Options) -> Outcome:
+            with await asyncio.to_thread(open_journal) as journal:
+                entry = await asyncio.to_thread(journal.runs.get, run)
+                if entry.request.fleet != self._fleet.name:
+                    raise RemitError(f"{entry.id} is no run of {self._fleet.name}")
+                options.on_run(entry.id)
+                return await runs.follow(journal, RunRecord(entry.id), options)
+
+        return await RunHandle(follow).stored()
+
+    async def _run(self, task: Json, choices: RunChoices, options: Options) -> Outcome:
+        if unknown := choices.keys() - RunChoices.__annotations__.keys():
+            raise TypeError(f"got an unexpected keyword argument '{min(unknown)}'")
+        inputs, workspace = choices.get("inputs"), choices.get("workspace")
         inputs = {} if inputs is None else inputs
         if not isinstance(inputs, Mapping) or not all(
             isinstance(part, str) for pair in inputs.items() for part in pair
@@ -54,37 +87,16 @@ class LoadedFleet:
                 journal,
                 self._fleet,
                 task,
-                agent=agent,
+                agent=choices.get("agent"),
                 workspace=None if workspace is None else Path(workspace),
-                model=model,
-                continues=continues,
+                model=choices.get("model"),
+                continues=choices.get("continues"),
                 inputs=list(inputs.items()),
-                from_user=from_user,
+                from_user=choices.get("from_user", True),
+                key=choices.get("key"),
             )
-            return await runs.start(journal, self._fleet, request, Options(model))
-
-    def run_sync(
-        self,
-        task: Json,
-        *,
-        agent: str | None = None,
-        workspace: str | os.PathLike[str] | None = None,
-        model: str | Model | None = None,
-        continues: str | None = None,
-        inputs: Mapping[str, str] | None = None,
-        from_user: bool = True,
-    ) -> Outcome:
-        return asyncio.run(
-            self.run(
-                task,
-                agent=agent,
-                workspace=workspace,
-                model=model,
-                continues=continues,
-                inputs=inputs,
-                from_user=from_user,
-            )
-        )
+            options = replace(options, model=choices.get("model"))
+            return await runs.start(journal, self._fleet, request, options)
 
     async def resume(self, run: str, *, model: str | Model | None = None) -> Outcome:
         """Carry on a run that waits or was interrupted. A spec in `model` stays the run's."""

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from remit.core.errors import RemitError
-from remit.fleet.load import load_fleet
+from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
 from remit.journal.runs import RunEntry, RunRequest
-from remit.runtime.lifecycle import runs
+from remit.runtime.lifecycle import holding
 from remit.runtime.lifecycle.outcome import Outcome
 from remit.runtime.lifecycle.requests import continued, request_for, root_of
 from remit.runtime.options import Options
@@ -48,6 +48,7 @@ class Chat:
         self.model = model
         self._options = replace(options, model=model)
         self._stack = AsyncExitStack()
+        self._turns: list[RunRecord] = []
         self._team: Team | None = None
         self._assembled_for: tuple[Fleet, Path] | None = None
 
@@ -61,11 +62,19 @@ class Chat:
     async def reload(self) -> bool:
         """Whether the fleet's files have changed. A grant that was narrowed binds the next turn."""
         before = self.fleet
-        self.fleet = await asyncio.to_thread(load_fleet, before.path)
-        return self.fleet != before
+        self.fleet = await asyncio.to_thread(reloaded, before)
+        return self.fleet is not before and self.fleet != before
 
     def turns(self) -> list[RunRecord]:
-        return runs.leading_to(self.journal, self.last)
+        """Oldest first. Only their new events are read, so a long chat stays quick."""
+        known = {record.id: index for index, record in enumerate(self._turns)}
+        run, later = self.last, []
+        while run is not None and run not in known:
+            later.append(RunRecord(run))
+            run = self.journal.runs.get(run).request.continues
+        before = [] if run is None else self._turns[: known[run] + 1]
+        self._turns = [self.journal.caught_up(record) for record in (*before, *reversed(later))]
+        return list(self._turns)
 
     def unfinished(self) -> RunEntry | None:
         """The latest turn, if it could still be carried on."""
@@ -93,7 +102,7 @@ class Chat:
         await self._assemble(self.workspace)
         if entry := self.unfinished():
             _require_free(entry)
-            await runs.cancel(self.journal, entry.id)
+            await holding.cancel(self.journal, entry.id)
         self.last = self.journal.runs.create(request)
 
     async def take_up(self) -> None:
@@ -101,7 +110,7 @@ class Chat:
         if not (entry := self.unfinished()):
             raise RemitError("no turn is unfinished")
         _require_free(entry)
-        runs.require_same_grants(self.fleet, entry)
+        holding.require_same_grants(self.fleet, entry, self.journal.record(entry.id))
         await self._assemble(Path(entry.request.workspace))
         if self.model and self.model != entry.request.model:
             self.journal.runs.set_model(entry.id, self.model)
@@ -109,12 +118,17 @@ class Chat:
     async def drive(self) -> Outcome:
         """Drive the turn that was begun or taken up."""
         assert self._team and self.last
-        return await runs.run_with(self._team, self.journal, self.last, self._options)
+        *earlier, record = await asyncio.to_thread(self.turns)
+        # Driving adds events to the record that it has not read, so it cannot catch up later.
+        del self._turns[-1]
+        return await holding.run_with(
+            self._team, self.journal, record, self._options, earlier=earlier
+        )
 
     async def abandon(self) -> None:
         """End a turn whose `drive` was cancelled, perhaps before it could let go of the run."""
         assert self.last
-        await runs.cancel(self.journal, self.last, steal=True)
+        await holding.cancel(self.journal, self.last, steal=True)
 
     async def _assemble(self, workspace: Path) -> None:
         if self._assembled_for != (self.fleet, workspace):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,9 @@ from remit.core.text import one_line
 from remit.core.values import Json, JsonObject, Labels
 from remit.fleet.values import Fleet
 from remit.gate.gate import Gate
-from remit.gate.recorder import Recorder, cut_short, interrupted
+from remit.gate.recorder import cut_short, interrupted
 from remit.journal import events
-from remit.journal.database import JournalError
 from remit.journal.journal import Journal
-from remit.journal.lease import Lease
 from remit.journal.record import CallRecord, DelegationRecord, RunRecord
 from remit.journal.runs import RunRequest
 from remit.models.model import ModelError
@@ -27,13 +25,11 @@ from remit.runtime.agent.briefing import Briefer
 from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.delegation import begin, ending_of
 from remit.runtime.agent.review import send_back_to_delegate
-from remit.runtime.lifecycle.driver import drive
+from remit.runtime.lifecycle.holding import run_with
 from remit.runtime.lifecycle.outcome import Outcome, outcome_of
-from remit.runtime.notices import Notices
 from remit.runtime.options import Options
 from remit.runtime.run import Run
 from remit.runtime.team import Team, assembled
-from remit.runtime.telemetry.tracing import traced
 
 
 class Direct:
@@ -177,24 +173,9 @@ async def drive_directly(
     async def work(context: AgentContext) -> None:
         await caller(Direct(context.run, context.record, request.driver or ""))
 
-    run_id = await asyncio.to_thread(journal.runs.create, request)
-    lease = await asyncio.to_thread(Lease, journal.database, run_id)
-    notices = Notices(journal.settings, options, request.fleet, run_id, lease.sync)
-    try:
-        with traced(options, team) as observed:
-            observers = (*observed.observers, notices.observe)
-            recorder = Recorder(lease, RunRecord(run_id), earlier, observers, team.fleet.texts)
-            run = Run(team, recorder, observed)
-            try:
-                await drive(run, request, work)
-            finally:
-                await run.sites.close()
-        return run.record
-    finally:
-        with suppress(JournalError):
-            await lease.withdraw_approvals()
-        await lease.release()
-        await notices.sent()
+    record = RunRecord(await asyncio.to_thread(journal.runs.create, request))
+    await run_with(team, journal, record, options, earlier=earlier, work=work)
+    return record
 
 
 class _NoModel:

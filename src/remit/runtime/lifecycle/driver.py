@@ -14,17 +14,19 @@ from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.delegation import Work, begin_root
 from remit.runtime.run import Run
 
+_LOOK_SECONDS = 0.2
+
 
 async def drive(run: Run, request: RunRequest, work: Work = loop.work) -> None:
     """When this returns or raises, no task of the run is left, and its last event says why."""
     try:
-        finished, _ = await first_of(_with_answers(run, request, work), run.recorder.lease.watch())
+        finished, _ = await first_of(_with_approver(run, request, work), _until_cancelled(run))
         if not finished:
             await _stop_failed(run, CANCELLED)
             await run.recorder.lease.withdraw_approvals()
     except asyncio.CancelledError:
-        # A run interrupted at a prompt still waits, and a queued one goes to another worker.
-        if run.record.status == "running" and not request.queued:
+        # A run interrupted at a prompt still waits, and a worker or a service takes its own up.
+        if run.record.status == "running" and not (request.queued or request.trigger):
             with suppress(JournalError):
                 await _stop_failed(run, INTERRUPTED)
         raise
@@ -38,8 +40,21 @@ async def drive(run: Run, request: RunRequest, work: Work = loop.work) -> None:
             raise
 
 
-async def _with_answers(run: Run, request: RunRequest, work: Work) -> None:
-    await first_of(_work(run, request, work), run.answers.serve())
+async def _until_cancelled(run: Run) -> None:
+    """Keep the lease, and take in what other processes write: answers, or a cancellation."""
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        if not await run.recorder.lease.keep():
+            return
+        if run.recorder.waiting:
+            await run.answers.collect()
+
+
+async def _with_approver(run: Run, request: RunRequest, work: Work) -> None:
+    if approver := run.options.approver:
+        await first_of(_work(run, request, work), run.answers.ask(approver))
+    else:
+        await _work(run, request, work)
 
 
 async def _work(run: Run, request: RunRequest, work: Work) -> None:

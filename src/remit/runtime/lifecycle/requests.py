@@ -16,6 +16,7 @@ from remit.runtime.agent.typed import read_typed
 
 # About half a million tokens, for the task and its inputs together.
 MOST_INPUT_BYTES = 2_000_000
+_LONGEST_KEY = 1000
 
 
 def request_for(
@@ -30,8 +31,11 @@ def request_for(
     queued: bool = False,
     inputs: Sequence[tuple[str, str]] = (),
     from_user: bool = True,
+    key: str | None = None,
 ) -> RunRequest:
     """A follow-up keeps the agent of the run that it continues, and by default all else."""
+    if key is not None and not (isinstance(key, str) and key.strip() and len(key) <= _LONGEST_KEY):
+        raise RemitError(f"a key must be text of 1 to {_LONGEST_KEY:,} characters")
     inputs = tuple((encodable(source), encodable(text)) for source, text in inputs)
     texts = [encodable(as_text(task)), *(text for _, text in inputs)]
     if sum(len(text.encode()) for text in texts) > MOST_INPUT_BYTES:
@@ -59,6 +63,7 @@ def request_for(
         queued=queued,
         inputs=inputs,
         from_user=from_user,
+        key=key,
     )
 
 

@@ -1,44 +1,73 @@
-"""Starting, resuming and cancelling runs."""
+"""Starting, resuming and following runs, for every face."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from remit.core.errors import RemitError
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
-from remit.gate.recorder import Recorder, cut_short, interrupted
-from remit.journal import events
-from remit.journal.events import CANCELLED
+from remit.journal.events import INTERRUPTED
+from remit.journal.holders import is_held
 from remit.journal.journal import Journal
-from remit.journal.lease import Lease, RunBusyError
+from remit.journal.keys import KeyedRun, create_once, run_of_key
+from remit.journal.lease import RunBusyError
 from remit.journal.record import RunRecord
-from remit.journal.runs import RunEntry, RunRequest
-from remit.runtime.lifecycle.driver import drive
+from remit.journal.runs import RunRequest
+from remit.runtime.lifecycle.holding import FleetChangedError, cancel, require_same_grants, run_with
 from remit.runtime.lifecycle.outcome import Outcome, outcome_of
-from remit.runtime.lifecycle.queued import follow
 from remit.runtime.lifecycle.requests import require_agents
-from remit.runtime.notices import Notices
+from remit.runtime.lifecycle.watching import watched
 from remit.runtime.options import Options
-from remit.runtime.run import Run
-from remit.runtime.sites import end_stages
-from remit.runtime.team import Team, assembled
-from remit.runtime.telemetry.tracing import traced
+from remit.runtime.team import assembled
 
-
-class FleetChangedError(RemitError):
-    """The grants or the tool code are not those with which the run began."""
+_PRUNED = "the run was pruned, so its answer is no longer known"
 
 
 async def start(journal: Journal, fleet: Fleet, request: RunRequest, options: Options) -> Outcome:
-    """A fleet that cannot be enforced raises before the run exists. See `requests.request_for`."""
-    options = replace(options, model=options.model or request.model)
-    async with assembled(
-        fleet, request.agent, Path(request.workspace), journal.settings, options
-    ) as team:
-        run = await asyncio.to_thread(journal.runs.create, request)
-        return await run_with(team, journal, run, options)
+    """Run `request`, or follow the run that its key has started. See `requests.request_for`.
+
+    A fleet that cannot be enforced raises before the run exists.
+    """
+    run = await asyncio.to_thread(run_of_key, journal, request) if request.key else None
+    if run is None:
+        own = replace(options, model=options.model or request.model)
+        workspace = Path(request.workspace)
+        async with assembled(fleet, request.agent, workspace, journal.settings, own) as team:
+            run = await asyncio.to_thread(create_once, journal, request)
+            if run.is_new:
+                options.on_run(run.id)
+                # Another process that has the key may be quicker to take the new run.
+                with suppress(RunBusyError):
+                    return await run_with(team, journal, RunRecord(run.id), own)
+    if not run.is_new:
+        options.notify(await asyncio.to_thread(repeat_notice, journal, run, request))
+        options.on_run(run.id)
+    if run.pruned_as:
+        return pruned_outcome(run)
+    return await follow(journal, RunRecord(run.id), options, fleet)
+
+
+def repeat_notice(journal: Journal, run: KeyedRun, request: RunRequest) -> str:
+    """What to tell somebody whose key has started `run` before. Raises if it is another fleet's."""
+    notice = f"this key has already started {run.id}"
+    if run.pruned_as:
+        return notice
+    first = journal.runs.get(run.id).request
+    if first.path != request.path and first.digest != request.digest:
+        raise RemitError(
+            f"{notice}, of another fleet called {first.fleet}, in {first.path}; "
+            "use another key, or rename one of the folders"
+        )
+    if (first.agent, first.task, first.inputs) != (request.agent, request.task, request.inputs):
+        return f"warning: {notice}, with another task or input; this one is not run"
+    return notice
+
+
+def pruned_outcome(run: KeyedRun) -> Outcome:
+    status = "done" if run.pruned_as == "done" else "failed"
+    return replace(outcome_of(RunRecord(run.id)), status=status, error=_PRUNED)
 
 
 async def resume(
@@ -49,14 +78,39 @@ async def resume(
     A model that `options` names stays the run's, for later resumes and follow-ups.
     """
     entry = await asyncio.to_thread(journal.runs.get, run)
+    record = await asyncio.to_thread(journal.record, entry.id)
     if entry.request.queued:
-        return await follow(journal, entry.id, options)
-    return await carry_on(journal, entry.id, options, fleet=fleet, keep_model=True)
+        return await follow(journal, record, options)
+    return await carry_on(journal, record, options, fleet=fleet, keep_model=True)
+
+
+async def follow(
+    journal: Journal, record: RunRecord, options: Options, fleet: Fleet | None = None
+) -> Outcome:
+    """Watch a run, wherever it runs, until it has ended or waits for an answer.
+
+    If its process has gone, it is carried on here with `fleet`, or else reported as it stands.
+    """
+    async with aclosing(watched(journal, record, options)) as entries:
+        async for entry in entries:
+            was_interrupted = fleet and record.error == INTERRUPTED and not entry.request.queued
+            if record.is_stuck or (record.status in ("done", "failed") and not was_interrupted):
+                break
+            if entry.request.queued or is_held(entry):
+                continue
+            if fleet:
+                with suppress(RunBusyError):
+                    return await carry_on(journal, record, options, fleet=fleet)
+            elif entry.status == record.status == "running":
+                return replace(outcome_of(record), status="failed", error=INTERRUPTED)
+            elif entry.status == record.status == "waiting":
+                break
+    return outcome_of(record)
 
 
 async def carry_on(
     journal: Journal,
-    run: str,
+    record: RunRecord,
     options: Options,
     *,
     fleet: Fleet | None = None,
@@ -68,12 +122,12 @@ async def carry_on(
 
     `fleet` and `workspace` default to the run's own. `steal` takes it from a live holder.
     """
-    entry = await asyncio.to_thread(journal.runs.get, run)
+    entry = await asyncio.to_thread(journal.runs.get, record.id)
     request = entry.request
     if entry.cancelled:
         await cancel(journal, entry.id, steal=steal)
-    record = await asyncio.to_thread(journal.record, entry.id)
-    if entry.cancelled or record.is_over:
+        return outcome_of(await asyncio.to_thread(journal.record, entry.id))
+    if record.is_over:
         return outcome_of(record)
     require_agents(entry)
     if fleet is None and not await asyncio.to_thread(Path(request.path).exists):
@@ -82,7 +136,7 @@ async def carry_on(
             "put it back to resume the run, or start a new one"
         )
     fleet = fleet or load_fleet(Path(request.path))
-    require_same_grants(fleet, entry)
+    require_same_grants(fleet, entry, record)
     kept = options.model if keep_model and isinstance(options.model, str) else request.model
     if record.is_stuck and not options.approver and kept == request.model:
         return outcome_of(record)
@@ -91,78 +145,4 @@ async def carry_on(
     async with assembled(fleet, request.agent, workspace, journal.settings, options) as team:
         if kept and kept != request.model:
             await asyncio.to_thread(journal.runs.set_model, entry.id, kept)
-        return await run_with(team, journal, entry.id, options, steal=steal)
-
-
-def require_same_grants(fleet: Fleet, entry: RunEntry) -> None:
-    if fleet.digest != entry.request.digest or entry.request.agent not in fleet.agents:
-        raise FleetChangedError(
-            f"{fleet.path}: the grants or the tool code have changed since {entry.id} began; "
-            "restore them to resume it, or start a new run"
-        )
-
-
-async def cancel(journal: Journal, run: str, *, steal: bool = False) -> None:
-    """End a run for good. If another process holds it, that process ends it within a second."""
-    entry = await asyncio.to_thread(journal.runs.get, run)
-    if entry.status == "done":
-        return
-    await asyncio.to_thread(journal.runs.mark_cancelled, entry.id)
-    with suppress(RunBusyError):
-        lease = await asyncio.to_thread(Lease, journal.database, entry.id, steal=steal)
-        try:
-            await _close_cancelled(journal, entry, lease)
-        finally:
-            await lease.release()
-
-
-async def _close_cancelled(journal: Journal, entry: RunEntry, lease: Lease) -> None:
-    record = await lease.off_loop(lambda: journal.record(entry.id))
-    if not record.is_over and not record.cancelled:
-        lease.usage = record.usage
-        for call in interrupted(record):
-            lease.append(cut_short(call))
-        lease.append(events.Stopped("", entry.request.agent, "failed", None, CANCELLED))
-    await lease.withdraw_approvals()
-    await end_stages(str(journal.settings.home), record, Options().notify)
-
-
-async def run_with(
-    team: Team, journal: Journal, run_id: str, options: Options, *, steal: bool = False
-) -> Outcome:
-    """Hold the run and drive it, on a team that was assembled for its request."""
-    lease = await asyncio.to_thread(Lease, journal.database, run_id, steal=steal)
-    notices = None
-    try:
-        # Read under the lease: what was read before it may be out of date.
-        entry = await lease.off_loop(lambda: journal.runs.get(run_id))
-        if entry.cancelled:
-            await _close_cancelled(journal, entry, lease)
-        record = await lease.off_loop(lambda: journal.record(run_id))
-        if not entry.cancelled and not record.is_over:
-            request = entry.request
-            earlier = await lease.off_loop(lambda: leading_to(journal, request.continues))
-            notices = Notices(journal.settings, options, request.fleet, run_id, lease.sync)
-            with traced(options, team) as observed:
-                observers = (*observed.observers, notices.observe)
-                recorder = Recorder(lease, record, earlier, observers, team.fleet.texts)
-                run = Run(team, recorder, observed)
-                try:
-                    await drive(run, request)
-                finally:
-                    await run.sites.close()
-        return outcome_of(record)
-    finally:
-        # Released first, so that whoever a notice reaches can resume the run at once.
-        await lease.release()
-        if notices:
-            await notices.sent()
-
-
-def leading_to(journal: Journal, run: str | None) -> list[RunRecord]:
-    """`run` and the runs that it follows up, oldest first."""
-    records: list[RunRecord] = []
-    while run is not None:
-        records.insert(0, journal.record(run))
-        run = journal.runs.get(run).request.continues
-    return records
+        return await run_with(team, journal, record, options, steal=steal)
