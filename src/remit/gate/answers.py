@@ -79,7 +79,10 @@ class Answers:
             approval = Approval(recorder.record.id, "pending", call.asked)
             await recorder.lease.sync()
             await self.collect()
-            if approval.id in recorder.waiting:
+            if approval.who_may_answer:
+                # No approver in this process can prove who answers.
+                self._notify(f"{approval.id} ({approval.tool}) waits: {approval.who_may_answer}")
+            elif approval.id in recorder.waiting:
                 _, answer = await first_of(approver(approval), self._settled(approval))
                 if answer:
                     await self._store(approval, answer)
