@@ -51,7 +51,7 @@ async def compare(folder: Path, path: Path, state: str) -> None:
     sandboxes = Sandboxes()
     try:
         await sandboxes.require(policy, commands=False)
-        await sandboxes.warmed()
+        await sandboxes.workers.warmed()
         site = Site(policy, sandboxes.open(policy), Path(state))
         ripgrep(PATTERNS[0], path, False)
         print(f"  first: {(await grep(site, PATTERNS[0], path, False))[0] * 1000:.0f} ms")

@@ -112,7 +112,7 @@ async def measure(backend: str, workspace: Path, times: Times) -> None:
 
     steps = (
         lambda: sandboxes.require(policy, commands=True),
-        sandboxes.warmed,
+        sandboxes.workers.warmed,
         *(partial(delegate, policy, call) for call in (READ, CAT, PIPELINE)),
         partial(delegate, unexpected, READ),
     )

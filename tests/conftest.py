@@ -4,7 +4,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 from support import services
-from support.sandboxing import BACKENDS, working
+from support.sandboxing import BACKENDS, acting_before_start, working
 
 settings.register_profile(
     "seeded",
@@ -29,9 +29,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @pytest.fixture(autouse=True)
 def remit_home(tmp_path_factory, monkeypatch):
-    """Each test has its own state folder, outside its `tmp_path`."""
+    """Each test has its own state folder and mirrors, outside its `tmp_path`."""
     home = tmp_path_factory.mktemp("state") / "remit"
     monkeypatch.setenv("REMIT_HOME", str(home))
+    monkeypatch.setenv("REMIT_MIRROR_DIR", str(home.parent))
     return home
 
 
@@ -69,6 +70,12 @@ def surface(request, monkeypatch):
     monkeypatch.setenv("REMIT_SANDBOX", working(backend))
     monkeypatch.setenv("REMIT_MIRROR", "" if request.param == "overlay" else "1")
     return request.param
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Registers what a person does once, after the next command has been given its stage."""
+    return acting_before_start(monkeypatch)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from support.sandboxing import (
     sh,
 )
 
-from remit.sandbox.host import pool
 from remit.workspace.sandboxes import SandboxError, Sandboxes, SandboxTimeout
+from remit.workspace.workers import MOST_BUSY
 
 pytestmark = pytest.mark.anyio
 
@@ -22,7 +22,7 @@ async def test_many_calls_share_a_few_workers(backend, tmp_path):
     async with opened(tmp_path, tools=["Read"]) as sandbox:
         job = ("os:readlink", "/proc/self/fd/3")
         calls = (sandbox.call_shared(*job, timeout=120) for _ in range(1000))
-        assert 1 <= len(set(await asyncio.gather(*calls))) <= pool.MOST_BUSY
+        assert 1 <= len(set(await asyncio.gather(*calls))) <= MOST_BUSY
 
 
 async def test_each_agent_finds_a_worker_that_was_started_for_it(backend, tmp_path, workspace):
@@ -36,7 +36,7 @@ async def test_each_agent_finds_a_worker_that_was_started_for_it(backend, tmp_pa
             await sandboxes.require(policy, commands=False)
         await asyncio.sleep(0)
         await sandboxes.open(policies[0]).call_shared("os:listdir", str(workspace), timeout=60)
-        await sandboxes.warmed()
+        await sandboxes.workers.warmed()
         assert started.count("serve") == 2
         await sandboxes.open(policies[2]).call_shared("os:listdir", str(home), timeout=60)
         assert started.count("serve") == 2

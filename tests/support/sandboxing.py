@@ -1,4 +1,7 @@
-"""Running commands in the sandbox, on each Linux backend, as root and as an ordinary user."""
+"""Running commands in the sandbox, on each Linux backend, as root and as an ordinary user.
+
+Tests reach the sandbox and the stage through this module, so that they outlast changes to those.
+"""
 
 import asyncio
 import json
@@ -18,7 +21,9 @@ import pytest
 import remit
 from remit.fs.folders import remove_tree
 from remit.policy.shell import Script
+from remit.sandbox.host.processes import Launcher
 from remit.workspace.explain.hints import hints
+from remit.workspace.sandboxes import SandboxError as SandboxError
 from remit.workspace.sandboxes import Sandboxes
 from support import needs, sandbox_driver
 from support.files import write_tree
@@ -70,6 +75,19 @@ async def opened(folder, places=None, **grant):
         await sandboxes.close()
 
 
+def acting_before_start(monkeypatch):
+    """A function that registers an act, to be done just before the next process starts."""
+    waiting, start = [], Launcher.start
+
+    async def act_then_start(self, launch, job):
+        while waiting and job["kind"] != "canary":
+            waiting.pop()()
+        return await start(self, launch, job)
+
+    monkeypatch.setattr(Launcher, "start", act_then_start)
+    return waiting.append
+
+
 async def sh(sandbox, command):
     return await sandbox.run(Script.of("bash", "-c", command), timeout=120)
 
@@ -92,7 +110,7 @@ class Driver:
         if self.uid:
             # Root's own Python and checkout may lie where no other user can read.
             python, source = _system_python(), self.folder / "source"
-            for package in ("core", "policy", "changes", "sandbox"):
+            for package in ("core", "fs", "policy", "sandbox", "workspace"):
                 shutil.copytree(Path(remit.__path__[0], package), source / "remit" / package)
             shutil.copy(remit.__file__, source / "remit")
         script = shutil.copy(sandbox_driver.__file__, self.folder)
@@ -103,7 +121,12 @@ class Driver:
             stdout=subprocess.PIPE,
             text=True,
             cwd=self.folder,
-            env={"PATH": "/usr/bin:/bin", "PYTHONPATH": str(source), "DUMMY_TOKEN": SECRET},
+            env={
+                "PATH": "/usr/bin:/bin",
+                "PYTHONPATH": str(source),
+                "DUMMY_TOKEN": SECRET,
+                "REMIT_MIRROR_DIR": str(self.folder),
+            },
             **({"user": self.uid, "group": self.uid, "extra_groups": []} if self.uid else {}),
         )
 

@@ -17,7 +17,7 @@ from support.sandboxing import (
 
 from remit.sandbox.backends import bubblewrap
 from remit.workspace.sandboxes import SandboxError
-from remit.workspace.stage.session import Session
+from remit.workspace.stage.surface import Surface
 
 pytestmark = pytest.mark.anyio
 
@@ -44,16 +44,19 @@ async def test_a_hidden_file_stays_hidden_when_the_host_replaces_it(backend, tmp
 
 async def test_a_folder_swapped_for_a_link_opens_nothing(surface, tmp_path, workspace, monkeypatch):
     write_tree(tmp_path, {"workspace/src/a": "", "home/a": SECRET})
-    plan = Session.plan
+    plan = Surface.plan
 
-    async def plan_then_swap(self, bounds):
-        await plan(self, bounds)
+    async def plan_then_swap(self):
+        await plan(self)
         if not (workspace / "old").exists():
             (workspace / "src").rename(workspace / "old")
             (workspace / "src").symlink_to(tmp_path / "home")
 
-    monkeypatch.setattr(Session, "plan", plan_then_swap)
+    monkeypatch.setattr(Surface, "plan", plan_then_swap)
     async with opened(tmp_path, tools=["Bash", "Read(src/**)"]) as sandbox:
+        if surface == "overlay":
+            with pytest.raises(SandboxError, match="withheld"):
+                await sh(sandbox, "cat src/a")
         said = await sh(sandbox, "cat src/a")
     assert said.exit_code == 1 and SECRET not in said.output
 

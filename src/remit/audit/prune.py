@@ -13,6 +13,7 @@ from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.workspace.changes import Store
 from remit.workspace.git.commits import unfetched
+from remit.workspace.stage import mirrors
 from remit.workspace.stage.copies import copies_of, discard
 
 _DAY = 24 * 60 * 60
@@ -46,6 +47,7 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
     if dry_run:
         pruned.freed = [standing.run for standing in chosen]
         return pruned
+    mirrors.free(unused_for=days * _DAY)
     home = remit_home()
     store = Store(home)
     stored = set(store.runs())

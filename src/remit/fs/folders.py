@@ -6,9 +6,6 @@ from contextlib import suppress
 
 from remit.fs.descriptors import LIST, closing, reach
 
-# Every run's temp folder has this prefix, by which it is hidden from the commands of other runs.
-TEMP_PREFIX = "remit-sandbox-"
-
 
 def open_folder(path: str) -> int:
     """A descriptor that can list `path`. No link on the way is followed."""

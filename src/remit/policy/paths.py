@@ -13,6 +13,8 @@ from remit.policy.verdicts import Decision, Verdict, weigh
 
 GIT = ".git"
 PROTECTED_NAMES = frozenset({GIT, ".claude", "remit.toml", "remit.lock"})
+# Remit's temp folders and mirrors have names that start so, and hold other agents' files.
+TEMP_PREFIX = "remit-sandbox-"
 # A process's folder shows its environment and memory, and Remit's hold the model keys.
 _PROCESS = re.compile(r"/proc/\d+(/|$)")
 
@@ -118,6 +120,8 @@ class PathPolicy(NamedTuple):
         folded = fold(path)
         if below(folded, fold(self.places.state)) is not None:
             return "it is Remit's own state"
+        if TEMP_PREFIX in folded and f"/{TEMP_PREFIX}" in fold("/" + "/".join(self._names(path))):
+            return "it is in one of Remit's temp folders"
         if _PROCESS.match(path):
             return "it belongs to a running process"
         if self.writes and (
@@ -200,7 +204,7 @@ def distinctive(paths: PathPolicy, marks: Sequence[str] = ()) -> Callable[[str],
     endings = {last for rule in rules for last in patterns.parse(rule.scope or ".").segments[-1:]}
 
     def test(name: str) -> bool:
-        if secrets.is_secret(name) or fold(name) in names:
+        if secrets.is_secret(name) or fold(name) in names or name.startswith(TEMP_PREFIX):
             return True
         return any(patterns.fits(ending, name, loosely=True) for ending in endings)
 

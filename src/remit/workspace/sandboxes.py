@@ -5,48 +5,36 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, nullcontext, suppress
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from remit.core.masks import Masks
 from remit.core.values import Json, JsonObject
 from remit.fs.folders import move_tree, remove_tree
-from remit.policy.builtins import BASH, FILE_TOOLS
+from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.policy.shell import Script
 from remit.sandbox import system
-from remit.sandbox.backends.choice import Backends, NoBackend
+from remit.sandbox.backends.choice import Backends
 from remit.sandbox.errors import SandboxError, SandboxTimeout
-from remit.sandbox.host.output import Completed, collect
-from remit.sandbox.host.pool import MOST_IDLE, Pool
+from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher, Process
-from remit.sandbox.profile import Bounds, Launch, Profile
+from remit.sandbox.profile import Bounds, Launch
 from remit.workspace.changes import Applied
 from remit.workspace.stage import layers
+from remit.workspace.stage.mirrors import Mirrors
 from remit.workspace.stage.relocation import Relocation
-from remit.workspace.stage.session import Session, Surfaces
 from remit.workspace.stage.stage import Settled, Stage
-from remit.workspace.view import derive
-from remit.workspace.view.scopes import scopes_of
+from remit.workspace.stage.surface import Surface
 from remit.workspace.view.survey import Survey
-from remit.workspace.view.toolchains.environment import environment
+from remit.workspace.workers import Workers
 
 __all__ = ["Process", "Ran", "Sandbox", "SandboxError", "SandboxTimeout", "Sandboxes"]
 
-# What to tell the model about a failed command, from its output and exit code.
+# What to tell the model about a command, from its output and exit code.
 Explain = Callable[[str, int, Policy, Launch], list[str]]
-T = TypeVar("T")
-
-_WARM_SECONDS = 300
-# Remit's own workers start no processes, so their bounds need only a rare look.
-_WORKER_PAUSE = 0.5
-_REPEATED = "{}, so this ran again, without what it put in $TMPDIR"
-_SAW_HIDDEN = "a hidden file was saved meanwhile"
-_CANNOT_RENAME = "an overlay cannot rename folders"
 
 
 class Ran(NamedTuple):
@@ -64,24 +52,19 @@ def noted(text: str, notes: Sequence[str]) -> str:
 
 
 class Sandboxes:
-    """Nothing starts until it is needed, and `close` ends all that did."""
+    """What a run's sandboxes share. Nothing starts until it is needed, and `close` ends it all."""
 
-    def __init__(
-        self,
-        bounds: Bounds | None = None,
-        *,
-        explain: Explain = lambda *_: [],
-    ) -> None:
+    def __init__(self, bounds: Bounds | None = None, *, explain: Explain = lambda *_: []) -> None:
         self.explain = explain
         self.warnings: list[str] = []
         self.bounds = bounds or Bounds()
         self.launcher = Launcher()
         self.backends = Backends(self.launcher)
-        self.surfaces = Surfaces(self.launcher, self.backends)
-        self.pool = Pool()
+        self.workers = Workers(self.launcher, self.backends, self.warnings)
+        self.mirrors = Mirrors()
         self.survey = lru_cache(maxsize=16)(Survey)
-        self._worker_profiles: dict[object, Profile] = {}
-        self._warming: dict[object, asyncio.Task[None]] = {}
+        # The ways of mounting, with their areas, that the kernel has refused.
+        self.refused_overlays: set[tuple[bool, tuple[str, ...]]] = set()
 
     async def require(self, policy: Policy, *, commands: bool) -> None:
         """Refuse an agent whose commands nothing can confine; for file tools, only warn."""
@@ -94,15 +77,7 @@ class Sandboxes:
         self.launcher.warm_up()
         if commands:
             await self.backend_for(policy)
-        await self._worker_launch(policy, self.worker_profile(policy))
-        if any(map(policy.grant.holds, FILE_TOOLS)):
-            key = self._worker_key(policy)
-            if key not in self._warming and len(self._warming) < MOST_IDLE:
-                self._warming[key] = asyncio.create_task(self._warm(policy))
-
-    async def warmed(self) -> None:
-        """Wait for the workers that `require` starts in the background."""
-        await asyncio.gather(*self._warming.values(), return_exceptions=True)
+        await self.workers.prepare(policy)
 
     async def backend_for(self, policy: Policy) -> str | None:
         """The backend that would confine the agent's commands now. None with `sandbox: off`."""
@@ -117,66 +92,16 @@ class Sandboxes:
         return Sandbox(self, policy, stage)
 
     async def close(self) -> None:
-        for task in self._warming.values():
-            task.cancel()
-        await self.warmed()
-        await self.surfaces.removed()
+        await self.workers.close()
         await self.launcher.close()
-
-    def worker_profile(self, policy: Policy) -> Profile:
-        grant, places = policy.grant, policy.places
-        on_copy = bool(places.copy) or grant.sandbox.copy
-        key = (grant.allow, grant.deny, places._replace(copy=None), on_copy)
-        if key not in self._worker_profiles:
-            needed = {"copies": on_copy, "stages": grant.holds(BASH)}
-            own = [f"{places.state}/{name}" for name in needed if needed[name]]
-            for folder in (places.state, *own) if own else ():
-                os.makedirs(folder, mode=0o700, exist_ok=True)
-            self._worker_profiles[key] = derive.worker_profile(policy, [self.launcher.temp, *own])
-        return self._worker_profiles[key]
-
-    async def call(self, policy: Policy, function: str, payload: Json, timeout: float) -> Json:
-        # A worker that is on its way is ready sooner than a second one would be.
-        if (warming := self._warming.get(self._worker_key(policy))) and not warming.done():
-            await asyncio.wait([warming])
-        return await self._in_pool(policy, function, payload, timeout)
-
-    def _worker_key(self, policy: Policy) -> tuple[Profile, bool]:
-        return self.worker_profile(policy), policy.grant.sandbox.off
-
-    async def _in_pool(self, policy: Policy, function: str, payload: Json, timeout: float) -> Json:
-        async def start() -> Process:
-            launch = await self._worker_launch(policy, self.worker_profile(policy))
-            return await self.launcher.start(launch, {**_serving(whole=False), "environment": {}})
-
-        async with self.pool.borrow(self._worker_key(policy), start) as worker:
-            reply = await _call(worker, function, payload, timeout)
-        return _value(reply)
-
-    async def _warm(self, policy: Policy) -> None:
-        with suppress(SandboxError):
-            await self._in_pool(policy, "remit.policy.paths:fold", "", _WARM_SECONDS)
-
-    async def _worker_launch(self, policy: Policy, profile: Profile) -> Launch:
-        unconfined = Launch(None, profile, self.bounds, pause=_WORKER_PAUSE)
-        if policy.grant.sandbox.off:
-            return unconfined
-        try:
-            backend = await self.backends.choose(profile)
-        except NoBackend:
-            warning = "no sandbox works here, so only the gate confines the file tools"
-            if (warning := f"{warning}; `remit doctor` says why") not in self.warnings:
-                self.warnings.append(warning)
-            return unconfined
-        return backend.launch(profile, self.bounds)._replace(pause=_WORKER_PAUSE)
+        await asyncio.to_thread(self.mirrors.close)
 
 
 class Sandbox:
-    """One delegation's. Its processes take turns, since each builds on the changes of the last."""
+    """One delegation's. Its calls take turns, since each builds on the changes of the last."""
 
     def __init__(self, run: Sandboxes, policy: Policy, stage: str | None) -> None:
         self._run, self._policy, self._folder = run, policy, stage
-        self._server: tuple[Process, Session | None] | None = None
         self._last_call = ""
         self._turn = asyncio.Lock()
 
@@ -191,6 +116,10 @@ class Sandbox:
     @cached_property
     def stage(self) -> Stage:
         return Stage(self._policy, self._folder or f"{self.temp}-stage")
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface(self._run, self._policy, self.stage, self.temp)
 
     def layers(self) -> tuple[layers.Layer, ...]:
         """What lies over the real files for this delegation's file tools, from the top down."""
@@ -213,9 +142,30 @@ class Sandbox:
         """The changes on the private copy, if the delegation works on one."""
         return await asyncio.to_thread(copy.patch) if (copy := self.stage.copy) else None
 
+    async def plan(self) -> Launch:
+        """How a command that starts now would be confined, apart from its stage."""
+        return await self._surface.plan()
+
+    async def run(self, script: Script, *, timeout: float, call_id: str = "") -> Ran:
+        """Run commands once, and settle their changes. Nothing that they start outlives them."""
+        surface, written = self._surface, Output()
+        async with self._turn:
+            process = await surface.start(_job(script), may_overlay=self._may_overlay())
+            try:
+                code = await process.read(written, timeout, self._run.bounds.output)
+            finally:
+                settled = await surface.finish(process, call_id, may_wait=True)
+        hide = Masks().hide
+        output = written.take(lambda text: hide(surface.relocation.outward(text)))
+        notes = [*settled.notes]
+        if code and surface.launch.backend:
+            notes += self.stage.git.notes
+            notes += self._run.explain(output, code, self._policy, surface.launch)
+        return Ran(noted(output, notes), code, process.stopped, settled)
+
     async def call_shared(self, function: str, payload: Json, *, timeout: float) -> Json:
-        """Call `module:function`, which is Remit's own and keeps no state, in a pooled worker."""
-        return await self._run.call(self._policy, function, payload, timeout)
+        """Call `module:function`, which is Remit's own and keeps no state, in a shared worker."""
+        return await self._run.workers.call(self._policy, function, payload, timeout)
 
     async def call_private(
         self,
@@ -227,153 +177,55 @@ class Sandbox:
         call_id: str = "",
     ) -> tuple[Json, Settled]:
         """Call `module:function` in a process of its own, confined as a command is."""
+        surface = Surface(self._run, self._policy, self.stage, self.temp, extra_read, python=True)
+        path = [*system.package_folders(), *map(os.path.realpath, filter(None, sys.path))]
+        job = {"kind": "serve", "path": path, "whole": True}
+        async with self._turn:
+            process = await surface.start(job, may_overlay=self._may_overlay())
+            moved = surface.relocation
+            try:
+                value = await process.call(function, moved.all_inward(payload), timeout)
+            except SandboxError as error:
+                raise type(error)(moved.outward(str(error))) from None
+            finally:
+                settled = await surface.close(call_id)
+        value = json.loads(moved.outward(json.dumps(value, ensure_ascii=False)))
+        return value, settled._replace(notes=(*process.refusals, *settled.notes))
 
-        async def call(worker: Process, relocation: Relocation) -> JsonObject:
-            reply = await _call(worker, function, relocation.all_inward(payload), timeout)
-            return dict(json.loads(relocation.outward(json.dumps(reply, ensure_ascii=False))))
-
-        reply, settled, _ = await self._perform(_serving(whole=True), call, call_id, extra_read)
-        return _value(reply), settled
-
-    async def run(self, script: Script, *, timeout: float, call_id: str = "") -> Ran:
-        """Run commands on the stage, and settle their changes. Nothing outlives the call."""
-
-        async def wait(process: Process, relocation: Relocation) -> Completed:
-            most, hide = self._run.bounds.output, Masks().hide
-            return await collect(process, timeout, most, lambda t: hide(relocation.outward(t)))
-
-        (output, code, stopped), settled, launch = await self._perform(_job(script), wait, call_id)
-        notes = [*settled.notes]
-        if code and launch.backend:
-            notes += self.stage.git.notes
-            notes += self._run.explain(output, code, self._policy, launch)
-        return Ran(noted(output, notes), code, stopped, settled)
-
-    async def spawn(
-        self, argv: Sequence[str], *, extra_read: Sequence[str] = (), env: Mapping[str, str] = {}
-    ) -> Process:
-        """Start a server, which lasts until it is killed or this sandbox is closed.
+    async def spawn(self, argv: Sequence[str], *, extra_read: Sequence[str] = ()) -> Process:
+        """Start the sandbox's one server, which lasts until it is killed or this is closed.
 
         It works on a mirror, which `synchronise` brings in step with the real files.
         """
-        job = {"kind": "exec", "argv": [*map(str, argv)], "server": True, "environment": {**env}}
-        process, session, _ = await self._start(job, extra_read, live=False)
-        self._server = process, session
-        return process
+        self._surface = Surface(self._run, self._policy, self.stage, self.temp, extra_read)
+        job = {"kind": "exec", "argv": [*map(str, argv)], "server": True, "lasting": True}
+        return await self._surface.start(job, may_overlay=False)
 
     @property
     def relocation(self) -> Relocation:
         """How paths differ for the server."""
-        return self._server[1].relocation if self._server and self._server[1] else Relocation()
+        return self._surface.relocation
 
     async def synchronise(self, call_id: str) -> Settled:
         """Settle what the server has changed, and show it what others have."""
         async with self._turn:
-            if not self._server or not (session := self._server[1]):
-                return Settled()
             self._last_call = call_id
-            settled = await asyncio.to_thread(session.settle, call_id, running=True)
-            await asyncio.to_thread(session.refresh)
-            return settled
+            return await self._surface.settle(call_id)
 
     async def close(self, *, keep_temp: bool = False) -> None:
         """With `keep_temp`, the next sandbox on this stage gets what is in the temp folder."""
-        server, self._server = self._server, None
-        if server:
-            await server[0].close()
-        if server and (session := server[1]):
+        if surface := self.__dict__.pop("_surface", None):
             async with self._turn:
-                await asyncio.to_thread(session.settle, self._last_call)
-                await session.aclose()
-        if stage := self.__dict__.pop("stage", None):
-            await self._run.surfaces.removed(stage)
+                await surface.close(self._last_call)
+        self.__dict__.pop("stage", None)
         if temp := self.__dict__.pop("temp", None):
             if keep_temp and self._folder:
                 await asyncio.to_thread(move_tree, temp, f"{self._folder}/temp")
             await asyncio.to_thread(lambda: list(map(remove_tree, (temp, f"{temp}-stage"))))
 
-    async def plan(self) -> Launch:
-        """How a command that starts now would be confined, apart from its stage."""
-        session = await self._session((), python=False)
-        return session.launch if session else self._unconfined()
-
-    def _unconfined(self) -> Launch:
-        return Launch(None, Profile(self._policy.places.workspace), self._run.bounds)
-
-    async def _session(self, extra_read: Sequence[str], *, python: bool) -> Session | None:
-        """With `sandbox: off`, only a private copy needs a stage."""
-        policy, run = self._policy, self._run
-        if policy.grant.sandbox.off and not policy.places.copy:
-            return None
-        survey = run.survey(scopes_of(policy, [*map(str, extra_read)], python=python))
-        pinned = [*system.system_paths(), *(system.package_folders() if python else ())]
-        session = Session(run.surfaces, policy, self.stage, survey, self.temp, pinned)
-        await session.plan(run.bounds)
-        return session
-
-    async def _start(
-        self, job: JsonObject, extra_read: Sequence[str], *, live: bool
-    ) -> tuple[Process, Session | None, Launch]:
-        session = await self._session(extra_read, python=job["kind"] == "serve")
-        staged = (self.stage.kept, *layers.of_copy(self._policy.places))
-        variables = environment(self._policy, self.temp, staged, commands=_is_command(job))
-        job = {**job, "environment": variables | job.get("environment", {})}
-        if session is None:
-            launch = self._unconfined()
-            return await self._run.launcher.start(launch, job), None, launch
-        try:
-            await session.start(job, live=live)
-        except BaseException:
-            await session.aclose()
-            raise
-        return session.process, session, session.launch
-
-    async def _perform(
-        self,
-        job: JsonObject,
-        work: Callable[[Process, Relocation], Awaitable[T]],
-        call_id: str,
-        reads: Sequence[str] = (),
-    ) -> tuple[T, Settled, Launch]:
-        """An overlay cannot hide a secret that is saved while it is mounted, nor rename a folder
-        that was there before. So all that the process did is then thrown away, and it runs again,
-        in the end on a mirror.
-
-        What goes over the network cannot be thrown away, so such a process always gets a mirror.
-        """
-        overlays = 0 if self._policy.grant.sandbox.network else 2
-        repeated: list[str] = []
-        async with self._turn:
-            for attempt in count():
-                process, session, launch = await self._start(job, reads, live=attempt < overlays)
-                async with aclosing(session) if session else nullcontext():
-                    relocation = session.relocation if session else Relocation()
-                    outcome = asyncio.ensure_future(work(process, relocation))
-                    try:
-                        with suppress(SandboxError):
-                            await outcome
-                    finally:
-                        await process.close()
-                    may_wait = _is_command(job)
-                    stuck = not outcome.exception() and _could_not_rename(outcome.result())
-                    settled = (
-                        await session.finish(call_id, may_wait, stuck) if session else Settled()
-                    )
-                if settled:
-                    notes = (*process.refusals, *repeated, *settled.notes)
-                    return outcome.result(), settled._replace(notes=notes), launch
-                overlays = 0 if stuck else overlays
-                repeated = [_REPEATED.format(_CANNOT_RENAME if stuck else _SAW_HIDDEN)]
-        raise AssertionError("a mirror never has to be thrown away")
-
-
-def _could_not_rename(result: object) -> bool:
-    """`mv` copies instead. Other programs, such as git, give up with the system's words."""
-    return isinstance(result, Completed) and "cross-device link" in result.output
-
-
-def _is_command(job: JsonObject) -> bool:
-    return job["kind"] != "serve" and not job.get("server")
+    def _may_overlay(self) -> bool:
+        """An overlay shows a secret that is saved meanwhile, and what was sent stays sent."""
+        return not self._policy.grant.sandbox.network and not self._surface.is_busy
 
 
 def _job(script: Script) -> JsonObject:
@@ -382,22 +234,3 @@ def _job(script: Script) -> JsonObject:
         case [(argv, (), ())] if argv and argv[0] != "cd":
             return {"kind": "exec", "argv": [*argv]}
     return {"kind": "script", "script": json.loads(json.dumps(script))}
-
-
-def _serving(*, whole: bool) -> JsonObject:
-    path = [os.path.realpath(entry) for entry in sys.path if entry] if whole else []
-    return {"kind": "serve", "path": [*system.package_folders(), *path], "whole": whole}
-
-
-async def _call(worker: Process, function: str, payload: Json, timeout: float) -> JsonObject:
-    try:
-        async with asyncio.timeout(timeout):
-            return await worker.call(function, payload)
-    except TimeoutError:
-        raise SandboxTimeout(f"stopped at the time limit of {timeout:g} seconds") from None
-
-
-def _value(reply: JsonObject) -> Json:
-    if "value" not in reply:
-        raise SandboxError(str(reply.get("error")))
-    return reply["value"]

@@ -310,9 +310,7 @@ def test_undo_goes_on_past_a_turn_whose_file_has_changed_since(tmp_path, server)
     assert [path.read_text() for path in fleet.workspace.iterdir()] == ["mine"]
 
 
-def test_ctrl_c_during_a_command_ends_it_and_leaves_the_next_turn_a_clean_stage(
-    tmp_path, server, backend
-):
+def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, server, backend):
     slow = "echo half > a; touch $TMPDIR/started; sleep 600"
     server.script = acting(*((text, ("Bash", {"command": text})) for text in (slow, "ls; touch b")))
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
@@ -322,8 +320,8 @@ def test_ctrl_c_during_a_command_ends_it_and_leaves_the_next_turn_a_clean_stage(
         terminal.type(CTRL_C)
         terminal.at_prompt("stopped ·")
         terminal.enter("ls; touch b")
-        terminal.at_prompt("Got [c2] [no output]")
-    assert [path.name for path in fleet.workspace.iterdir()] == ["b"]
+        terminal.at_prompt("Got [c2] a")
+    assert sorted(path.name for path in fleet.workspace.iterdir()) == ["a", "b"]
 
 
 def test_a_private_copy_lasts_between_turns_until_it_is_applied(tmp_path, server):

@@ -14,32 +14,10 @@ from support.trees import picture
 
 from remit.sandbox.backends import bubblewrap
 from remit.workspace.sandboxes import Sandboxes
-from remit.workspace.stage.session import Session
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("surface")]
 CODER = ["Read", "Write", "Edit", "Bash"]
 CERTIFICATE = ssl.DER_cert_to_PEM_cert(bytes(range(200)))
-
-
-@pytest.fixture
-def meanwhile(monkeypatch):
-    """Registers what a person does once, after the next command has been given its stage."""
-    waiting, start = [], Session.start
-
-    async def start_then_act(self, job, **options):
-        # The process is not started yet, so it cannot finish first.
-        launch = self._start
-
-        async def act_then_launch(*arguments):
-            while waiting:
-                waiting.pop()()
-            await launch(*arguments)
-
-        self._start = act_then_launch
-        await start(self, job, **options)
-
-    monkeypatch.setattr(Session, "start", start_then_act)
-    return waiting.append
 
 
 async def test_files_and_folders_are_made_changed_and_removed(tmp_path, workspace):
@@ -137,43 +115,6 @@ async def test_a_hidden_file_is_not_replaced_unseen(tmp_path, workspace):
         ran = await sh(sandbox, "echo x > .env; rm -rf sub")
     assert "dropped the change to .env" in ran.output and not ran.settled.held
     assert picture(workspace) == before
-
-
-async def test_a_secret_that_is_saved_meanwhile_is_unseen_and_untouched(
-    tmp_path, workspace, meanwhile
-):
-    write_tree(workspace, {"svc/main.py": ""})
-    meanwhile(lambda: write_tree(workspace, {"svc/.env": SECRET}))
-    async with opened(tmp_path, tools=CODER) as sandbox:
-        write_tree(Path(sandbox.temp), {"d/notes": "earlier\n"})
-        copies = "copy $TMPDIR/copy $TMPDIR/d/notes"
-        ran = await sh(sandbox, f"cat svc/.env | tee -a {copies}; echo once >> log")
-        assert SECRET not in ran.output
-        assert await output(sandbox, "cat $TMPDIR/copy $TMPDIR/d/notes") == "earlier\n"
-    assert contents(workspace) == {
-        "svc/main.py": b"",
-        "svc/.env": SECRET.encode(),
-        "copy": b"",
-        "log": b"once\n",
-    }
-
-
-@pytest.mark.parametrize("surface", ["overlay"], indirect=True)
-@pytest.mark.parametrize(
-    "command",
-    [
-        "chmod +x $TMPDIR/tools/move && $TMPDIR/tools/move",
-        "mkdir $TMPDIR/tools/new && echo '#' >> $TMPDIR/tools/move && sh $TMPDIR/tools/move",
-        "sh $TMPDIR/tools/move; rm -r $TMPDIR/tools",
-        "mv $TMPDIR/tools/move . && sh move; rm move",
-    ],
-)
-async def test_renaming_a_folder_costs_no_earlier_temp_file(tmp_path, workspace, command):
-    repository(workspace, {"old/a": "a\n"})
-    async with opened(tmp_path, tools=CODER) as sandbox:
-        write_tree(Path(sandbox.temp), {"tools/move": "#!/bin/sh\ngit mv old new\n"})
-        await output(sandbox, command)
-    assert contents(workspace) == {"new/a": b"a\n"}
 
 
 async def test_a_persons_edit_during_a_command_wins(tmp_path, workspace, meanwhile):

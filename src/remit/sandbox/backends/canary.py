@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 from remit.fs.folders import remove_tree
 from remit.sandbox.errors import SandboxError
-from remit.sandbox.host.output import collect
+from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher
 from remit.sandbox.inside import probes
 from remit.sandbox.profile import Bounds, Launch, Node, Profile
@@ -31,12 +31,12 @@ async def flaw(launcher: Launcher, launch: Callable[[Profile, Bounds], Launch]) 
         except SandboxError as error:
             return str(error)
         try:
-            completed = await collect(process, _SECONDS, 2**20)
+            code = await process.read(output := Output(), _SECONDS, 2**20)
         finally:
             await process.close()
-    if completed.exit_code != 0:
-        return f"its canary failed: {completed.stopped or completed.output.strip()}"
-    succeeded = completed.output.splitlines()
+    if code != 0:
+        return f"its canary failed: {process.stopped or output.take().strip()}"
+    succeeded = output.take().splitlines()
     if leaks := [attempt for attempt in succeeded if attempt not in probes.ALLOWED]:
         return f"its canary could {', '.join(leaks)}"
     if blocked := [attempt for attempt in probes.ALLOWED if attempt not in succeeded]:

@@ -64,13 +64,16 @@ def drop_capabilities() -> None:
     call("capset", _words(version_3, 0, size=4), bytes(24))
 
 
-def filter_calls(seccomp: int, program: bytes, *, supervised: bool) -> int:
+def filter_calls(
+    seccomp: int, program: bytes, *, supervised: bool, repeatable: bool = False
+) -> int:
     """Bind this process, and all that it starts, by a program for the system call `seccomp`.
 
-    With `supervised`, the result is the descriptor on which the supervisor hears of calls.
+    With `supervised`, the result is the descriptor on which the supervisor hears of calls. If its
+    work is `repeatable`, a signal may interrupt the call, which needs no Linux 5.19.
     """
     described = _words(len(program) // 8) + bytes(_Address(program))
-    flags = _NEW_LISTENER | _WAIT_KILLABLE if supervised else 0
+    flags = _NEW_LISTENER | (0 if repeatable else _WAIT_KILLABLE) if supervised else 0
     return call("syscall", seccomp, _SET_FILTER, flags, described)
 
 

@@ -30,6 +30,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "semget": (64, 190), "semop": (65, 193), "semtimedop": (220, 192), "semctl": (66, 191),
     "open": (2, None), "openat": (257, 56), "link": (86, None), "linkat": (265, 37),
     "unlink": (87, None), "unlinkat": (263, 35),
+    "rename": (82, None), "renameat": (264, 38), "renameat2": (316, 276),
     "mq_open": (240, 180), "mq_unlink": (241, 181),
 }  # fmt: skip
 # Calls added after this one (setxattrat, file_setattr, ...) look absent, as on an older kernel.
@@ -95,7 +96,6 @@ def for_landlock(
     kinds = allow if sockets else _only(1, (_STREAM, _SEQPACKET), mask=0xF)
     rules["socketpair"] = _only(0, (_UNIX,), then=kinds)
     rules |= _always((*_SHARED_MEMORY, "utime", "utimes", "futimesat"), _DENY)
-    rules |= _always(_XATTRS, _ERRNO | errno.ENOTSUP)
     rules |= _always(METADATA, _NOTIFY if supervised else _DENY)
     rules |= dict.fromkeys(_ON_ANY_PROCESS, _only(0, (0,)))
     rules["setpriority"] = _only(0, (0,), then=_only(1, (0,)))
@@ -116,6 +116,13 @@ def for_landlock(
     return _program(rules, machine)
 
 
+def for_renames(machine: str = os.uname().machine) -> tuple[int | None, bytes, dict[object, str]]:
+    """The arguments of `inside.renames.supervise`."""
+    calls = ("rename", "renameat", "renameat2")
+    program = _program(_always(calls, _NOTIFY), machine)
+    return number("seccomp", machine), program, {number(call, machine): call for call in calls}
+
+
 def number(call: str, machine: str = os.uname().machine) -> int | None:
     return CALLS[call][MACHINES[machine][1]]
 
@@ -123,6 +130,8 @@ def number(call: str, machine: str = os.uname().machine) -> int | None:
 def _common() -> Rules:
     return {
         **_always(_NEVER, _DENY),
+        # Attributes are never judged, and on a mirror's folders they would reach its next user.
+        **_always(_XATTRS, _ERRNO | errno.ENOTSUP),
         # The flags of clone3 lie in memory, which seccomp cannot read. Callers fall back to clone.
         **_always(("clone3",), _ERRNO | errno.ENOSYS),
         "clone": _only(0, (0,), mask=_NEW_USER_NAMESPACE),

@@ -1,61 +1,47 @@
-"""Collecting what a command writes, within bounds."""
+"""What a command writes, as a terminal would leave it, and cut to a size that a model can read."""
 
-import asyncio
+import re
 from collections.abc import Callable
-from typing import NamedTuple
-
-from remit.sandbox.host.processes import Process
 
 KEPT_AT_EACH_END = 15_000
 # No key is this long, so a key that is cut in two here is gone when the margin is cut off.
 _MARGIN = 2**15
+_END = KEPT_AT_EACH_END + _MARGIN
+# A return to the start of the line, after which something else is written on it.
+_REDRAW = re.compile(rb"(?:\r|\x1b\[[01]?G)(?=(?:\x1b\[[0-9;?]*[A-Za-z])*[^\r\n\x1b])")
 
 
-class Completed(NamedTuple):
-    """`output` is stdout and stderr together. `stopped` names the limit that ended the command."""
+class Output:
+    """Holds the start and the end of a stream. Of a line that is redrawn, the last frame stays."""
 
-    output: str
-    exit_code: int | None
-    stopped: str | None = None
+    def __init__(self) -> None:
+        self._kept, self._left_out = bytearray(), 0
 
+    def add(self, data: bytes) -> None:
+        kept = self._kept
+        # The unfinished last line may be redrawn by what comes now.
+        start = max(kept.rfind(b"\n") + 1, _END if self._left_out else 0)
+        fresh = bytes(kept[start:]) + data
+        if _REDRAW.search(fresh):
+            fresh = b"\n".join(_REDRAW.split(line)[-1] for line in fresh.split(b"\n"))
+        kept[start:] = fresh
+        self._left_out += max(0, len(kept) - 2 * _END)
+        del kept[_END:-_END]
 
-async def collect(
-    process: Process, timeout: float, most: int, shown: Callable[[str], str] = str
-) -> Completed:
-    """Wait for `process`, and stop it when it runs too long or writes more than `most` bytes.
+    def take(self, shown: Callable[[str], str] = str) -> str:
+        """All since the last time. It passes through `shown` before its middle is left out."""
+        kept, total = self._kept, len(self._kept) + self._left_out
+        self._kept, self._left_out = bytearray(), 0
 
-    The output passes through `shown` before its middle is left out.
-    """
-    kept, total, stopped, end = bytearray(), 0, None, KEPT_AT_EACH_END + _MARGIN
+        def show(part: bytearray) -> bytes:
+            return shown(part.decode(errors="replace")).encode()
 
-    def stop(limit: str) -> None:
-        nonlocal stopped
-        stopped = stopped or limit
-        process.kill()
-
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(timeout, stop, f"the time limit of {timeout:g} seconds")
-    try:
-        while data := await process.stdout.read(2**20):
-            total += len(data)
-            kept += data
-            del kept[end:-end]
-            if total > most:
-                stop(f"the output limit of {most // 2**20} MB")
-        code = await process.wait()
-    finally:
-        timer.cancel()
-
-    def show(part: bytearray) -> bytes:
-        return shown(part.decode(errors="replace")).encode()
-
-    if total > len(kept):
-        head, tail = show(kept[:end])[:-_MARGIN], show(kept[end:])[_MARGIN:]
-    else:
-        total = len(head := show(kept))
-        tail = head[KEPT_AT_EACH_END:]
-    head, tail = head[:KEPT_AT_EACH_END], tail[-KEPT_AT_EACH_END:]
-    if left_out := total - len(head) - len(tail):
-        head += f"\n[{left_out:,} bytes of output left out]\n".encode()
-    output = (head + tail).decode(errors="replace")
-    return Completed(output, code, (process.stopped or stopped) if code is None else None)
+        if total > len(kept):
+            head, tail = show(kept[:_END])[:-_MARGIN], show(kept[_END:])[_MARGIN:]
+        else:
+            total = len(head := show(kept))
+            tail = head[KEPT_AT_EACH_END:]
+        head, tail = head[:KEPT_AT_EACH_END], tail[-KEPT_AT_EACH_END:]
+        if left_out := total - len(head) - len(tail):
+            head += f"\n[{left_out:,} bytes of output left out]\n".encode()
+        return (head + tail).decode(errors="replace")

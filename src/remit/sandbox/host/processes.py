@@ -1,4 +1,8 @@
-"""Remit's side of a sandboxed process: starting it through the launcher, and talking to it."""
+"""A confined process, from Remit's side: `Launcher.start`, then `call` or `read`, then `close`.
+
+Commands, background jobs, MCP servers and workers all go this way. A *job* tells the process what
+to do once it is confined; `inside/worker.py` reads it.
+"""
 
 import asyncio
 import json
@@ -12,8 +16,10 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from remit.core.values import Json, JsonObject
-from remit.fs.folders import TEMP_PREFIX, remove_tree
-from remit.sandbox.errors import SandboxError
+from remit.fs.folders import remove_tree
+from remit.policy.paths import TEMP_PREFIX
+from remit.sandbox.errors import SandboxError, SandboxTimeout
+from remit.sandbox.host.output import Output
 from remit.sandbox.inside import worker
 from remit.sandbox.profile import Launch, python_running
 
@@ -49,13 +55,20 @@ class Process:
         self.refusals: dict[str, None] = {}
         self.cleanup = ExitStack()
         self._control = control
+        self._is_killed = False
         self._tail = _Tail()
         self.ended = asyncio.ensure_future(self._hear_guardian())
+
+    @property
+    def is_running(self) -> bool:
+        """False once it has been told to stop, though it may take a moment to end."""
+        return not (self._is_killed or self.ended.done())
 
     def stderr_tail(self) -> str:
         return self._tail.data.decode(errors="replace")
 
     def kill(self) -> None:
+        self._is_killed = True
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
 
@@ -69,8 +82,47 @@ class Process:
         with self.cleanup:
             await self.wait()
 
-    async def call(self, function: str, payload: Json) -> JsonObject:
-        """The reply of a worker whose job is to serve: a `value` or an `error`."""
+    async def call(self, function: str, payload: Json, timeout: float) -> Json:
+        """Call `module:function` in a process whose job is to serve."""
+        try:
+            async with asyncio.timeout(timeout):
+                reply = await self._exchange(function, payload)
+        except BaseException as error:
+            # It may still be at work, and would answer the next call with this one's reply.
+            await self.close()
+            if isinstance(error, TimeoutError):
+                raise SandboxTimeout(f"stopped at the time limit of {timeout:g} seconds") from None
+            raise
+        if "value" not in reply:
+            raise SandboxError(str(reply.get("error")))
+        return reply["value"]
+
+    async def read(self, output: Output, timeout: float, most: int) -> int | None:
+        """Gather what it writes until it ends, and return its exit code.
+
+        It is stopped when it runs for `timeout` seconds, or writes more than `most` bytes.
+        """
+        passed, written = list[str](), 0
+
+        def stop(limit: str) -> None:
+            passed.append(limit)
+            self.kill()
+
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(timeout, stop, f"the time limit of {timeout:g} seconds")
+        try:
+            while data := await self.stdout.read(2**20):
+                output.add(data)
+                if (written := written + len(data)) > most:
+                    stop(f"the output limit of {most // 2**20} MB")
+            code = await self.wait()
+        finally:
+            timer.cancel()
+        if code is None and passed:
+            self.stopped = self.stopped or passed[0]
+        return code
+
+    async def _exchange(self, function: str, payload: Json) -> JsonObject:
         self._requests.write(worker.frame(json.dumps([function, payload]).encode()))
         try:
             size = int.from_bytes(await self._replies.readexactly(worker.HEADER), "big")

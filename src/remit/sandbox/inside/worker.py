@@ -34,6 +34,10 @@ def main() -> "NoReturn":
 def work() -> "NoReturn":
     job = marshal.loads(_receive())
     environment = job["environment"]
+    if "renames" in job:
+        from remit.sandbox.inside.renames import supervise
+
+        supervise(*job["renames"])
     if job["proxy"]:
         _offer_listener(environment)
     else:

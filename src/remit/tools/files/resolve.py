@@ -5,12 +5,11 @@ import re
 import stat
 from collections.abc import Sequence
 
-from remit.fs.folders import TEMP_PREFIX
 from remit.fs.links import normal
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, GLOB, GREP
 from remit.policy.decision import Policy
-from remit.policy.paths import Places
+from remit.policy.paths import TEMP_PREFIX, Places
 from remit.policy.patterns import below
 from remit.policy.verdicts import Verdict
 from remit.tools.files.links import route

@@ -1,6 +1,6 @@
 """The stage as a mirror: a real folder that is kept in step with a view by `stat`.
 
-A server may change it at any moment, so every path in it is reached without following a link.
+A process may change it at any moment, so every path in it is reached without following a link.
 """
 
 import errno
@@ -8,115 +8,185 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import NamedTuple
+from operator import attrgetter
+from typing import BinaryIO, NamedTuple
 
-from remit.fs.folders import TEMP_PREFIX
+from remit.fs.clones import clone
+from remit.fs.descriptors import closing
 from remit.fs.ignores import Ignores
-from remit.fs.nodes import Cursor, Stamp
+from remit.fs.nodes import Cursor, Mover, Stamp
+from remit.fs.swaps import is_being_written
 from remit.workspace.stage.layers import locate
-from remit.workspace.stage.relocation import Relocation
+from remit.workspace.stage.relocation import NamesMirror, Relocation
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
-from remit.workspace.view.areas import ways_to
+from remit.workspace.view.scopes import ways_to
+
+# The fields of a `Stamp`, as a plain tuple, which is quicker to make and can be stored.
+_Marks = tuple[int, int, int, int, int]
+_marks = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_LARGEST_TEXT = 2 << 20
+_LARGE = 2 << 20
 # Two changes within one tick of the kernel's clock can get the same time.
 _TICK_NS = 11_000_000
 # What changed or closed while it was copied is left out until the next time.
 _PASSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EEXIST, errno.EINVAL)
-# In place of a source: a folder that only leads to an area, and a link to the real path.
-_WAY, _SIGNPOST = "way", "signpost"
+# Two entries have no source: a folder that only leads to an area, and a link to the real path.
+_WAY: _Marks = (stat.S_IFDIR | 0o755, 0, 0, 0, 0)
+_SIGNPOST: _Marks = (stat.S_IFLNK, 0, 0, 0, 0)
+_NAMES_MIRROR = "it is a binary file that names the temporary folder in which the command ran"
 
 
-class _Record(NamedTuple):
-    """An entry of the mirror had the status `own` when it was made from `source`, with `stamp`.
+class FolderIndex(NamedTuple):
+    """What is known of one folder of a mirror, by name.
 
-    It has no source once a command has changed it.
+    `own` has each entry as it was last seen there. `copied` has the source of each entry that is
+    still a true copy, as it was when copied. `places` says where a source lies, if in a layer.
     """
 
-    own: Stamp
-    source: str | None = None
-    stamp: Stamp | None = None
+    own: dict[str, _Marks]
+    copied: dict[str, _Marks]
+    places: dict[str, str]
 
 
 class Mirror:
-    """Each path lies at `prefix` + that path. `rewritten` are files known to name the workspace."""
+    """Each path lies at `prefix` + that path. `show` and `differences` take turns."""
 
-    def __init__(self, prefix: str, rewritten: set[str]) -> None:
-        self.prefix, self.rewritten = prefix, rewritten
-        self.records: dict[str, dict[str, _Record]] = {}
+    def __init__(self, prefix: str, index: dict[str, FolderIndex]) -> None:
+        self.prefix, self.index = prefix, index
         self.relocation = Relocation()
+        # False if it holds what cannot be accounted for, and so must not be used again.
         self.is_sound = True
+        self.is_interrupted = False
+        # While a process runs: the content id of each file that `differences` has just handed over.
+        self.handed: dict[str, str | None] | None = None
+        # The files that such a process wrote, and that count as copies for as long as it runs.
+        self.adopted: set[str] = set()
+        self._is_indexed = False
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
-        self.relocation = relocation
-        with Cursor() as sources, Cursor() as own:
-            filling = _Filling(self, view, signposts, sources, own)
-            filling.folder("")
+        self.is_interrupted = False
+        try:
+            if not self._is_indexed:
+                self.relocation = Relocation()
+                self.differences(busy=False)
+            self.relocation, self._is_indexed = relocation, False
+            with Cursor() as sources, Cursor() as own:
+                filling = _Filling(self, view, signposts, sources, own)
+                filling.folder("")
+        except (OSError, RecursionError) as error:
+            self.is_sound = False
+            raise OSError(str(error)) from None
         _wait_out_tick(filling.newest)
 
-    def differences(self) -> list[Difference]:
-        with Cursor() as cursor:
+    def interrupt(self) -> None:
+        """Have `show`, in another thread, give up."""
+        self.is_interrupted = True
+
+    def differences(self, *, busy: bool) -> list[Difference]:
+        """What has changed since `show`. While it is `busy`, each source is a snapshot."""
+        self.handed = {} if busy else None
+        with Cursor() as cursor, Cursor() as snapshots:
+            snapshots.remove(f"{self.prefix}.snapshots")
             opened_up(cursor, self.prefix)
-            return list(self._inside(cursor, ""))
+            scan = _Scan(self, cursor, snapshots)
+            scan.folder("", has_same_names=False)
+        while self.adopted and not busy:
+            folder, _, name = self.adopted.pop().rpartition("/")
+            self.of(folder).copied.pop(name, None)
+        self._is_indexed = True
+        return scan.found
 
-    def _inside(self, cursor: Cursor, folder: str) -> Iterator[Difference]:
+    def of(self, folder: str) -> FolderIndex:
+        return self.index.get(folder) or self.index.setdefault(folder, FolderIndex({}, {}, {}))
+
+
+class _Scan:
+    """One pass that finds what processes have changed in a mirror."""
+
+    def __init__(self, mirror: Mirror, cursor: Cursor, snapshots: Cursor) -> None:
+        self._mirror, self._cursor, self._snapshots = mirror, cursor, snapshots
+        self.found: list[Difference] = []
+
+    def folder(self, folder: str, *, has_same_names: bool) -> None:
         if folder.count("/") >= DEEPEST_CHANGE:
-            self.is_sound = False
+            self._mirror.is_sound = False
             return
-        records, names = self.records.setdefault(folder, {}), cursor.names(self.prefix + folder)
-        for name in records.keys() - names:
-            yield from self._deleted(f"{folder}/{name}", records.pop(name))
-        for name in names:
-            path, record = f"{folder}/{name}", records.get(name)
-            source = self.prefix + path
-            if (status := opened_up(cursor, source)) is None:
-                continue
-            is_folder = stat.S_ISDIR(status.st_mode)
-            if record and (
-                record.own.mode == status.st_mode if is_folder else record.own == Stamp.of(status)
-            ):
-                yield from self._inside(cursor, path) if is_folder else ()
-                continue
-            if record and not is_folder:
-                yield from (each for each in self._deleted(path, record) if each.path != path)
-            if self.relocation.prefix and not is_folder:
-                status = self._rewritten_outward(cursor, path, status)
-            records[name] = _Record(Stamp.of(status))
-            if not name.startswith(TEMP_PREFIX):
-                yield Difference(path, source, _seen(record), status.st_mode)
-                yield from self._inside(cursor, path) if is_folder else ()
+        place, own = self._mirror.prefix + folder, self._mirror.of(folder).own
+        names = own if has_same_names else self._cursor.names(place)
+        now = _marks_in(self._cursor, place, names)
+        for name in () if now == own else own.keys() - now.keys():
+            self._deleted(folder, name)
+        for name, marks in now.items():
+            is_same = marks == own.get(name)
+            try:
+                if not is_same:
+                    self._changed(folder, name)
+                if stat.S_ISDIR(marks[0]):
+                    self.folder(f"{folder}/{name}", has_same_names=is_same)
+            except OSError as error:
+                # A process that still runs has replaced it again, which the next pass will find.
+                if error.errno not in _PASSING or self._mirror.handed is None:
+                    raise
+                own[name] = _unsettled(marks[0])
 
-    def _deleted(self, path: str, record: _Record) -> Iterator[Difference]:
-        for name, below in self.records.pop(path, {}).items():
-            yield from self._deleted(f"{path}/{name}", below)
-        yield Difference(path, None, _seen(record), record.own.mode)
+    def _changed(self, folder: str, name: str) -> None:
+        own, path = self._mirror.of(folder).own, f"{folder}/{name}"
+        if (status := opened_up(self._cursor, self._mirror.prefix + path)) is None:
+            return
+        _wait_out_tick(status.st_ctime_ns)
+        mode, was = status.st_mode, own.get(name, _unsettled(0))[0]
+        own[name] = _marks(status)
+        if stat.S_ISDIR(mode) and mode == was:
+            return
+        if not stat.S_ISDIR(mode):
+            self._emptied(path)
+        source, obstacle = self._handed_over(path, status)
+        self.found.append(self._difference(folder, name, source, mode)._replace(obstacle=obstacle))
 
-    def _rewritten_outward(self, cursor: Cursor, path: str, was: os.stat_result) -> os.stat_result:
-        """A virtualenv's scripts, say, must not name the mirror once they are in the workspace."""
-        file, mark = self.prefix + path, os.fsencode(f"{self.prefix}/")
-        if stat.S_ISLNK(was.st_mode):
-            if (target := cursor.target(file)) != (outside := self.relocation.outward(target)):
-                cursor.remove(file)
-                _link(cursor, file, outside)
-        elif stat.S_ISREG(was.st_mode) and was.st_size <= _LARGEST_TEXT:
-            with cursor.open(file) as opened:
-                content = opened.read(was.st_size)
-            if mark not in content or b"\0" in content:
-                return was
-            cursor.remove(file)
-            with open(cursor.descriptor(file, _CREATE), "wb", buffering=0) as new:
-                new.write(content.replace(mark, b"/"))
-                _dress(new.fileno(), was)
-            self.rewritten.add(path)
-        return cursor.status(file) or was
+    def _deleted(self, folder: str, name: str) -> None:
+        self._emptied(f"{folder}/{name}")
+        mode = self._mirror.of(folder).own.pop(name)[0]
+        self.found.append(self._difference(folder, name, None, mode))
 
+    def _emptied(self, folder: str) -> None:
+        if index := self._mirror.index.get(folder):
+            for name in list(index.own):
+                self._deleted(folder, name)
+            del self._mirror.index[folder]
 
-def _seen(record: _Record | None) -> str | None:
-    return record.source if record and record.stamp else None
+    def _difference(self, folder: str, name: str, source: str | None, mode: int) -> Difference:
+        index, path = self._mirror.of(folder), f"{folder}/{name}"
+        if (copied := index.copied.pop(name, None)) in (None, _WAY, _SIGNPOST) or not copied:
+            return Difference(path, source, None, mode)
+        return Difference(path, source, index.places.get(name, path), mode, Stamp(*copied))
+
+    def _handed_over(self, path: str, status: os.stat_result) -> tuple[str, str]:
+        """A source that the stage may take away, and why it must not land, if it must not."""
+        mirror, cursor, source = self._mirror, self._cursor, self._mirror.prefix + path
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if not (is_folder or stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            return source, ""
+        if mirror.handed is not None:
+            cursor, source = self._snapshots, f"{mirror.prefix}.snapshots{path}"
+            os.makedirs(source if is_folder else os.path.dirname(source), exist_ok=True)
+            if is_folder:
+                cursor.chmod(source, status.st_mode | 0o700)
+            else:
+                Mover(self._cursor, cursor).copy(mirror.prefix + path, source, bits=0o777)
+        obstacle = ""
+        try:
+            if mirror.relocation.prefix and not is_folder:
+                _translate_outward(cursor, source, status, mirror.relocation)
+        except NamesMirror:
+            obstacle = _NAMES_MIRROR
+        if mirror.handed is not None and not is_folder:
+            mirror.handed[path] = cursor.content_id(source)
+        return source, obstacle
 
 
 class _Filling:
@@ -130,128 +200,179 @@ class _Filling:
         self.newest = 0
 
     def folder(self, folder: str) -> None:
-        records, wanted = self._mirror.records.setdefault(folder, {}), self._wanted(folder)
-        for name in records.keys() - wanted.keys():
-            self._remove(f"{folder}/{name}")
-        for name, source in wanted.items():
-            path = f"{folder}/{name}"
+        if self._mirror.is_interrupted:
+            return
+        index, (wanted, places) = self._mirror.of(folder), self._wanted(folder)
+        if wanted != index.copied or len(wanted) != len(index.own) or places != index.places:
+            self._update(folder, wanted, places)
+        for name, marks in index.copied.items():
+            if stat.S_ISDIR(marks[0]):
+                self.folder(f"{folder}/{name}")
+
+    def _wanted(self, folder: str) -> tuple[dict[str, _Marks], dict[str, str]]:
+        """The source of each entry, and where those lie that come from a layer."""
+        if leading := self._ways.get(folder or "/"):
+            signposts = dict.fromkeys(self._signposts.get(folder or "/", ()), _SIGNPOST)
+            return signposts | dict.fromkeys(leading, _WAY), {}
+        if self._view.is_plain(folder):
+            return _marks_in(self._sources, folder, self._view.real_names(folder)), {}
+        places = self._view.entries(folder)
+        return _marks_at(self._sources, places), places
+
+    def _update(self, folder: str, wanted: dict[str, _Marks], places: dict[str, str]) -> None:
+        index, place = self._mirror.of(folder), self._mirror.prefix + folder
+        present = self._own.status(place)
+        if not present or not stat.S_ISDIR(present.st_mode):
+            return
+        if is_closed := not present.st_mode & stat.S_IWUSR:
+            self._own.chmod(place, present.st_mode | stat.S_IWUSR)
+        for name in index.own.keys() - wanted.keys():
+            is_socket = stat.S_IFMT(index.own[name][0]) in (stat.S_IFSOCK, stat.S_IFIFO)
+            if not (is_socket and self._mirror.handed is not None):
+                self._remove(folder, name)
+        for name, marks in wanted.items():
             try:
-                self._entry(path, source, records.get(name))
+                if index.copied.get(name) != marks:
+                    self._entry(folder, name, places.get(name, f"{folder}/{name}"), marks)
             except OSError as error:
                 if error.errno not in _PASSING:
                     raise
                 if error.errno != errno.EEXIST:
-                    self._remove(path)
+                    self._remove(folder, name)
+        index.places.clear()
+        index.places.update(places)
+        if is_closed:
+            self._own.chmod(place, present.st_mode)
 
-    def _wanted(self, folder: str) -> dict[str, str]:
-        if (folder or "/") not in self._ways:
-            return self._view.entries(folder)
-        signposts = dict.fromkeys(self._signposts.get(folder or "/", ()), _SIGNPOST)
-        return signposts | dict.fromkeys(self._ways[folder or "/"], _WAY)
-
-    def _entry(self, path: str, source: str, record: _Record | None) -> None:
-        if source == _SIGNPOST:
-            if not record or record.source != source:
-                self._remove(path)
-                _link(self._own, self._mirror.prefix + path, path)
-                self._note(path, source, None)
-        elif source == _WAY:
-            self._folder(path, source, None)
-        elif (status := self._sources.status(source)) is None:
-            self._remove(path)
-        elif stat.S_ISDIR(status.st_mode):
-            self._folder(path, source, status)
-        elif not record or record[1:] != (source, Stamp.of(status)):
-            self._file(path, source, status, record)
-
-    def _folder(self, path: str, source: str, status: os.stat_result | None) -> None:
-        own, place = self._own, self._mirror.prefix + path
-        mode = (status.st_mode if status else stat.S_IFDIR | 0o755) | 0o700
-        if not (present := own.status(place)) or not stat.S_ISDIR(present.st_mode):
-            self._remove(path)
-            own.mkdir(place, mode)
-            present = own.status(place)
-        if not present or present.st_mode != mode:
-            own.chmod(place, mode)
-        self._note(path, source, status)
-        self.folder(path)
-
-    def _file(self, path: str, source: str, status: os.stat_result, record: _Record | None) -> None:
-        own, place, relocation = self._own, self._mirror.prefix + path, self._mirror.relocation
-        _wait_out_tick(status.st_ctime_ns)
-        status = self._sources.status(source) or status
-        if record and record.source is None and self._is_there(place, source, status):
-            # A server may have it open.
-            return self._note(path, source, status)
-        if record:
-            self._remove(path)
-        if stat.S_ISLNK(status.st_mode):
-            _link(own, place, relocation.inward(self._sources.target(source)))
-        elif stat.S_ISREG(status.st_mode):
-            self._copy(path, source, status)
+    def _entry(self, folder: str, name: str, source: str, marks: _Marks) -> None:
+        mirror, own, path = self._mirror, self._own, f"{folder}/{name}"
+        index, place = mirror.of(folder), mirror.prefix + path
+        present = own.status(place) if name in index.own or stat.S_ISDIR(marks[0]) else None
+        if stat.S_ISDIR(marks[0]):
+            if not present or not stat.S_ISDIR(present.st_mode):
+                self._remove(folder, name)
+                own.mkdir(place, 0o700)
+            is_real = marks != _WAY or (path in self._view.areas and os.path.isdir(path))
+            mode = self._shown_mode(source, marks[0] | 0o700) if is_real else marks[0]
+            if not present or present.st_mode != mode:
+                own.chmod(place, mode)
+            index.own[name], index.copied[name] = _unsettled(mode), marks
+            return
+        _wait_out_tick(marks[3])
+        if present and mirror.handed is not None:
+            # A process that still runs keeps the file that it wrote, since it may have it open.
+            if path in mirror.handed and mirror.handed[path] == self._sources.content_id(source):
+                index.copied[name] = marks
+                mirror.adopted.add(path)
+                return
+            if _marks(present) != index.own[name] or self._is_open(place, present):
+                return
+        if name in index.own:
+            self._remove(folder, name)
+        if marks == _SIGNPOST:
+            _link(own, place, path)
+        elif stat.S_ISLNK(marks[0]):
+            _link(own, place, mirror.relocation.inward(self._sources.target(source)))
         else:
-            return None
-        return self._note(path, source, status)
+            self._copy(path, source)
+        if made := own.status(place):
+            index.own[name], index.copied[name] = _marks(made), marks
+            self.newest = made.st_ctime_ns
 
-    def _is_there(self, place: str, source: str, status: os.stat_result) -> bool:
-        """Through a second hard link, its last user could go on changing it."""
-        present = self._own.status(place)
-        if not present or present.st_nlink > 1 or Stamp.of(present)[:3] != Stamp.of(status)[:3]:
+    def _is_open(self, place: str, status: os.stat_result) -> bool:
+        if not stat.S_ISREG(status.st_mode):
             return False
-        path = place.removeprefix(self._mirror.prefix)
-        if not stat.S_ISREG(status.st_mode) or path in self._mirror.rewritten:
-            return False
-        return self._own.content_id(place) == self._sources.content_id(source)
+        with closing(self._own.descriptor(place)) as file:
+            return is_being_written(file)
 
-    def _copy(self, path: str, source: str, status: os.stat_result) -> None:
-        place = self._mirror.prefix + path
+    def _copy(self, path: str, source: str) -> None:
+        prefix = self._mirror.prefix
         with self._sources.open(source) as old:
-            if status.st_size > _LARGEST_TEXT and status.st_size > _free(self._mirror.prefix):
+            status = os.fstat(old.fileno())
+            # A mirror never takes the last gigabyte of a disk.
+            if status.st_size > _LARGE and status.st_size > shutil.disk_usage(prefix).free - 2**30:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
-            with open(self._own.descriptor(place, _CREATE), "wb") as new:
-                if status.st_size > _LARGEST_TEXT:
-                    shutil.copyfileobj(old, new, 1 << 20)
-                else:
-                    new.write(self._rewritten_inward(path, old.read()))
-                new.flush()
-                _dress(new.fileno(), status)
+            is_own = status.st_uid == os.getuid()
+            mode = status.st_mode if is_own else self._shown_mode(source, status.st_mode | 0o600)
+            content = self._mirror.relocation.content_inward(old, partial(self._is_generated, path))
+            _write(self._own, prefix + path, content or old, mode, status)
 
-    def _rewritten_inward(self, path: str, content: bytes) -> bytes:
-        workspace, relocation = self._view.survey.places.workspace, self._mirror.relocation
-        if relocation.prefix and os.fsencode(workspace) in content and b"\0" not in content:
-            # A short path such as /app often means something else.
-            generated = workspace.count("/") > 1 and self._ignores.outermost(path, folder=False)
-            if generated or path in self._mirror.rewritten or self._starts_programs(path):
-                return os.fsencode(relocation.inward(os.fsdecode(content)))
-        return content
+    def _shown_mode(self, source: str, mode: int) -> int:
+        """All in a mirror is the user's own, so what they cannot change is shown as read-only."""
+        folder, name = self._sources.at(source)
+        return mode if os.access(name, os.W_OK, dir_fd=folder) else mode & ~stat.S_IWUSR
+
+    def _is_generated(self, path: str) -> bool:
+        """Whether a tool wrote it, so that the paths in it are there to be followed."""
+        folder, name = os.path.split(path)
+        if folder.endswith("/bin") and "pyvenv.cfg" in self._view.entries(os.path.dirname(folder)):
+            return True
+        is_editable = name.startswith("__editable__") or name.endswith((".pth", ".egg-link"))
+        if is_editable or folder.endswith("/node_modules/.bin"):
+            return True
+        # A short path such as /app often means something else.
+        is_telling = self._view.survey.places.workspace.count("/") > 1
+        return is_telling and bool(self._ignores.outermost(path, folder=False))
 
     @cached_property
     def _ignores(self) -> Ignores:
         return Ignores(self._view.survey.places.workspace, partial(locate, self._view.layers))
 
-    def _starts_programs(self, path: str) -> bool:
-        """Whether it is a script of a virtualenv or of node_modules, or an editable install."""
-        folder, name = os.path.split(path)
-        if folder.endswith("/bin"):
-            return "pyvenv.cfg" in self._view.entries(os.path.dirname(folder))
-        editable = name.startswith("__editable__") or name.endswith((".pth", ".egg-link"))
-        return editable or folder.endswith("/node_modules/.bin")
-
-    def _note(self, path: str, source: str, status: os.stat_result | None) -> None:
-        if present := self._own.status(self._mirror.prefix + path):
-            folder, _, name = path.rpartition("/")
-            stamp = Stamp.of(status) if status else None
-            self._mirror.records[folder][name] = _Record(Stamp.of(present), source, stamp)
-            if not stat.S_ISDIR(present.st_mode):
-                self.newest = present.st_ctime_ns
-
-    def _remove(self, path: str) -> None:
-        self._own.remove(self._mirror.prefix + path)
-        folder, _, name = path.rpartition("/")
-        self._mirror.records[folder].pop(name, None)
-        forgotten = [path]
+    def _remove(self, folder: str, name: str) -> None:
+        self._own.remove(f"{self._mirror.prefix}{folder}/{name}")
+        index = self._mirror.of(folder)
+        index.own.pop(name, None)
+        index.copied.pop(name, None)
+        forgotten = [f"{folder}/{name}"]
         for each in forgotten:
-            forgotten += [f"{each}/{below}" for below in self._mirror.records.pop(each, ())]
+            if below := self._mirror.index.pop(each, None):
+                forgotten += [f"{each}/{inner}" for inner in below.own]
+
+
+def _marks_in(cursor: Cursor, folder: str, names: Iterable[str]) -> dict[str, _Marks]:
+    """Nearly all of a mirror's time is spent here."""
+    try:
+        inside, _ = cursor.at(f"{folder}/")
+        return {name: _marks(os.lstat(name, dir_fd=inside)) for name in names}
+    except OSError:
+        return _marks_at(cursor, {name: f"{folder}/{name}" for name in names})
+
+
+def _marks_at(cursor: Cursor, places: Mapping[str, str]) -> dict[str, _Marks]:
+    found = {}
+    for name, place in places.items():
+        with suppress(PermissionError):
+            if status := cursor.status(place):
+                found[name] = _marks(status)
+    return found
+
+
+def _unsettled(mode: int) -> _Marks:
+    """Marks that no entry has, so that the next scan looks at it closely."""
+    return mode, 0, 0, 0, 0
+
+
+def _translate_outward(
+    cursor: Cursor, file: str, status: os.stat_result, relocation: Relocation
+) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        if (target := cursor.target(file)) != (outside := relocation.outward(target)):
+            _clear(cursor, file)
+            _link(cursor, file, outside)
+        return
+    with cursor.open(file) as opened:
+        content = relocation.content_outward(opened)
+    if content is not None:
+        _clear(cursor, file)
+        _write(cursor, file, content, status.st_mode, status)
+
+
+def _clear(cursor: Cursor, file: str) -> None:
+    try:
+        cursor.remove(file)
+    except PermissionError:
+        cursor.chmod(os.path.dirname(file), 0o755)
+        cursor.remove(file)
 
 
 def _link(cursor: Cursor, path: str, target: str) -> None:
@@ -259,15 +380,18 @@ def _link(cursor: Cursor, path: str, target: str) -> None:
     os.symlink(target, name, dir_fd=folder)
 
 
-def _dress(descriptor: int, like: os.stat_result) -> None:
+def _write(
+    cursor: Cursor, path: str, content: bytes | BinaryIO, mode: int, like: os.stat_result
+) -> None:
     """Times are kept, since build tools and git go by them."""
-    os.fchmod(descriptor, like.st_mode & 0o777)
-    os.utime(descriptor, ns=(like.st_atime_ns, like.st_mtime_ns))
-
-
-def _free(folder: str) -> int:
-    """A mirror never takes the last gigabyte of a disk."""
-    return shutil.disk_usage(folder).free - 2**30
+    if isinstance(content, bytes):
+        with open(cursor.descriptor(path, _CREATE), "wb") as file:
+            file.write(content)
+    else:
+        clone(content, *cursor.at(path))
+    with closing(cursor.descriptor(path)) as descriptor:
+        os.fchmod(descriptor, mode & 0o777)
+        os.utime(descriptor, ns=(like.st_atime_ns, like.st_mtime_ns))
 
 
 def _wait_out_tick(changed: int) -> None:

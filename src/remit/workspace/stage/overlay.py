@@ -3,20 +3,23 @@
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
 from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
-from remit.fs.nodes import Cursor
+from remit.fs.nodes import Cursor, Stamp
 from remit.policy.patterns import below
 from remit.sandbox.profile import Overlay
 from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
-from remit.workspace.view.areas import ways_to
+from remit.workspace.view.scopes import ways_to
 
 _OPAQUE = "user.overlay.opaque"
+# No file has this stamp. It stands for one that someone else has changed since the command saw it.
+_OVERTAKEN = Stamp(0, -1, 0, 0, 0)
 
 
 def can_show(view: View, *own: str) -> bool:
@@ -64,6 +67,11 @@ class Overlays:
             os.chmod(f"{folder}/upper", mode_of(area) | 0o500)
         return Overlay(area, tuple(path for path in lowers if stat.S_ISDIR(mode_of(path))), folder)
 
+    def may_have_shown_hidden(self) -> bool:
+        """Whether a hidden file has been saved under an overlay since the view was made."""
+        before, now = self._view.found, self._view.survey.look()
+        return now is not before and any(map(self._view.holds, now.hidden - before.hidden))
+
     def differences(self) -> list[Difference]:
         found: list[Difference] = []
         with Cursor() as cursor:
@@ -89,23 +97,57 @@ class Overlays:
             mode = status.st_mode
             if stat.S_ISDIR(mode):
                 if mode != was:
-                    yield Difference(path, source, seen, mode)
+                    yield self._difference(path, source, seen, mode)
                 both = stat.S_ISDIR(was)
                 through = merges and both and not _is_opaque(cursor, source)
                 yield from self._inside(cursor, path, source, merges=through, existed=both)
             else:
                 yield from (each for each in self._deleted(path, seen) if each.path != path)
-                yield Difference(path, source, seen, mode)
+                yield self._difference(path, source, seen, mode)
 
     def _deleted(self, path: str, seen: str | None) -> Iterator[Difference]:
         mode = mode_of(seen) if seen else 0
         if stat.S_ISDIR(mode):
             for name, place in self._view.entries(path).items():
                 yield from self._deleted(f"{path}/{name}", place)
-        yield Difference(path, None, seen, mode)
+        yield self._difference(path, None, seen, mode)
+
+    def _difference(self, path: str, source: str | None, seen: str | None, mode: int) -> Difference:
+        """Nothing recorded what the command saw, but what has not changed since is still that."""
+        if not seen:
+            return Difference(path, source, None, mode)
+        stamp, folder = _OVERTAKEN, os.path.dirname(path)
+        with suppress(OSError):
+            status, known = os.lstat(seen), self._view.found.listings.get(folder)
+            # A time in the future comes from a file server's clock, and tells nothing.
+            is_newer = self._view.since <= status.st_ctime_ns <= time.time_ns()
+            # The files of a folder that was moved here keep their old times.
+            is_moved = seen == path and known and os.lstat(folder).st_ino != known.inode
+            if not is_moved and (stat.S_ISDIR(status.st_mode) or not is_newer):
+                stamp = Stamp.of(status)
+        return Difference(path, source, seen, mode, stamp)
 
     def close(self) -> None:
         remove_tree(self._folder)
+
+
+def remove_changed(folder: str, since: int) -> None:
+    """Remove each entry of `folder` in which anything has changed since that time."""
+
+    def has_changed(path: str) -> bool:
+        status = cursor.status(path)
+        if not status or status.st_ctime_ns >= since:
+            return True
+        names = cursor.names(path) if stat.S_ISDIR(status.st_mode) else []
+        return any(has_changed(f"{path}/{name}") for name in names)
+
+    with Cursor() as cursor:
+        cursor.open_up(folder, os.lstat(folder), 0o700)
+        for path in [f"{folder}/{name}" for name in cursor.names(folder)]:
+            with suppress(OSError, RecursionError):
+                if not has_changed(path):
+                    continue
+            cursor.remove(path)
 
 
 def _is_opaque(cursor: Cursor, folder: str) -> bool:

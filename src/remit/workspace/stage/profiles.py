@@ -9,8 +9,7 @@ from remit.policy.patterns import below
 from remit.sandbox.profile import TMP, Node, Profile
 from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.view import View
-from remit.workspace.view.areas import ways_to
-from remit.workspace.view.scopes import command_reading
+from remit.workspace.view.scopes import command_reading, ways_to
 
 # A read-only folder that would take more mounts than this is put on the stage instead.
 _MOST_ENTRIES = 100

@@ -1,14 +1,34 @@
-"""Where a backend cannot mount, the mirror has a path of its own. This hides the difference."""
+"""Where a backend cannot mount, the mirror has a path of its own. This translates between the two.
 
+A path is translated on its way in, and text that only mentions one is not. On the way out, every
+mention of the mirror is.
+"""
+
+import os
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, NamedTuple
 
-from remit.core.values import Json
+from remit.core.values import Json, JsonObject
 
 # A path begins a word, or follows an option such as -I. In "$HOME"/app, /app does not begin one.
-_BEGINS = r"""(?:(?<![^\s=:,'"`(<>|;&!@\[])(?<![\w})]['"])|(?<=file://)|(?<=\s-[A-Za-z]))"""
+_BEGINS = r"""(?:(?<![^\s=:,'"`(<>|;&!@\[])(?<![\w})]['"])|(?<=file://)|(?<=\s-[A-Za-z])"""
+_BEGINS += r"|(?<=^-[A-Za-z]))"
 _ENDS = r"(?![\w.+@~-])"
+# A word of a shell script, or a sign that ends a command. A stray quote stands for itself.
+_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s|&;()<>`])+|[|&;()`\n]""", re.DOTALL)
+_ENDS_COMMAND = frozenset("|&;()`\n")
+# The first operand of each is a pattern, to be matched against text that names the real path.
+_MATCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk"})
+_NO_PATTERN = frozenset({"-f", "--file", "--files"})
+_LARGEST_TEXT = 2 << 20
+# Programs, libraries and compilers' caches, which have no checksum and do not mind more slashes.
+_COMPILED = re.compile(rb"\x7fELF|!<arch>\n|rust\0\0\0|RSIC|..\r\n[\0-\3]\0\0\0", re.DOTALL)
+_BLOCK = 1 << 20
+
+
+class NamesMirror(Exception):
+    """A binary file holds the mirror's path, and could be damaged by a change to that."""
 
 
 class Relocation(NamedTuple):
@@ -20,18 +40,100 @@ class Relocation(NamedTuple):
 
     def inward(self, text: str) -> str:
         """`text` with each mention of an area changed to where the command finds it."""
-        if not self.prefix:
+        if not self.prefix or not any(area in text for area in self.areas):
             return text
         moving, staying = ("|".join(map(re.escape, each)) for each in (self.areas, self.fixed))
         pattern = f"{_BEGINS}(?!{staying or '(?!)'})(?=(?:{moving}){_ENDS})"
         return re.sub(pattern, lambda _: self.prefix, text)
 
     def outward(self, text: str) -> str:
-        return text.replace(f"{self.prefix}/", "/") if self.prefix else text
+        if not self.prefix:
+            return text
+        return text.replace(f"{self.prefix}/", "/").replace(self.prefix, "/")
+
+    def job(self, job: JsonObject) -> JsonObject:
+        """A process's job, with the paths in its commands and its variables translated."""
+        if not self.prefix:
+            return job
+        variables = {name: self.inward(value) for name, value in job["environment"].items()}
+        job = {**job, "environment": variables}
+        match job:
+            case {"argv": [shell, "-c", *options, script]} if shell in ("bash", "sh"):
+                job["argv"] = [shell, "-c", *self._words(options), self._script(script)]
+            case {"argv": argv}:
+                job["argv"] = self._words(argv)
+            case {"script": script}:
+                job["script"] = self.all_inward(script)
+        return job
 
     def all_inward(self, value: Json) -> Json:
+        """Each string in `value` that is a path, translated."""
         if isinstance(value, dict):
             return {key: self.all_inward(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
-            return [self.all_inward(each) for each in value]
-        return self.inward(value) if isinstance(value, str) else value
+            is_command = all(isinstance(each, str) for each in value)
+            return self._words(value) if is_command else [*map(self.all_inward, value)]
+        return self._word(value) if isinstance(value, str) else value
+
+    def _script(self, script: str) -> str:
+        words = iter(self._words(_WORD.findall(script)))
+        return _WORD.sub(lambda _: next(words), script)
+
+    def _words(self, words: Sequence[str]) -> list[str]:
+        moved, awaits_pattern = [], False
+        for word in words:
+            is_pattern = awaits_pattern and not word.startswith("-") and not word.isdigit()
+            moved.append(word if is_pattern else self._word(word))
+            if is_pattern or word in _ENDS_COMMAND or word in _NO_PATTERN:
+                awaits_pattern = False
+            elif word in _MATCHERS:
+                awaits_pattern = True
+        return moved
+
+    def _word(self, word: str) -> str:
+        """What comes after a space in a word is prose or a pattern, and stays as it is."""
+        found = [word.index(area) for area in self.areas if area in word]
+        return word if not found or re.search(r"\s", word[: min(found)]) else self.inward(word)
+
+    def content_inward(self, file: BinaryIO, is_generated: Callable[[], bool]) -> bytes | None:
+        """What a real file must hold in the mirror, or None if it can be copied as it is."""
+        if not self.prefix:
+            return None
+        areas, prefix = [*map(os.fsencode, self.areas)], os.fsencode(self.prefix)
+        if _COMPILED.match(file.read(8)):
+            padding = b"/" * len(prefix)
+            content = _if_it_holds(file, [padding + area for area in areas])
+            for area in areas:
+                content = content and content.replace(padding + area, prefix + area)
+            return content
+        is_small = os.fstat(file.fileno()).st_size <= _LARGEST_TEXT
+        content = _if_it_holds(file, areas) if is_small else None
+        if content and b"\0" not in content and is_generated():
+            return os.fsencode(self.inward(os.fsdecode(content)))
+        return None
+
+    def content_outward(self, file: BinaryIO) -> bytes | None:
+        """What a command's file must hold once it leaves the mirror, or None if it can go as it is.
+
+        Nothing may shift in a compiled file, so there the mirror's path becomes as many slashes.
+        """
+        prefix = os.fsencode(self.prefix)
+        if not prefix or not (content := _if_it_holds(file, [prefix])):
+            return None
+        if _COMPILED.match(content):
+            return content.replace(prefix, b"/" * len(prefix))
+        if b"\0" in content:
+            raise NamesMirror
+        return os.fsencode(self.outward(os.fsdecode(content)))
+
+
+def _if_it_holds(file: BinaryIO, marks: Sequence[bytes]) -> bytes | None:
+    """The whole content, if one of `marks` is in it."""
+    file.seek(0)
+    window, overlap = b"", max(map(len, marks))
+    while block := file.read(_BLOCK):
+        window = window[-overlap:] + block
+        if any(mark in window for mark in marks):
+            file.seek(0)
+            return file.read()
+    return None

@@ -57,7 +57,7 @@ class Sorting:
         return Ignores(self._view.survey.places.workspace, find)
 
     def _sort(self, difference: Difference) -> None:
-        path, source, seen, mode = difference
+        path, source, seen, mode, *_ = difference
         folder, _, name = path.rpartition("/")
         if source and stat.S_IFMT(mode) not in _KINDS:
             if not stat.S_ISSOCK(mode):
@@ -122,6 +122,8 @@ class Sorting:
 
     def _obstacle(self, difference: Difference, status: os.stat_result | None) -> str | None:
         """Why a change that the rules allow cannot be made."""
+        if difference.obstacle:
+            return difference.obstacle
         folder, _, name = difference.path.rpartition("/")
         shown = folder not in self._new_folders and name in self._view.real(folder)
         if status and not stat.S_ISDIR(status.st_mode) and self._is_newer(status):

@@ -177,7 +177,7 @@ class Stage:
         self._take_git(kept)
         lower: dict[str, Mapping[str, str]] = {}
         # Deletions come first, from the inside out.
-        for path, source, seen, mode in sorted(differences, reverse=True, key=lambda d: d.path):
+        for path, source, seen, mode, *_ in sorted(differences, reverse=True, key=lambda d: d.path):
             folder, name = os.path.split(path)
             if not source and path in staying:
                 if folder not in lower:
@@ -186,7 +186,7 @@ class Stage:
                     editor.remember(path, None, folder=stat.S_ISDIR(mode))
             if seen == self.kept.file(path) and not (source and stat.S_ISDIR(mode)):
                 editor.remove(path)
-        for path, source, seen, mode in differences:
+        for path, source, seen, mode, *_ in differences:
             changes_mode = stat.S_ISDIR(mode) and seen == self.kept.file(path)
             if source and (path in staying or changes_mode):
                 editor.put(path, source, move=move)
@@ -194,7 +194,7 @@ class Stage:
     def _touch(self, touched: Sequence[Difference], moving: Mover) -> list[Change]:
         """Build tools go by a file's time. On a copy, a new time is a change like any other."""
         changes = []
-        for path, source, seen, _ in touched:
+        for path, source, seen, *_ in touched:
             left = moving.source.status(str(source))
             status = moving.target.status(seen) if seen else None
             if left and status and left.st_mtime_ns != status.st_mtime_ns:

@@ -3,10 +3,9 @@
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from remit.fs.nodes import Cursor
+from remit.fs.nodes import Cursor, Stamp
 from remit.policy.patterns import below
 from remit.workspace.stage.layers import Layer, listing
 from remit.workspace.view.survey import DEEPEST, Found, Survey
@@ -18,7 +17,8 @@ DEEPEST_CHANGE = DEEPEST + 20
 class View:
     """In each of `areas`: the real files less the hidden ones, under `kept` and `git`.
 
-    It began at the time `since`. A real file that has changed later is someone else's work.
+    `needed` are the areas that a backend without mounts must have too. It began at the time
+    `since`. A real file that has changed later is someone else's work.
     """
 
     def __init__(
@@ -31,9 +31,11 @@ class View:
         since: int,
     ) -> None:
         self.survey, self.found, self.areas, self.since = survey, found, areas, since
-        self.kept, self.git = kept, git
+        self.needed, self.kept, self.git = areas, kept, git
         self.layers = (kept, *git, *survey.copy)
         self._real: dict[str, dict[str, str]] = {}
+        self._layered = {"": True}
+        self._software = tuple(f"{top}/" for top in survey.programs)
 
     def entries(self, folder: str) -> dict[str, str]:
         """Each name in `folder`, and where its entry lies."""
@@ -42,21 +44,36 @@ class View:
     def real(self, folder: str) -> dict[str, str]:
         """The entries that come from the workspace or its copy, as the survey saw them."""
         if folder not in self._real:
-            self._real[folder] = self._surveyed(folder)
+            known, names = self.found.listings.get(folder), self.real_names(folder)
+            places = known.copied if known else listing(self.survey.copy, folder) if names else {}
+            self._real[folder] = {name: places.get(name, f"{folder}/{name}") for name in names}
         return self._real[folder]
 
-    def _surveyed(self, folder: str) -> dict[str, str]:
+    def real_names(self, folder: str) -> list[str]:
         step, hidden = folder, self.found.hidden
         while step:
             if step in hidden:
-                return {}
+                return []
             step = step.rpartition("/")[0]
         if known := self.found.listings.get(folder):
-            paths = ((name, f"{folder}/{name}") for name in (*known.folders, *known.files))
-            return {name: known.copied.get(name, at) for name, at in paths if at not in hidden}
+            return [
+                name for name in known.folders + known.files if f"{folder}/{name}" not in hidden
+            ]
         # A folder of software hides nothing, so it is not surveyed.
-        software = any(below(folder, top) is not None for top in self.survey.programs)
-        return listing(self.survey.copy, folder) if software else {}
+        is_software = f"{folder}/".startswith(self._software)
+        return list(listing(self.survey.copy, folder)) if is_software else []
+
+    def is_plain(self, folder: str) -> bool:
+        """Whether each entry of `folder` lies at its own path, and none in a layer."""
+        known = self.found.listings.get(folder)
+        return not (self._is_layered(folder) or (known.copied if known else self.survey.copy))
+
+    def _is_layered(self, folder: str) -> bool:
+        if folder not in self._layered:
+            self._layered[folder] = self._is_layered(folder.rpartition("/")[0]) and any(
+                layer.effect(folder) != "passes" for layer in (self.kept, *self.git)
+            )
+        return self._layered[folder]
 
     def holds(self, path: str) -> bool:
         return any(below(path, area) is not None for area in self.areas)
@@ -66,12 +83,15 @@ class Difference(NamedTuple):
     """What the command left at `path` lies at `source`, and what it found there at `seen`.
 
     Without a source, the path was deleted. `mode` is that of the source, or else of what was seen.
+    `stamp` is that of `seen` when the command saw it. With an `obstacle`, the source must not land.
     """
 
     path: str
     source: str | None
     seen: str | None
     mode: int
+    stamp: Stamp | None = None
+    obstacle: str = ""
 
 
 def opened_up(cursor: Cursor, path: str) -> os.stat_result | None:
@@ -82,7 +102,5 @@ def opened_up(cursor: Cursor, path: str) -> os.stat_result | None:
     needed = 0o500 if stat.S_ISDIR(status.st_mode) else 0o400
     if status.st_mode & needed == needed:
         return status
-    folder, name = cursor.at(path)
-    with suppress(NotImplementedError):
-        os.chmod(name, status.st_mode | needed, dir_fd=folder, follow_symlinks=False)
+    cursor.open_up(path, status, needed)
     return cursor.status(path)

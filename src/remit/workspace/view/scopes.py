@@ -1,7 +1,7 @@
 """What a grant opens to commands, before any folder is looked at."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,11 +10,13 @@ from remit.policy import patterns
 from remit.policy.builtins import BASH, GREP, READ
 from remit.policy.decision import Policy
 from remit.policy.paths import PathPolicy, PathRule
-from remit.policy.patterns import below, fold
+from remit.policy.patterns import below, fold, is_literal
 from remit.sandbox import system
 from remit.sandbox.errors import SandboxError
 from remit.workspace.view.toolchains.installed import plantable, users_toolchain
 from remit.workspace.view.toolchains.project import project_software
+
+KERNEL = ("/proc", "/sys", "/dev")
 
 
 class Scopes(NamedTuple):
@@ -107,3 +109,48 @@ def binds_below(paths: PathPolicy, rule: PathRule, folder: str) -> bool:
         ):
             return True
     return floats(rule)
+
+
+def areas_of(scopes: Scopes) -> tuple[str, ...]:
+    """The folders that go on the stage: the workspace, and those outside it that may change.
+
+    None of them holds another.
+    """
+    writing = scopes.writing
+    tops = [os.path.dirname(path) if os.path.isfile(path) else path for path in scopes.scratch]
+    for rule in writing.allow:
+        top, pattern = top_of(writing, rule), patterns.parse(rule.scope or ".")
+        names_a_file = all(map(is_literal, pattern.segments)) and not pattern.folders_only
+        tops.append(os.path.dirname(top) if names_a_file and not os.path.isdir(top) else top)
+    found = [area for top in tops for area in _mountable(_existing(top, scopes))]
+    return tuple(system.outermost([writing.places.workspace, *found]))
+
+
+def _existing(top: str, scopes: Scopes) -> str:
+    """A folder that does not exist can be mounted only where nothing else is to be seen."""
+    folder = top
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    inside = below(top, scopes.reading.places.workspace) is not None
+    return folder if inside or scopes.reading.allows(folder, folder=True) else top
+
+
+def _mountable(top: str) -> Iterator[str]:
+    if top == "/":
+        fixed = {path.split("/")[1] for path in (*KERNEL, *system.system_paths())}
+        folders = (f"/{name}" for name in os.listdir("/") if name not in fixed)
+        yield from (path for path in folders if os.path.isdir(path) and not os.path.islink(path))
+    elif os.path.realpath(top) == top and top not in KERNEL:
+        yield top
+
+
+def ways_to(paths: Iterable[str]) -> dict[str, set[str]]:
+    """For each folder above one of `paths`, the names that lead on."""
+    ways: dict[str, set[str]] = {}
+    for path in paths:
+        is_known = path == "/"
+        while not is_known:
+            path, _, name = path.rpartition("/")
+            is_known = not path or path in ways
+            ways.setdefault(path or "/", set()).add(name)
+    return ways

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from remit.fs.folders import TEMP_PREFIX
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, PathRule, distinctive
 from remit.policy.patterns import below, fold
@@ -20,9 +19,16 @@ from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node, Permission
 from remit.sandbox.system import outermost
 from remit.workspace.stage import layers
-from remit.workspace.view.areas import KERNEL, areas_of, ways_to
 from remit.workspace.view.certificates import holds_certificate
-from remit.workspace.view.scopes import Scopes, binds_below, floats, top_of
+from remit.workspace.view.scopes import (
+    KERNEL,
+    Scopes,
+    areas_of,
+    binds_below,
+    floats,
+    top_of,
+    ways_to,
+)
 
 MOST_FOLDERS = 300_000
 DEEPEST = 150
@@ -37,7 +43,7 @@ class Listing(NamedTuple):
     """`notable` are the files that need a decision of their own; `odd` are sockets and devices.
 
     On a private copy, `copied` says where its own entries lie, and `gone` are those it deleted.
-    A `foreign` folder has another owner or group than this process.
+    A `foreign` folder has another owner or group than this process. `inode` is the real folder's.
     """
 
     folders: list[str]
@@ -48,6 +54,7 @@ class Listing(NamedTuple):
     copied: Mapping[str, str]
     gone: list[str]
     foreign: bool
+    inode: int
 
 
 class Found(NamedTuple):
@@ -82,8 +89,7 @@ class Survey:
         self.zones = {places.workspace, places.home, *tops} - self.programs
         marks = [places.state, *scopes.programs, *KERNEL, *self.zones]
         self._ways = ways_to(marks)
-        is_distinctive = distinctive(reading, marks)
-        self.notable = cache(lambda name: is_distinctive(name) or name.startswith(TEMP_PREFIX))
+        self.notable = cache(distinctive(reading, marks))
         self.access = cache(self._access)
         self._listings: dict[str, tuple[_Stamp | None, Listing]] = {}
         self._last: tuple[Found, dict[str, _Stamp]] | None = None
@@ -118,8 +124,7 @@ class Survey:
         return "read" if reading.allows(path, folder=folder) else "none"
 
     def _closed(self, path: str) -> bool:
-        kernel = any(below(path, top) is not None for top in KERNEL) and not below(path, "/dev/shm")
-        return kernel or os.path.basename(path).startswith(TEMP_PREFIX)
+        return any(below(path, top) is not None for top in KERNEL) and not below(path, "/dev/shm")
 
     def worth_listing(self, folder: str, own: Permission, program: bool) -> bool:
         reading = self.scopes.reading
@@ -169,7 +174,8 @@ class Survey:
         status = os.lstat(layers.locate(self.copy, folder) or folder if copied else folder)
         foreign = (status.st_uid, status.st_gid) != (os.getuid(), os.getgid())
         notable = list(filter(self.notable, files))
-        return Listing(folders, files, frozenset(links), notable, odd, own, gone, foreign)
+        inode = (_stamp(folder) or (0,))[0] if copied else status.st_ino
+        return Listing(folders, files, frozenset(links), notable, odd, own, gone, foreign, inode)
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -1,0 +1,263 @@
+"""Showing a stage to confined processes, as an overlay or a mirror, and settling their changes."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from remit.core.values import JsonObject
+from remit.policy.decision import Policy
+from remit.sandbox import system
+from remit.sandbox.backends import seccomp
+from remit.sandbox.backends.choice import NoBackend
+from remit.sandbox.errors import SandboxError
+from remit.sandbox.host.processes import Process
+from remit.sandbox.profile import Launch, Node, Profile
+from remit.workspace.stage import layers, overlay, profiles
+from remit.workspace.stage.mirror import Mirror
+from remit.workspace.stage.relocation import Relocation
+from remit.workspace.stage.stage import Settled, Stage
+from remit.workspace.stage.view import View
+from remit.workspace.view.scopes import scopes_of, ways_to
+from remit.workspace.view.toolchains.environment import environment
+
+if TYPE_CHECKING:
+    from remit.workspace.sandboxes import Sandboxes
+
+T = TypeVar("T")
+
+_WITHHELD = (
+    "a file that is hidden from commands was saved while this ran, and may have been read. So the "
+    "output is withheld, nothing is changed, and what it touched in $TMPDIR is gone. Run it again"
+)
+
+
+class Surface:
+    """Processes that run at the same time share it, and so see each other's changes at once.
+
+    `reads` are more paths that they may read. With `python`, they can import Remit's packages.
+    The caller lets one call of a method end before it makes the next.
+    """
+
+    launch: Launch
+    _view: View
+
+    def __init__(
+        self,
+        run: "Sandboxes",
+        policy: Policy,
+        stage: Stage,
+        temp: str,
+        reads: Sequence[str] = (),
+        *,
+        python: bool = False,
+    ) -> None:
+        self._run, self._policy, self._stage, self._temp = run, policy, stage, temp
+        self._reads, self._python = [*map(str, reads)], python
+        self._shared = run.launcher.temp
+        # With `sandbox: off`, only a private copy needs a stage.
+        self._is_staged = bool(policy.places.copy) or not policy.grant.sandbox.off
+        self._shown: overlay.Overlays | Mirror | None = None
+        self._processes: list[Process] = []
+        self._removals: set[asyncio.Future[None]] = set()
+        self.relocation = Relocation()
+
+    @property
+    def is_busy(self) -> bool:
+        return any(process.is_running for process in self._processes)
+
+    async def plan(self) -> Launch:
+        """Look at the folders, and choose how a process that starts now is confined."""
+        policy, run = self._policy, self._run
+        self.launch = Launch(None, Profile(policy.places.workspace), run.bounds)
+        if not self._is_staged:
+            return self.launch
+        self._view = await asyncio.to_thread(self._look)
+        profile = profiles.mounted(policy, self._view, self._temp, self._own())
+        self.launch = Launch(None, profile, run.bounds)
+        try:
+            if not policy.grant.sandbox.off:
+                self.launch = (await run.backends.choose(profile)).launch(profile, run.bounds)
+        except NoBackend as reasons:
+            raise SandboxError(
+                f"{policy.agent} runs commands, and no sandbox here can confine them:\n"
+                f"{reasons}\n`remit doctor` tests each backend."
+            ) from None
+        return self.launch
+
+    async def start(self, job: JsonObject, *, may_overlay: bool) -> Process:
+        """Start a process. If others still run, it finds the files as `settle` last left them."""
+        if self._shown:
+            return await self._start(job, self._on_mirror())
+        await self.plan()
+        if not self._is_staged:
+            return await self._start(job, self.launch)
+        for first in self._ways_to_overlay() if may_overlay else ():
+            try:
+                return await self._start_on_overlay(job, mounts_first=first)
+            except (OSError, SandboxError):
+                self._run.refused_overlays.add((first, tuple(self._view.areas)))
+        if not self.launch.mounts:
+            self._view.areas = self._view.needed
+        self._shown = mirror = self._run.mirrors.take(self._view, self.launch.mounts, self._stage)
+        try:
+            await self._fill(mirror)
+            return await self._start(job, self._on_mirror())
+        except BaseException:
+            self._release()
+            raise
+
+    async def settle(self, call_id: str, *, may_wait: bool = False) -> Settled:
+        """Judge what has changed, and show the processes that still run the files as they are now.
+
+        Not even Ctrl-C stops this halfway.
+        """
+        return await _uninterrupted(self._settle(call_id, may_wait))
+
+    async def finish(self, process: Process, call_id: str, *, may_wait: bool = False) -> Settled:
+        """Stop one process, and settle. What it wrote is kept even if the caller was cancelled."""
+        process.kill()
+        try:
+            settled = await self.settle(call_id, may_wait=may_wait)
+        except SandboxError:
+            # An error must not take the place of a cancellation.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise
+        finally:
+            await process.close()
+        return settled._replace(notes=(*process.refusals, *settled.notes))
+
+    async def close(self, call_id: str) -> Settled:
+        """Stop every process, and settle what they have changed."""
+        for process in (processes := self._processes):
+            process.kill()
+        try:
+            return await self.settle(call_id)
+        finally:
+            await asyncio.gather(*(process.close() for process in processes))
+            await asyncio.gather(*self._removals)
+
+    async def _settle(self, call_id: str, may_wait: bool) -> Settled:
+        ended = [process for process in self._processes if not process.is_running]
+        self._processes = [process for process in self._processes if process not in ended]
+        await asyncio.gather(*(process.wait() for process in ended))
+        if (shown := self._shown) is None:
+            return Settled()
+        try:
+            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait)
+            if self._processes and isinstance(shown, Mirror):
+                areas, self._view = self._view.areas, await asyncio.to_thread(self._look)
+                self._view.areas = areas
+                await self._fill(shown)
+        finally:
+            if not self._processes:
+                self._release()
+        return settled
+
+    def _judge(self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool) -> Settled:
+        if isinstance(shown, Mirror):
+            differences = shown.differences(busy=bool(self._processes))
+        elif shown.may_have_shown_hidden():
+            overlay.remove_changed(self._temp, self._view.since)
+            raise SandboxError(_WITHHELD)
+        else:
+            differences = shown.differences()
+        return self._stage.settle(self._view, differences, call_id, may_wait=may_wait)
+
+    def _look(self) -> View:
+        scopes = scopes_of(self._policy, self._reads, python=self._python)
+        view = self._stage.view(self._run.survey(scopes), self._shared)
+        fixed = (self._shared, self._policy.places.state)
+        view.areas = [*view.areas, *profiles.crowded(view, fixed)]
+        self._stage.clear_way(ways_to(filter(view.holds, (*self._pinned(), self._temp))))
+        return view
+
+    def _pinned(self) -> list[str]:
+        """The paths of Remit's own code, which must never come from the stage."""
+        return [*system.system_paths(), *(system.package_folders() if self._python else ())]
+
+    def _own(self) -> list[Node]:
+        nodes = map(self._view.found.node, filter(self._view.holds, self._pinned()))
+        stores = (Node(store, "read") for store, _ in self._stage.git.placed)
+        return [*(node for node in nodes if not node.hidden), *stores]
+
+    def _ways_to_overlay(self) -> Iterator[bool]:
+        """Remit mounts them itself, unless only bubblewrap may, as under Ubuntu's AppArmor."""
+        wanted = self.launch.mounts and not os.environ.get("REMIT_MIRROR")
+        if wanted and overlay.can_show(self._view, self._stage.folder, self._shared):
+            for first in (True, False) if "--overlay" in self.launch.options else (True,):
+                if (first, tuple(self._view.areas)) not in self._run.refused_overlays:
+                    yield first
+
+    async def _start_on_overlay(self, job: JsonObject, *, mounts_first: bool) -> Process:
+        where = self._view, self._stage.folder, self._shared
+        self._shown = overlays = await asyncio.to_thread(overlay.Overlays, *where)
+        profile = self.launch.profile._replace(overlays=overlays.mounts)
+        launch = self.launch._replace(profile=profile, mounts_first=mounts_first)
+        try:
+            return await self._start({**job, "renames": seccomp.for_renames()}, launch)
+        except BaseException:
+            self._release()
+            raise
+
+    def _on_mirror(self) -> Launch:
+        assert isinstance(self._shown, Mirror)
+        view, prefix = self._view, self._shown.prefix
+        if not self.launch.mounts:
+            profile = profiles.relocated(self._policy, view, self._temp, self._own(), prefix)
+            return self.launch._replace(profile=profile)
+        profile = profiles.mounted(self._policy, view, self._temp, self._own())
+        placed = (*profile.placed, *((area, prefix + area) for area in view.areas))
+        return self.launch._replace(profile=profile._replace(placed=placed))
+
+    async def _fill(self, mirror: Mirror) -> None:
+        view, signposts = self._view, list[str]()
+        if not self.launch.mounts:
+            self.relocation = Relocation(mirror.prefix, view.areas, (self._shared, mirror.prefix))
+            signposts += profiles.neighbours(view)
+
+        def fill() -> None:
+            with self._stage.store.settled():
+                mirror.show(view, self.relocation, signposts)
+
+        try:
+            await _uninterrupted(asyncio.to_thread(fill), mirror.interrupt)
+        except OSError as error:
+            raise SandboxError(
+                f"cannot mirror the workspace in {os.path.dirname(mirror.prefix)}: {error}; hide "
+                "large folders with a deny rule, or point REMIT_MIRROR_DIR at a larger disk"
+            ) from None
+
+    async def _start(self, job: JsonObject, launch: Launch) -> Process:
+        staged = (self._stage.kept, *layers.of_copy(self._policy.places))
+        is_command = job["kind"] != "serve" and not job.get("server")
+        variables = environment(self._policy, self._temp, staged, commands=is_command)
+        job = self.relocation.job({**job, "environment": variables})
+        if job.get("lasting"):
+            launch = launch._replace(pause=5 * launch.pause)
+        self._processes.append(process := await self._run.launcher.start(launch, job))
+        return process
+
+    def _release(self) -> None:
+        shown, self._shown = self._shown, None
+        if isinstance(shown, Mirror):
+            self._run.mirrors.give_back(shown, self._stage)
+        elif shown:
+            # A command's result does not wait for this.
+            self._removals.add(removal := asyncio.ensure_future(asyncio.to_thread(shown.close)))
+            removal.add_done_callback(self._removals.discard)
+
+
+async def _uninterrupted(work: Awaitable[T], hurry: Callable[[], None] = lambda: None) -> T:
+    """If the caller is cancelled, `hurry` is called, and the work still runs to its end."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        hurry()
+        while not task.done():
+            with suppress(asyncio.CancelledError, Exception):
+                await asyncio.shield(task)
+        raise

@@ -1,0 +1,99 @@
+"""A command runs once, and gets the same from an overlay as from a mirror."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import pytest
+from support.files import write_tree
+from support.repositories import contents, repository
+from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, output, sh
+
+pytestmark = pytest.mark.anyio
+CODER = ["Read", "Write", "Edit", "Bash"]
+
+
+async def test_a_command_that_prints_a_rename_error_runs_once(surface, tmp_path, workspace):
+    write_tree(workspace, {"log": "Invalid cross-device link\n"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        (large := Path(sandbox.temp, "large")).write_bytes(bytes(2 << 20))
+        command = "cat log; echo ran >> $TMPDIR/count; touch $TMPDIR/large"
+        assert await output(sandbox, command) == "Invalid cross-device link\n"
+        assert Path(sandbox.temp, "count").read_text() == "ran\n"
+        assert large.stat().st_size == 2 << 20
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git mv pkg pkg2 2>/dev/null",
+        'python3 -c \'import os; os.rename("pkg", "pkg2")\'',
+        'cd pkg/sub; python3 -c \'import os; d = os.open("../..", 0); '
+        'os.rename("pkg/", "pkg2", src_dir_fd=d, dst_dir_fd=d)\'',
+    ],
+)
+async def test_a_folder_can_be_renamed(surface, tmp_path, workspace, command):
+    repository(workspace, {"pkg/a": "a", "pkg/sub/b": "b"})
+    (workspace / "pkg/sub").chmod(0o750)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert await output(sandbox, command) == ""
+    assert contents(workspace) == {"pkg2/a": b"a", "pkg2/sub/b": b"b"}
+    assert sorted(os.listdir(workspace)) == [".git", "pkg2"]
+    assert (workspace / "pkg2/sub").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("surface", ["overlay"], indirect=True)
+async def test_a_failed_rename_changes_nothing_and_no_kill_stops_the_next(
+    surface, tmp_path, workspace
+):
+    write_tree(workspace, {"a/x": "x", "b/y": "y"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        ran = await sh(sandbox, "stat -f -c %T .; mv -T a b")
+        assert ran.output.startswith("overlay") and "not empty" in ran.output
+        assert ran.settled.changed == ()
+        await output(sandbox, 'kill -9 1; python3 -c \'import os; os.rename("a", "c")\'')
+    assert contents(workspace) == {"c/x": b"x", "b/y": b"y"}
+
+
+async def test_a_secret_that_is_saved_meanwhile_stays_unseen(
+    surface, tmp_path, workspace, meanwhile
+):
+    write_tree(workspace, {"svc/main.py": ""})
+    command = "cat svc/.env 2>&- | tee -a copy $TMPDIR/copy $TMPDIR/d/notes; echo once >> log"
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        write_tree(Path(sandbox.temp), {"d/notes": "", "untouched/a": "a"})
+        meanwhile(lambda: write_tree(workspace, {"svc/.env": SECRET}))
+        if surface == "overlay":
+            with pytest.raises(SandboxError, match=r"output is withheld.* Run it again"):
+                await sh(sandbox, command)
+            assert contents(Path(sandbox.temp)) == {"untouched/a": b"a"}
+            assert os.listdir(workspace) == ["svc"]
+        assert SECRET not in (await sh(sandbox, command)).output
+    assert (workspace / "copy").read_text() == "" and (workspace / "log").read_text() == "once\n"
+
+
+async def test_a_cancelled_command_keeps_what_it_wrote(surface, tmp_path, workspace):
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        os.mkfifo(fifo := f"{sandbox.temp}/fifo")
+        running = asyncio.create_task(sh(sandbox, f"echo half > a; sleep 600 > {fifo}"))
+        with await asyncio.to_thread(open, fifo, "rb", 0):
+            running.cancel()
+            await asyncio.sleep(0)
+            running.cancel()
+            await asyncio.wait([running])
+        assert running.cancelled() and contents(workspace) == {"a": b"half\n"}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_what_the_user_could_not_do_fails_and_the_rest_is_kept(backend):
+    if os.getuid() != 0:
+        pytest.skip("needs to be run as root")
+    with driving("ordinary") as driver:
+        site = driver.site({"workspace/app.py": "old\n", "workspace/build/mine": ""})
+        write_tree(workspace := site / "workspace", {"build/roots/out": "", "theirs": "1\n"})
+        command = "echo new > app.py; rm -rf build/*; echo $?; echo 2 >> theirs; echo passed"
+        said = driver.run(backend, site, command, tools=CODER).output
+        assert "rm: cannot remove 'build/roots/out': Permission denied\n1\n" in said
+        assert said.endswith("theirs: Permission denied\npassed\n")
+        assert contents(workspace) == {"app.py": b"new\n", "build/roots/out": b"", "theirs": b"1\n"}
+        assert driver.run(backend, site, "ls build", tools=CODER).output == "roots\n"
