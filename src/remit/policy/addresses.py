@@ -20,6 +20,10 @@ _KINDS = {
     ),
 }
 _NETWORKS = [(ip_network(block), kind) for kind, blocks in _KINDS.items() for block in blocks]
+_INNER_ENDINGS = {
+    *("localhost", "localdomain", "local", "internal", "intranet", "private", "corp", "home"),
+    *("lan", "arpa", "svc"),
+}
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -37,6 +41,12 @@ def refusal(address: str) -> str | None:
     if kind is None and parsed.version == 6 and parsed not in _GLOBAL_UNICAST:
         return "a reserved address"
     return kind
+
+
+def inner_name(host: str) -> str | None:
+    """Like `refusal`, for a name whose addresses are not known."""
+    inner = "." not in host or host.rpartition(".")[2] in _INNER_ENDINGS
+    return "an inner network" if inner else None
 
 
 def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

@@ -37,6 +37,15 @@ def is_plain(host: str) -> bool:
     return _is_name(host) or _address(host) is not None
 
 
+def is_local(host: str) -> bool:
+    """Whether a `normal` host is this machine's loopback."""
+    return host in ("localhost", "::1") or (host.startswith("127.") and bool(_address(host)))
+
+
+def in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
 def pattern_of(scope: str) -> str:
     return normal(scope.partition(":")[2])
 

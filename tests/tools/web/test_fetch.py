@@ -178,11 +178,18 @@ async def test_nothing_ambient_is_used(web, fetch, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login me password dummy\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     web.pages["/go"] = redirect("/", **{"Set-Cookie": "id=1"})
-    with WebServer() as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        await fetch(web.url_as("a.test") + "/go", A)
-    assert (web.paths, proxy.paths) == (["/go", "/"], [])
+    await fetch(web.url_as("a.test") + "/go", A)
+    assert web.paths == ["/go", "/"]
     assert not any({"cookie", "authorization"} & set(asked.headers) for asked in web.asked)
+
+
+async def test_the_machines_proxy_is_used_and_grants_nothing(web, fetch, monkeypatch):
+    with WebServer({"/": plain("by proxy")}) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert (await fetch(web.url_as("a.test") + "/", A)).endswith("by proxy")
+        with pytest.raises(ToolError, match="leads to a loopback address"):
+            await fetch(web.url_as("a.test") + "/", "WebFetch")
+    assert (web.paths, proxy.paths) == ([], ["/"])
 
 
 async def test_long_text_is_cut_and_says_so(web, fetch):

@@ -35,7 +35,7 @@ async def remote(
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Limited(response.stream)
 
-    async with http_client() as client:
+    async with http_client(server.url) as client:
         # Uncompressed, so that the limit on bytes received is also one on memory.
         client.headers.update(headers | {"Accept-Encoding": "identity"})
         client.timeout = httpx2.Timeout(None)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import AsyncGenerator
+from functools import partial
 
 import httpx2
 from mcp.client.oauth import (
@@ -18,12 +19,13 @@ from mcp.client.oauth import (
 from remit.core.errors import RemitError
 from remit.core.text import one_line
 from remit.core.values import digest
+from remit.egress.transport import CheckedTransport
 from remit.fleet.values import McpServer
 from remit.tools.mcp.connection import UnauthorisedError
 
 
-def http_client() -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(trust_env=False)
+def http_client(url: str) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(transport=CheckedTransport(url), trust_env=False)
 
 
 class Login:
@@ -62,7 +64,7 @@ class Login:
             "Remit",
             store=self._store,
             authorization_handler=handler,
-            http_client_factory=http_client,
+            http_client_factory=partial(http_client, self._server.url),
         )
         return app.auth(self._server.url, user_id=digest(str(self._server.folder)))
 

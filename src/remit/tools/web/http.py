@@ -1,16 +1,17 @@
-"""One GET request, with nothing ambient: no cookies, proxies, netrc or redirects."""
+"""One GET request, within limits of time and size."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 import aiohttp
 from yarl import URL
 
-from remit.core.text import one_line
-from remit.policy import addresses
+from remit.egress.client import Client
+from remit.egress.machine import EgressError
+from remit.egress.ways import NotPublicError, way_to
+from remit.policy import hosts
 from remit.tools.tool import ToolError
 from remit.tools.web.urls import host_of
 
@@ -40,22 +41,6 @@ class Response:
         return 200 <= self.status < 300
 
 
-class _Guard:
-    """Makes the sockets, so it sees the very address that each connects to."""
-
-    def __init__(self, public_only: bool) -> None:
-        self._public_only = public_only
-        self.refusal: str | None = None
-
-    def __call__(self, info: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, address = info
-        if refusal := addresses.refusal(str(address[0])):
-            self.refusal = refusal
-            if self._public_only:
-                raise PermissionError(refusal)
-        return socket.socket(family, kind, protocol)
-
-
 @asynccontextmanager
 async def deadline(host: str) -> AsyncIterator[None]:
     try:
@@ -67,26 +52,18 @@ async def deadline(host: str) -> AsyncIterator[None]:
 
 async def get(url: URL, headers: Mapping[str, str], *, public_only: bool) -> Response:
     """Call it within a `deadline`."""
-    guard, host = _Guard(public_only), host_of(url)
-    connector = aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), socket_factory=guard)
-    session = aiohttp.ClientSession(
-        connector=connector,
-        headers={**_HEADERS, **headers},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        trust_env=False,
-    )
     try:
-        async with session, session.get(url, allow_redirects=False) as response:
-            return await _read(response, internal=bool(guard.refusal))
-    except aiohttp.ClientConnectorError as error:
-        if guard.refusal and public_only:
-            scope = f"[{host}]" if ":" in host else host
-            fix = f"only the rule WebFetch(domain:{scope}) can allow that"
-            raise ToolError(f"refused: {host} leads to {guard.refusal}; {fix}") from None
-        raise ToolError(f"cannot connect to {host}: {one_line(str(error.os_error), 200)}") from None
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        # The text of these errors can repeat the request, key included.
-        raise ToolError(f"{host} sent a broken response ({type(error).__name__})") from None
+        way = await way_to(str(url), public_only=public_only)
+        async with (
+            aclosing(Client()) as client,
+            client.request("GET", url, way, headers={**_HEADERS, **headers}) as response,
+        ):
+            return await _read(response, internal=way.inner)
+    except NotPublicError as error:
+        rule = f"WebFetch(domain:{hosts.in_url(host_of(url))})"
+        raise ToolError(f"refused: {error}; only the rule {rule} can allow that") from None
+    except EgressError as error:
+        raise ToolError(str(error)) from None
 
 
 async def _read(response: aiohttp.ClientResponse, *, internal: bool) -> Response:

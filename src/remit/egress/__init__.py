@@ -1,0 +1,1 @@
+"""Every connection that leaves for an agent: address checks, the proxy, and credentials."""
