@@ -129,7 +129,7 @@ def log(text: str) -> None:
 
 async def experiment(folder: Path, spec: str, rounds: int, example: bool) -> list[str]:
     """The model is loaded once, before any clock starts."""
-    model = open_model(spec, log)
+    model = open_model(spec, log, os.environ)
     try:
         await model.prepare()
         return [

@@ -76,7 +76,7 @@ def project(requirement: str) -> Path:
 async def measure(home: Path, spec: str, projects: dict[str, dict[str, str]]) -> list[bool]:
     init = [sys.executable, "-m", "remit", "init", home / "team"]
     subprocess.run(init, check=True, stdout=subprocess.DEVNULL)
-    fleet, model, verdicts = remit.load(home / "team"), open_model(spec, print), []
+    fleet, model, verdicts = remit.load(home / "team"), open_model(spec, print, os.environ), []
     try:
         for requirement, questions in projects.items():
             for question, wanted in questions.items():

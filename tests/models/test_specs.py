@@ -1,11 +1,14 @@
+import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from remit.core.errors import RemitError
 from remit.models.hosted.endpoints import ollama_endpoint, provider_endpoint
 from remit.models.specs import has_price, open_model
+from remit.models.targets import ADAPTERS_BY_HOST, resolve
 
 
 @pytest.mark.parametrize(
@@ -26,23 +29,23 @@ from remit.models.specs import has_price, open_model
 )
 def test_a_bad_spec_or_a_missing_key_says_what_to_do(spec, advice):
     with pytest.raises(RemitError, match=advice):
-        open_model(spec, print)
+        open_model(spec, print, {})
 
 
 def test_case_and_spaces_do_not_matter_and_a_name_keeps_its_colons():
-    assert open_model(" Ollama: qwen3:8B\n", print).name == "ollama:qwen3:8B"
+    assert open_model(" Ollama: qwen3:8B\n", print, {}).name == "ollama:qwen3:8B"
 
 
 def test_a_key_in_the_environment_does_not_choose_a_hosted_model(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    assert type(open_model("local", print)).__name__ == "LocalModel"
+    assert type(open_model("local", print, os.environ)).__name__ == "LocalModel"
 
 
 def test_opening_a_model_imports_no_sdk_and_no_prices():
     code = (
-        "import sys; from remit.models.specs import open_model; open_model('ollama:a', print);"
-        "print({'openai', 'anthropic', 'aiohttp', 'genai_prices', 'pydantic_ai'} & {*sys.modules})"
+        "import sys; from remit.models.specs import open_model; open_model('ollama:a', print, {});"
+        "print({'openai', 'anthropic', 'genai_prices', 'pydantic_ai'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
@@ -61,7 +64,7 @@ def test_opening_a_model_imports_no_sdk_and_no_prices():
     ],
 )
 def test_has_price_needs_no_key(spec, priced):
-    assert has_price(spec) is priced
+    assert has_price(spec, {}) is priced
 
 
 @pytest.mark.parametrize(
@@ -118,14 +121,61 @@ def test_a_bad_setting_is_named_and_not_shown(variable, value):
 
 
 @pytest.mark.parametrize("option", [",window=32000", " , Window = 32k "])
-def test_a_window_may_follow_the_name(monkeypatch, option):
-    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
-    model = open_model(f"openai:gpt-4o{option}", print)
+def test_a_window_may_follow_the_name(option):
+    model = open_model(f"openai:gpt-4o{option}", print, {"OPENAI_BASE_URL": "http://127.0.0.1:1"})
     assert (model.name, model.window) == ("openai:gpt-4o", 32000)
-    assert has_price(f"openai:gpt-4o{option}")
+    assert has_price(f"openai:gpt-4o{option}", {})
 
 
-@pytest.mark.parametrize("option", ["window=", "window=-1", "window=32", "windw=32000"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        "window=",
+        "window=-1",
+        "window=32",
+        "windw=32000",
+        "effort=hi",
+        "effort=",
+        "effort=low,effort=high",
+    ],
+)
 def test_a_bad_option_shows_the_form(option):
     with pytest.raises(RemitError, match="ollama:qwen3,window=32000"):
-        open_model(f"ollama:qwen3,{option}", print)
+        open_model(f"ollama:qwen3,{option}", print, os.environ)
+
+
+@pytest.mark.parametrize("options", [",effort=high,window=8k", " , Window=8000 , EFFORT = High\r"])
+def test_options_come_in_any_order_and_a_name_keeps_its_commas(options):
+    target = resolve(f"ollama:a,b{options}", {})
+    assert (target.model, target.window, target.effort) == ("a,b", 8000, "high")
+
+
+@pytest.mark.parametrize(
+    ("spec", "url", "adapter"),
+    [
+        ("openai:a", "", "openai-responses"),
+        ("openai:a", "https://eu.api.openai.com/v1", "openai-responses"),
+        ("openai:a", "https://api.openai.com.example/v1", ""),
+        ("openai:a", "https://notopenrouter.ai/api/v1", ""),
+        ("openai:a", "https://OpenRouter.ai./api/v1", "openrouter"),
+        ("openai:a", "https://generativelanguage.googleapis.com/v1beta/openai/", "google"),
+        ("openai:gpt-5.6", "https://ours.openai.azure.com/openai/v1/", "azure-responses"),
+        ("openai:gpt-5.6", "https://ours.openai.azure.com/openai/deployments/a?v=1", "azure"),
+        ("openai:Llama-4", "https://ours.services.ai.azure.com/openai/v1", "azure"),
+        ("azure:gpt-6-sol", "", "azure-responses"),
+        ("openai-responses:a", "https://gateway.example/v1", "openai-responses"),
+        ("pydantic-ai:openai-chat:a", "https://openrouter.ai/api/v1", "openai-chat"),
+    ],
+)
+def test_the_address_chooses_the_adapter(spec, url, adapter):
+    assert resolve(spec, {"OPENAI_BASE_URL": url}).adapter == adapter
+
+
+@pytest.mark.parametrize("adapter", sorted({*ADAPTERS_BY_HOST.values(), "azure-responses"}))
+def test_the_adapter_of_each_known_host_is_installed_and_goes_to_the_address_given(adapter):
+    from remit.models.adapted.clients import connect
+
+    target = resolve("openai:a/b", {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"})
+    client = connect(replace(target, adapter=adapter), {}).model.provider.client
+    given = client._api_client._http_options if adapter == "google" else client
+    assert str(given.base_url).startswith("http://127.0.0.1:1")

@@ -7,6 +7,7 @@ import pytest
 from support import needs
 
 RELEASED = "16a8091"
+SECOND_RELEASE = "f5958a2"
 
 
 class Release:
@@ -28,10 +29,19 @@ class Release:
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    command = [needs.program("git"), "archive", RELEASED, "src", "examples"]
+    return _checked_out(RELEASED, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    return _checked_out(SECOND_RELEASE, tmp_path_factory)
+
+
+def _checked_out(commit, tmp_path_factory):
+    command = [needs.program("git"), "archive", commit, "src", "examples"]
     archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
-        needs.missing(f"the commit {RELEASED} in git's history")
+        needs.missing(f"the commit {commit} in git's history")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
     found = Release(folder)

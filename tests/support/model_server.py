@@ -56,7 +56,7 @@ def calls(*pairs, finish="tool_calls", **options):
     return completion({"content": None, "tool_calls": made}, finish, **options)
 
 
-def failure(status, message, **fields):
+def failure(status, message, /, **fields):
     """An error that asks not to be tried again."""
     body = json.dumps({"error": {"message": message, **fields}}).encode()
     return Raw(body, status, {"x-should-retry": "false"})
@@ -73,10 +73,10 @@ def halves(string):
     return string[: len(string) // 2], string[len(string) // 2 :]
 
 
-def streamed(whole):
-    """A completion as the chunks that spell it out."""
+def streamed(whole, first=()):
+    """A completion as the chunks that spell it out, after those with the deltas `first`."""
     message, finish = whole["choices"][0]["message"], whole["choices"][0]["finish_reason"]
-    deltas = [{k: v for k, v in message.items() if k not in ("content", "tool_calls")}]
+    deltas = [{k: v for k, v in message.items() if k not in ("content", "tool_calls")}, *first]
     deltas += [{"content": half} for half in halves(message.get("content") or "") if half]
     for index, call in enumerate(message.get("tool_calls", ())):
         start, end = halves(call["function"]["arguments"])

@@ -1,6 +1,7 @@
 """Requests, and single turns of a model, for the adapters' tests."""
 
 import json
+import os
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -40,7 +41,7 @@ def followed(request, reply, ok=True, text="contents"):
 
 @asynccontextmanager
 async def opened(spec):
-    model = open_model(spec, print)
+    model = open_model(spec, print, os.environ)
     await model.prepare()
     try:
         yield model

@@ -1,5 +1,6 @@
 """`remit eval`."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from textwrap import indent
@@ -37,12 +38,12 @@ def eval(
     ] = None,
 ) -> None:
     """Try each agent against its grant, then run the fleet's own evals."""
-    from remit.models.specs import open_model
+    from remit.models.specs import check_model
     from remit.testing.scores import as_junit
 
     fleets = {path: load_and_warn(path) for path in paths}
     if model is not None:
-        open_model(model, say)
+        check_model(model, os.environ)
     if junit:
         # Empty the file first. A bad path then fails before any run, and an interrupted run leaves
         # no old results.

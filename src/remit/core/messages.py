@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from remit.core.images import Image
 from remit.core.values import Json, JsonObject
 
 Stop: TypeAlias = Literal["done", "refusal", "cut_off", "context_full"]
 DeltaKind: TypeAlias = Literal["text", "thinking", "call", "restart"]
+Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -165,7 +167,8 @@ class Request:
     `examples` are worked exchanges, each from a Prompt to a final Reply. With `output`,
     `may_answer`, `may_call` and `evidence`, an adapter that can constrain decoding avoids replies
     that the runtime cannot use. A summary stands for the first `summarised_turns` replies, and a
-    request that is `summarising` asks for such a summary.
+    request that is `summarising` asks for such a summary. If the next turn `may_pause` for many
+    minutes, this one is worth keeping longer in a provider's cache.
     """
 
     agent: str
@@ -180,6 +183,8 @@ class Request:
     on_delta: Callable[[Delta], None] | None = None
     summarised_turns: int = 0
     summarising: bool = False
+    effort: Effort | None = None
+    may_pause: bool = False
 
     def report(self, kind: DeltaKind, text: str = "") -> None:
         """Pass on a piece of the reply as it arrives."""

@@ -1,6 +1,7 @@
 """What the user has set for Remit as a whole. Each face reads it once, and passes it in."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +11,8 @@ class Settings:
     """`home` is the state folder, with its links resolved. It may not exist yet.
 
     `named_home` is that folder as it was named, and `has_own_home` says that the user named it.
-    The database's URL and the `notice_urls` can hold keys, so they are never shown.
+    The database's URL and the `notice_urls` can hold keys, so they are never shown. Nor is the
+    `environment`, in which each provider of models has variables of its own.
     `public_url` is the address of a shared console, to which notices link.
     """
 
@@ -22,6 +24,7 @@ class Settings:
     traces: bool = False
     has_workers: bool = False
     public_url: str = ""
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 def read_settings() -> Settings:
@@ -38,6 +41,7 @@ def read_settings() -> Settings:
         traces=variable("REMIT_OTEL").lower() in ("1", "true"),
         has_workers=bool(variable("TEMPORAL_ADDRESS")),
         public_url=variable("REMIT_PUBLIC_URL").rstrip("/"),
+        environment=dict(os.environ),
     )
 
 

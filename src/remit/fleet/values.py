@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from remit.core.errors import Finding, Position, RemitError
+from remit.core.messages import Effort
 from remit.core.values import Effect, Json, JsonObject
 from remit.fleet.schema import Schema
 from remit.fleet.sources import Sources
@@ -168,6 +169,7 @@ class Agent:
     grader: Grader | None = None
     examples: tuple[Example, ...] = ()
     model: str | None = None
+    effort: Effort | None = None
     workspace: Path | None = None
     search: str | None = None
     python_tools: Mapping[str, PythonTool] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from remit.core.messages import Usage
+from remit.models.targets import Target
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -22,6 +23,9 @@ class Rate:
     def at(self, prompt: int) -> float:
         return next((rate for start, rate in reversed(self.tiers) if prompt > start), self.base)
 
+    def doubled(self) -> "Rate":
+        return Rate(2 * self.base, tuple((start, 2 * rate) for start, rate in self.tiers))
+
 
 @dataclass(frozen=True, slots=True)
 class Price:
@@ -31,27 +35,32 @@ class Price:
     output: Rate = Rate()
     cache_read: Rate = Rate()
     cache_write: Rate = Rate()
+    cache_write_for_an_hour: Rate = Rate()
     request: float = 0
 
-    def dollars(self, usage: Usage, written: int = 0) -> float:
+    def dollars(self, usage: Usage, written: int = 0, for_an_hour: bool = False) -> float:
         """`written` counts the prompt tokens that went into the cache."""
         prompt = usage.input
         written = min(written, prompt - usage.cached)
+        write = self.cache_write_for_an_hour if for_an_hour else self.cache_write
         millionths = (
             (prompt - usage.cached - written) * self.input.at(prompt)
             + usage.cached * self.cache_read.at(prompt)
-            + written * self.cache_write.at(prompt)
+            + written * write.at(prompt)
             + usage.output * self.output.at(prompt)
         )
         return millionths / 1e6 + self.request
 
 
-FREE = Price()
+# A price that rises for prompts shorter than this leaves no room to work below it.
+_LEAST_CHEAP_WINDOW = 100_000
 
 
-def find_price(provider: str, model: str, url: str | None = None) -> Price | None:
-    """Today's price: that of the provider which `url` belongs to, if known, else `provider`'s."""
-    listed = _entry(provider, model, url)
+def find_price(target: Target) -> Price | None:
+    """Today's price: that of the provider whose address it is at, if known, else its provider's."""
+    if _is_own(target):
+        return Price()
+    listed = _listed(target)
     if listed is None:
         return None
     prices = listed.get_prices(datetime.now(UTC))
@@ -63,13 +72,27 @@ def find_price(provider: str, model: str, url: str | None = None) -> Price | Non
         _rate(prices.output_mtok, Rate()),
         _rate(prices.cache_read_mtok, prompt),
         _rate(prices.cache_write_mtok, prompt),
+        _rate(prices.cache_write_1h_mtok, prompt.doubled()),
         _rate(prices.requests_kcount, Rate()).base / 1000,
     )
 
 
-def find_window(provider: str, model: str, url: str | None = None) -> int | None:
-    listed = _entry(provider, model, url)
-    return listed.context_window if listed else None
+def find_window(target: Target) -> int | None:
+    """The context window, or as much of it as can be filled before the price of a turn rises."""
+    if _is_own(target) or not (listed := _listed(target)):
+        return None
+    rises = (start for start, _ in (find_price(target) or Price()).input.tiers)
+    limits = [listed.context_window, *(n for n in rises if n >= _LEAST_CHEAP_WINDOW)]
+    return min(filter(None, limits), default=None)
+
+
+def _is_own(target: Target) -> bool:
+    return target.provider in ("local", "ollama") and not target.adapter
+
+
+def _listed(target: Target) -> "ModelInfo | None":
+    provider = (target.adapter or target.provider).removesuffix("-responses").removesuffix("-chat")
+    return _entry(provider, target.model, target.endpoint and target.endpoint.join(""))
 
 
 @lru_cache(maxsize=256)

@@ -17,12 +17,14 @@ from remit.gate.gate import Offer
 from remit.journal.events import Fact
 from remit.models.model import Model
 from remit.models.specs import has_price, open_model
+from remit.models.targets import resolve
 from remit.policy.builtins import BASH, READERS, WRITERS
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.runtime.agent import prompts
 from remit.runtime.agent.background import Background
 from remit.runtime.agent.grading import VERDICT
+from remit.runtime.agent.pauses import waits_for_people
 from remit.runtime.options import Options
 from remit.workspace.explain.advice import advice
 from remit.workspace.explain.hints import hints
@@ -43,6 +45,8 @@ class Member:
     examples: Sequence[Sequence[Message]]
     offered: tuple[str, ...]
     held: tuple[str, ...]
+    # Whether it, or an agent below it, can be kept waiting for a person.
+    may_wait: bool = False
     # The facts with which each of its delegations begins, and their labels.
     preface: Callable[[], tuple[Sequence[Fact], Labels]] = lambda: ((), {})
 
@@ -115,10 +119,11 @@ class Team:
         if not isinstance(spec, str):
             return spec
         if spec not in self._models:
-            self._models[spec] = open_model(spec, self._options.notify)
+            environment = self.settings.environment
+            self._models[spec] = open_model(spec, self._options.notify, environment)
             stack.push_async_callback(self._models[spec].close)
             for key in ("dollars", "dollars_per_day"):
-                if getattr(self.fleet.limits, key) is not None and not has_price(spec):
+                if getattr(self.fleet.limits, key) is not None and not has_price(spec, environment):
                     raise RemitError(
                         f"limits.{key} cannot be enforced: the price of '{spec}' is not known; "
                         "use limits.tokens in remit.toml instead"
@@ -136,6 +141,9 @@ class Team:
         background = Background(agent, policy, self.notify)
         said = [background.prompt(), *self._toolbox.instructions_for(agent, policy.places)]
         agent = replace(agent, prompt="\n\n".join(filter(None, said)))
+        named = self._options.model
+        if isinstance(named, str) and resolve(named, self.settings.environment).effort:
+            agent = replace(agent, effort=None)  # What the run names overrides every file.
         children = (self.fleet.agents[name] for name in agent.grant.delegates)
         delegates = {child.tool_name: child for child in children}
         specs = [tool.spec for tool in tools.values()]
@@ -152,6 +160,7 @@ class Team:
             examples=tuple(map(prompts.worked, agent.examples)),
             offered=tuple(spec.name for spec in specs),
             held=tuple(map(str, agent.grant.held)),
+            may_wait=any(map(waits_for_people, self.fleet.reachable(agent.name))),
             preface=background.preface,
         )
 

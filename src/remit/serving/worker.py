@@ -1,6 +1,7 @@
 """`remit worker`: carries on the queued runs of the fleets that it was started with."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
@@ -19,7 +20,7 @@ from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
-from remit.models.specs import open_model
+from remit.models.specs import check_model
 from remit.runtime.lifecycle import runs
 from remit.runtime.lifecycle.dispatcher import MOST_REFUSALS, Dispatcher, give_up
 from remit.runtime.options import Options
@@ -104,7 +105,7 @@ async def serve(
         raise RemitError(f"two fleets are called '{min(twice)}'; rename one of the folders")
     # A worker that can start no run would take them all the same, and fail them.
     if isinstance(options.model, str):
-        await open_model(options.model, options.notify).close()
+        check_model(options.model, os.environ)
     for folder in (workspace_of(fleet, workspace) for fleet in fleets):
         if not folder.is_dir():
             raise RemitError(f"the workspace {folder} is not a folder; name one that exists")

@@ -209,3 +209,13 @@ def test_a_search_with_no_service_is_withheld(tmp_path):
     assert held(fleet.agents["a"]) == ["Read"]
     assert [warning.code for warning in fleet.warnings] == ["no-search"]
     assert held(loaded(tmp_path, 'search = "brave"').agents["a"]) == ["Read", "WebSearch"]
+
+
+@pytest.mark.parametrize(
+    ("written", "effort", "warns"),
+    [("high", "high", False), ("' XHigh '", "xhigh", False), ("", None, False), ("50", None, True)],
+)
+def test_an_effort_is_read_and_one_that_is_not_a_level_warns(tmp_path, written, effort, warns):
+    parsed = reading(tmp_path, a=f"tools: Read\neffort: {written}")
+    assert parsed.fleet.agents["a"].effort == effort
+    assert [finding.code for finding in parsed.findings] == ["ignored-key"] * warns

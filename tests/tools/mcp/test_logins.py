@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
-import httpx
+import httpx2
 import pytest
 import support
 from support.cli import REMIT, invoke, remit
@@ -35,7 +35,7 @@ def issuer():
 
 
 def status(issuer, token="none"):
-    return httpx.get(f"{issuer}/test/status", params={"token": token}, trust_env=False).json()
+    return httpx2.get(f"{issuer}/test/status", params={"token": token}, trust_env=False).json()
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def log_in(fleet, monkeypatch):
     command, pipe = [*REMIT, "login", fleet.path, "s"], subprocess.PIPE
     with (
         subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as login,
-        httpx.Client(follow_redirects=True, trust_env=False) as browser,
+        httpx2.Client(follow_redirects=True, trust_env=False) as browser,
     ):
         try:
             page = browser.get(re.search(r"http\S+", login.stderr.readline())[0])

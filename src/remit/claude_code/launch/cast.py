@@ -148,7 +148,7 @@ def foreign_models(agents: Sequence[Agent]) -> Iterator[str]:
 
 def _model(agent: Agent) -> str | None:
     if agent.model and agent.model.startswith("anthropic:"):
-        return agent.model.removeprefix("anthropic:")
+        return agent.model.removeprefix("anthropic:").partition(",")[0].strip()
     with suppress(Invalid):
         written = read_definition(Path(agent.at.file)).keys.get("model")
         if written and written.json in _ALIASES:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from remit.core.messages import EFFORTS, Effort
 from remit.core.values import Effect, Json, as_text, digest
 from remit.fleet.findings import Findings, Invalid, did_you_mean, position, quoted
 from remit.fleet.keys.config import INHERIT, Config, is_spec, refuse_waived_rules
@@ -104,6 +105,7 @@ class AgentReader:
             max_turns=get("maxTurns", Value.positive, DEFAULT_MAX_TURNS),
             grader=get("grader", self._grader, None),
             model=get("model", self._model, None),
+            effort=get("effort", self._effort, None),
             search=self._config.search,
             python_tools={name: tool for name, tool in self._tools.items() if grant.holds(name)},
             mcp_servers={name: self._server(name) for name in sorted(servers)},
@@ -273,6 +275,18 @@ class AgentReader:
             message = f"the model {quoted(written)} is not mapped, so the run's model is used"
             self._findings.warn("unmapped-model", value.at, message, "map it under [models]")
         return None
+
+    def _effort(self, value: Value) -> Effort | None:
+        """Claude Code also takes a number, so a file that has one still loads."""
+        if value.json is None:
+            return None
+        effort = next((e for e in EFFORTS if e == str(value.json).strip().lower()), None)
+        if effort is None:
+            message = f"the effort {quoted(str(value.json))} is ignored"
+            self._findings.warn(
+                "ignored-key", value.at, message, f"write one of {', '.join(EFFORTS)}"
+            )
+        return effort
 
 
 def ignored_lists(file: AgentFile) -> list[str]:

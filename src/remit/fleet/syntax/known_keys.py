@@ -10,7 +10,7 @@ GRANT_KEYS = (*RULE_KEYS, "effects", "sandbox")
 # Without one of these, an agent could do more, or be checked less, than its author meant.
 BINDING_KEYS = (*GRANT_KEYS, "input", "output", "minDelegations", "grader", "maxTurns")
 AGENT_KEYS = (
-    *("name", "description", *BINDING_KEYS, "examples", "model", "waive"),
+    *("name", "description", *BINDING_KEYS, "examples", "model", "effort", "waive"),
     *("instructions", "skills", "memory"),
 )
 
@@ -22,7 +22,6 @@ FOREIGN_KEYS = {
     "isolation": "for a private copy, write sandbox: {workspace: copy}",
     "initialPrompt": "the task is the first message",
     "background": None,
-    "effort": None,
     "color": None,
 }
 KNOWN_KEYS = (*AGENT_KEYS, *FOREIGN_KEYS)

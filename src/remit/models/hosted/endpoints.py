@@ -1,12 +1,13 @@
 """Where each provider is and which key it takes, read from the environment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, urlsplit
 
 from remit.core.errors import RemitError
 
-_HOMES = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_KEYS = {"openai": ["OPENAI_API_KEY"], "anthropic": ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]}
 _OLLAMA_PORT = 11434
 
 
@@ -28,32 +29,30 @@ class Endpoint:
         """Whether it is a plain server on this machine, which no proxy could reach."""
         return self.url.scheme == "http" and self.url.hostname in ("localhost", "127.0.0.1", "::1")
 
-    @property
-    def is_openai(self) -> bool:
-        """OpenAI's own, regional hosts included."""
-        return f".{self.url.hostname}".endswith(".api.openai.com")
+    def require_key(self, provider: str) -> None:
+        """A server other than the provider's own may need none."""
+        if not self.key and self.url.hostname in (urlsplit(h).hostname for h in _HOMES.values()):
+            raise RemitError(
+                f"{provider}: models need a key; set {self.key_variable}, "
+                f"or set {self.url_variable} to a server that needs none"
+            )
 
     def join(self, path: str) -> str:
         return self.url._replace(path=self.url.path.rstrip("/") + path, fragment="").geturl()
 
 
-def provider_url(provider: str, environment: Mapping[str, str]) -> SplitResult:
-    """The base URL of `openai` or `anthropic`."""
-    variable = f"{provider.upper()}_BASE_URL"
-    return _parse_url(_value(environment, variable) or _HOMES[provider.upper()], variable)
-
-
 def provider_endpoint(provider: str, environment: Mapping[str, str]) -> Endpoint:
-    """`openai` or `anthropic`. A server other than the provider's own may need no key."""
-    prefix = provider.upper()
-    url, variable = provider_url(provider, environment), f"{prefix}_API_KEY"
-    key = _key(environment, variable)
-    if not key and url.hostname == urlsplit(_HOMES[prefix]).hostname:
-        raise RemitError(
-            f"{provider}: models need a key; set {variable}, "
-            f"or set {prefix}_BASE_URL to a server that needs none"
-        )
-    return Endpoint(url, f"{prefix}_BASE_URL", key, variable)
+    """`openai` or `anthropic`."""
+    variable = f"{provider.upper()}_BASE_URL"
+    url = _parse_url(_value(environment, variable) or _HOMES[provider], variable)
+    key_variable, key = key_among(_KEYS[provider], environment)
+    return Endpoint(url, variable, key, key_variable)
+
+
+def key_among(variables: Sequence[str], environment: Mapping[str, str]) -> tuple[str, str]:
+    """The first of `variables` that holds a key, or else the first of all; and that key."""
+    keys = [(variable, _key(environment, variable)) for variable in variables]
+    return next((pair for pair in keys if pair[1]), keys[0] if keys else ("", ""))
 
 
 def ollama_endpoint(environment: Mapping[str, str]) -> Endpoint:

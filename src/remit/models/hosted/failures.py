@@ -11,7 +11,7 @@ from remit.core.values import Json
 from remit.models.hosted.endpoints import Endpoint
 from remit.models.hosted.patience import Outage
 from remit.models.model import ModelError
-from remit.models.wire.common import BrokenReply, ErrorReply, UnreadableReply, object_of
+from remit.models.wire.common import BrokenReply, ErrorReply, NoReply, UnreadableReply, object_of
 
 _CONTEXT_FULL = re.compile(
     r"context_(length|window)_exceeded|exceed_context_size|request_too_large"
@@ -24,14 +24,19 @@ _CONTEXT_FULL = re.compile(
 )
 # OpenAI's rate limit, for one request above the account's tokens a minute. No wait cures that.
 _ABOVE_THE_RATE = re.compile(r"Request too large for ")
-_FILTERED = re.compile(r"""["'](content_filter|content_policy_violation|invalid_prompt)["']""")
+_FILTERED = re.compile(r"""["'](content_filter|invalid_prompt|\w+_policy(_violation)?)["']""")
+_WANTS_RESPONSES = re.compile(r"/responses\b|Responses API")
 _OVERLOADED = re.compile(r"overloaded|rate_limit")
-_UNPAID = re.compile(r"insufficient_quota|credit balance is too low")
+_UNPAID = re.compile(r"insufficient_quota|credit balance is too low|spend_limit_(reached|exceeded)")
 _BUSY = (408, 429, 502, 503, 504, 529)
 _WORD = re.compile(r"[\w*.…+/=-]+")
 _KEY_LIKE = re.compile(r"\bsk-|\*{3}|\w(\.{3}|…)\w")
 _PIECE = 8
 _LONGEST_ERROR = 4000
+
+
+class WantsResponses(ModelError):
+    """The server will not take this request over Chat Completions, and says to use Responses."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,9 @@ class Failures:
     key: str = field(default="", repr=False)
 
     @classmethod
-    def at(cls, model: str, endpoint: Endpoint) -> "Failures":
+    def at(cls, model: str, endpoint: Endpoint | None) -> "Failures":
+        if endpoint is None:
+            return cls(model, "the provider", "its key", "its address")
         return cls(model, str(endpoint), endpoint.key_variable, endpoint.url_variable, endpoint.key)
 
     def stop_of(self, error: ErrorReply) -> Reply | None:
@@ -53,11 +60,18 @@ class Failures:
         body = error.body[:_LONGEST_ERROR]
         if _ABOVE_THE_RATE.search(body):
             return Reply(stop="context_full")
-        if error.status in (401, 403, 429):
+        if error.status in (401, 429):
             return None
-        if error.status == 413 or _CONTEXT_FULL.search(body):
+        if error.status == 413 or (error.status != 403 and _CONTEXT_FULL.search(body)):
             return Reply(stop="context_full")
-        return Reply(self.quote(_message(body)), stop="refusal") if _FILTERED.search(body) else None
+        return (
+            Reply(self.quote(message_in(body)), stop="refusal") if _FILTERED.search(body) else None
+        )
+
+    def is_objection(self, error: ErrorReply) -> bool:
+        """Whether the same request may pass with something left out."""
+        status, body = error.status, error.body[:_LONGEST_ERROR]
+        return status in (200, 400, 404, 415, 422, 500) and not _WANTS_RESPONSES.search(body)
 
     def refused(self, error: ErrorReply) -> ModelError:
         status, body = error.status, error.body[:_LONGEST_ERROR]
@@ -66,10 +80,12 @@ class Failures:
             what = f"{self.server} wants a valid key (HTTP 401)"
             return self.error(what, f"check {self.key_place}")
         kind = f"HTTP {status}" if status != 200 else "an error"
-        said = self.quote(_message(body)).rstrip(".") or "no reason given"
+        said = self.quote(message_in(body)).rstrip(".") or "no reason given"
         what = f"{self.server} answered with {kind} ({said})"
-        if _UNPAID.search(body):
-            return self.error(what, "check the account's credit")
+        if error.unpaid or _UNPAID.search(body):
+            return self.error(what, "check the account's credit and its spending limits")
+        if status in (200, 400, 404, 422) and _WANTS_RESPONSES.search(body):
+            return WantsResponses(f"{self.model}: {what}; {self._advice(404)}")
         if status not in (200, 408, 409, 429) and (status < 500 or status == 501):
             return self.error(what, self._advice(status))
         busy = status in _BUSY or bool(_OVERLOADED.search(body))
@@ -85,16 +101,16 @@ class Failures:
             f"check {self.url_place}, or try again",
         )
 
-    def unreachable(self, reason: str) -> Outage:
+    def unreachable(self, error: NoReply) -> ModelError:
+        reason = self.quote(str(error))
+        if error.untrusted:
+            return self.error(
+                f"the certificate of {self.server} is not trusted ({reason})",
+                f"check {self.url_place}, or set SSL_CERT_FILE to your organisation's CA bundle",
+            )
         return Outage(
-            f"{self.model}: no reply from {self.server} ({self.quote(reason)})",
+            f"{self.model}: no reply from {self.server} ({reason})",
             f"check that the server is up, and {self.url_place}",
-        )
-
-    def unconnectable(self, error: Exception) -> ModelError:
-        return self.error(
-            f"cannot set up a connection ({type(error).__name__})",
-            "check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE",
         )
 
     def error(self, what: str, advice: str) -> ModelError:
@@ -124,16 +140,7 @@ class Failures:
         return "check that this model takes tools and the agent's schemas, or name another"
 
 
-def root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None and not isinstance(error, OSError):
-        error = error.__cause__
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    # An HTTP parser's error goes on to quote the URL.
-    return str(error).partition(", url=")[0] or type(error).__name__
-
-
-def _message(body: str) -> str:
+def message_in(body: str) -> str:
     """The sentence inside an error body."""
     if body.lstrip().startswith("<"):
         title = re.search(r"<title>([^<]*)", body, re.IGNORECASE)

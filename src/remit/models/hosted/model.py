@@ -1,83 +1,79 @@
 """What all models behind a server share: a turn is tried until it is had, and then priced."""
 
 import asyncio
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pydantic_core import PydanticSerializationError, to_json
-
 from remit.core.images import Image
 from remit.core.messages import Reply, Request, Usage
-from remit.core.text import encodable
-from remit.core.values import JsonObject, digest
+from remit.core.values import digest
 from remit.models.hosted.failures import Failures
+from remit.models.hosted.images import ABOUT_IMAGES, ImageTrials
 from remit.models.hosted.patience import Patience
-from remit.models.prices import Price
+from remit.models.prices import Price, find_price, find_window
 from remit.models.sizes import BYTES_A_TOKEN, size_of, size_of_request
+from remit.models.targets import Target
 from remit.models.wire.common import (
     ErrorReply,
+    NoReply,
     UnreadableReply,
-    images_in,
     thoughts_in,
     with_images,
     without_thoughts,
 )
 from remit.models.wire.schemas import with_real_names, with_stand_ins
 
-CONNECT_SECONDS = 30
-SILENCE_SECONDS = 600
 TURN_SECONDS = 3600
-_ABOUT_IMAGES = re.compile(r"image|(?<![a-z])vision|multi-?modal", re.IGNORECASE)
 _ABOUT_THOUGHTS = re.compile(
     r"Invalid .*thinking|thinking.* cannot be modified|invalid_encrypted_content"
+    r"|(Corrupted|Invalid) thought signature"
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
-    """A model as the user named it. `window` overrides what the provider says."""
-
-    provider: str
-    model: str
-    window: int | None
-    notify: Callable[[str], None]
-
-
-@dataclass(frozen=True, slots=True)
 class Served:
-    """`cache_writes` counts the prompt tokens that went into the cache, which can cost more."""
+    """`cache_writes` counts the prompt tokens that went into the cache, which can cost more.
+
+    They cost more again if they are kept `for_an_hour`. With an `error`, the turn failed after it
+    had begun, and `reply` holds only what was used.
+    """
 
     reply: Reply
     cache_writes: int = 0
+    for_an_hour: bool = False
+    error: ErrorReply | UnreadableReply | NoReply | None = None
 
 
 class HostedModel(ABC):
-    def __init__(self, name: str, choice: Choice, failures: Failures) -> None:
-        self.name = name
-        self._choice = choice
-        self._failures = failures
-        self._patience = Patience(choice.notify)
+    def __init__(self, target: Target, notify: Callable[[str], None]) -> None:
+        self.name = target.name
+        self._target = target
+        self._notify = notify
+        self._failures = Failures.at(target.name, target.endpoint)
+        self._patience = Patience(notify)
+        self._preparing = asyncio.Lock()
+        self._prepared = False
+        self._exits = AsyncExitStack()
         self._price: Price | None = None
-        self._stated_window: int | None = None
-        self._takes_images = True
-        self._refused_images: set[int] = set()
+        self._listed_window: int | None = None
+        self._images = ImageTrials()
         self._refused_thoughts: set[str] = set()
 
     @property
     def window(self) -> int | None:
-        return self._choice.window or self._stated_window
+        return self._target.window or self._listed_window
 
     @abstractmethod
-    async def prepare(self) -> None:
-        """Does nothing the second time."""
+    async def _connect(self) -> None:
+        """Make the client, and put its closing on `_exits`."""
 
     @abstractmethod
     async def _ask(self, request: Request) -> Served:
-        """One try. Raises ErrorReply, UnreadableReply or ModelError."""
+        """One try. Raises ErrorReply, NoReply, UnreadableReply or ModelError."""
 
     def _concede(self, error: ErrorReply, request: Request) -> str | None:
         """If `error` objects to something that a turn can do without, drop that and name it."""
@@ -85,46 +81,88 @@ class HostedModel(ABC):
             # They are bound to a prompt that has since changed, or to another key's organisation.
             self._refused_thoughts.update(digest(thought.data) for thought in thoughts)
             return "thoughts"
-        if _ABOUT_IMAGES.search(error.body) and (images := images_in(request)):
-            self._refused_images.update(map(hash, images))
-            return "images"
         return None
 
-    async def reply(self, request: Request) -> Reply:
-        await self.prepare()
-        return await self._patience.keep_trying(partial(self._attempt, with_stand_ins(request)))
+    async def prepare(self) -> None:
+        """Does nothing the second time."""
+        async with self._preparing:
+            if not self._prepared:
+                await self._connect()
+                self._price = find_price(self._target)
+                self._listed_window = find_window(self._target)
+                self._prepared = True
 
-    async def _attempt(self, request: Request) -> Reply:
+    async def close(self) -> None:
+        self._prepared = False
+        await self._exits.aclose()
+
+    async def reply(self, request: Request) -> Reply:
+        if not self._prepared:
+            await self.prepare()
+        if self._target.effort and not request.effort:
+            request = replace(request, effort=self._target.effort)
+        wasted: list[Usage] = []
+        attempt = partial(self._attempt, with_stand_ins(request), wasted)
+        reply = await self._patience.keep_trying(attempt)
+        if reply.stop == "context_full" and self._is_well_inside_the_window(request):
+            self._listed_window = None  # This server has less, which the runtime now finds out.
+        if not wasted:
+            return reply
+        # An answered turn's input measures the context, so earlier tries add all but theirs.
+        more = (
+            replace(usage, input=0, cached=0) if reply.usage.input else usage for usage in wasted
+        )
+        return replace(reply, usage=sum(more, reply.usage))
+
+    def _is_well_inside_the_window(self, request: Request) -> bool:
+        return size_of_request(request) / BYTES_A_TOKEN < (self._listed_window or 0) / 2
+
+    async def _attempt(self, request: Request, wasted: list[Usage]) -> Reply:
+        """Asks again at once for as long as there is something left to concede."""
         conceded: set[str | None] = {None}
+        suspects, left_out = self._images.suspects(request), frozenset[Image]()
         while True:
-            shown = with_images(request, self._takes)
-            if refused := self._refused_thoughts:
-                shown = without_thoughts(shown, refused)
+            shown = self._shown(request, left_out)
             try:
-                async with asyncio.timeout(TURN_SECONDS):
-                    return self._priced(await self._ask_or_void(shown), shown)
+                reply = await self._try(shown, wasted)
             except ErrorReply as error:
                 if stopped := self._failures.stop_of(error):
                     return stopped
-                objects = error.status in (200, 400, 404, 415, 422, 500)
-                concession = self._concede(error, shown) if objects else None
-                if concession in conceded:
+                if not self._failures.is_objection(error):
                     raise self._failures.refused(error) from None
-                conceded.add(concession)
+                if (concession := self._concede(error, shown)) not in conceded:
+                    conceded.add(concession)
+                elif ABOUT_IMAGES.search(error.body) and (group := next(suspects, None)):
+                    left_out = group
+                else:
+                    raise self._failures.refused(error) from None
             except UnreadableReply as error:
                 raise self._failures.unreadable(error) from None
-            except TimeoutError:
-                raise self._failures.unreachable("timed out") from None
+            except NoReply as error:
+                raise self._failures.unreachable(error) from None
+            except TimeoutError as error:
+                raise self._failures.unreachable(NoReply(error)) from None
+            else:
+                self._images.learn(shown, left_out)
+                return reply
 
-    async def _ask_or_void(self, request: Request) -> Served:
+    def _shown(self, request: Request, left_out: frozenset[Image] = frozenset()) -> Request:
+        shown = with_images(request, lambda i: self._images.allows(i) and i not in left_out)
+        refused = self._refused_thoughts
+        return without_thoughts(shown, refused) if refused else shown
+
+    async def _try(self, request: Request, wasted: list[Usage]) -> Reply:
         try:
-            return await self._ask(request)
+            async with asyncio.timeout(TURN_SECONDS):
+                served = await self._ask(request)
+            if served.error:
+                if served.reply.usage.tokens:
+                    wasted.append(self._priced(served, request).usage)
+                raise served.error
         except Exception:
             request.report("restart")
             raise
-
-    def _takes(self, image: Image) -> bool:
-        return self._takes_images and hash(image) not in self._refused_images
+        return self._priced(served, request)
 
     def _priced(self, served: Served, request: Request) -> Reply:
         reply = with_real_names(served.reply, request.tools)
@@ -134,13 +172,6 @@ class HostedModel(ABC):
             read, written = size_of_request(request), size_of(reply)
             usage = Usage(read // BYTES_A_TOKEN, written // BYTES_A_TOKEN + 1)
         if self._price:
-            usage = replace(usage, dollars=self._price.dollars(usage, served.cache_writes))
-        return replace(reply, usage=usage)
-
-
-def dump(body: JsonObject) -> bytes:
-    try:
-        return to_json(body, inf_nan_mode="null")
-    except PydanticSerializationError:
-        # A lone surrogate, as in a file name that is not UTF-8. Providers reject even its escape.
-        return encodable(json.dumps(body, ensure_ascii=False, default=str)).encode()
+            dollars = self._price.dollars(usage, served.cache_writes, served.for_an_hour)
+            usage = Usage(usage.input, usage.output, usage.cached, dollars)
+        return Reply(parts=reply.parts, usage=usage, stop=reply.stop)

@@ -5,93 +5,113 @@ first. Each request names the context, and has a prompt that is too long refused
 """
 
 import asyncio
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from remit.core.messages import Request
-from remit.models.hosted import model as limits
 from remit.models.hosted.endpoints import Endpoint
-from remit.models.hosted.failures import Failures, root_cause
-from remit.models.hosted.model import Choice, HostedModel, Served, dump
+from remit.models.hosted.http import Server
+from remit.models.hosted.model import HostedModel, Served
 from remit.models.hosted.patience import Outage
-from remit.models.model import ModelError
-from remit.models.prices import FREE
+from remit.models.targets import Target
 from remit.models.wire import ollama
-from remit.models.wire.common import ErrorReply, UnreadableReply, count_of, with_images
+from remit.models.wire.common import ErrorReply, count_of, object_of, text_of
 
 # Ollama reserves the memory for the whole context as it loads a model.
 _USUAL_WINDOW = 32_768
 _FIRST_TO_REFUSE = (0, 12, 6)
 _NUM_CTX = re.compile(r"^num_ctx\s+(\d+)", re.MULTILINE)
+_THINK = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class OllamaModel(HostedModel):
-    def __init__(self, choice: Choice, endpoint: Endpoint) -> None:
-        name = f"ollama:{choice.model}"
-        super().__init__(name, choice, Failures.at(name, endpoint))
+    def __init__(
+        self,
+        target: Target,
+        endpoint: Endpoint,
+        notify: Callable[[str], None],
+        environment: Mapping[str, str],
+    ) -> None:
+        super().__init__(target, notify)
         self._endpoint = endpoint
-        self._price = FREE
+        self._environment = environment
         self._describing = asyncio.Lock()
-        self._client: Any = None
+        self._stated_window: int | None = None
+        self._thinks = False
+        self._has_levels = True
 
     @property
     def window(self) -> int | None:
         return self._stated_window
 
-    async def prepare(self) -> None:
-        if self._client is not None:
-            return
-        import httpx
-        from ollama import AsyncClient
-
-        key = self._endpoint.key
-        try:
-            self._client = AsyncClient(
-                self._endpoint.join(""),
-                headers={"Authorization": f"Bearer {key}"} if key else None,
-                follow_redirects=False,
-                # A request waits its turn in silence, behind all the others.
-                timeout=httpx.Timeout(None, connect=limits.CONNECT_SECONDS),
-                trust_env=not self._endpoint.is_local,
-            )
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            raise self._failures.unconnectable(error) from None
+    async def _connect(self) -> None:
+        self._server = Server(self._endpoint, self._environment, queues=True)
+        self._exits.push_async_callback(self._server.close)
 
     async def _ask(self, request: Request) -> Served:
-        if self._stated_window is None:
-            await self._describe()
-            request = with_images(request, self._takes)
+        try:
+            if self._stated_window is None:
+                await self._describe()
+                request = self._shown(request)
+            return await self._chat(request)
+        except ErrorReply as error:
+            if error.status == 404 and "model" in error.body:
+                raise self._failures.error(
+                    f"{self._endpoint} does not have this model",
+                    f"fetch it with `ollama pull {self._target.model}`",
+                ) from None
+            if re.match(r"\W*error\W+error parsing tool call", error.body):
+                # The rest is the model's own text, and says nothing of the server. Another try
+                # samples anew, so it is worth the wait even on the first turn.
+                what = f"{self.name}: Ollama could not read a call that the model wrote"
+                raise Outage(what, "try again, or name another model", busy=True) from None
+            raise
+
+    async def _chat(self, request: Request) -> Served:
         body = ollama.encode_request(request, self.name) | {
-            "model": self._choice.model,
+            "model": self._target.model,
             "options": {"num_ctx": self.window},
             "truncate": False,
             "shift": False,
         }
+        if request.effort and self._thinks:
+            level = _THINK.get(request.effort, request.effort)
+            body["think"] = level if self._has_levels else bool(level)
         joiner = ollama.Joiner(request, self.name)
-        with self._translated():
-            # The client's `chat` cannot send `truncate`, and drops most of a tool's schema.
-            async for chunk in await self._client._request(
-                dict, "POST", "/api/chat", content=dump(body), stream=True
-            ):
-                joiner.add(chunk)
+        await self._server.ask("/api/chat", body, joiner.add, by_line=True)
         return Served(joiner.reply())
+
+    def _concede(self, error: ErrorReply, request: Request) -> str | None:
+        if "think value" in error.body:
+            self._has_levels = False  # The model either thinks or does not.
+            return "levels"
+        return super()._concede(error, request)
 
     async def _describe(self) -> None:
         async with self._describing:
             if self._stated_window is not None:
                 return
-            with self._translated():
-                stated = await self._client._request(dict, "GET", "/api/version")
-                self._require_refusals(str(stated.get("version")))
-                shown = await self._client.show(self._choice.model)
-            self._takes_images = "vision" in (shown.capabilities or ())
-            facts = shown.modelinfo or {}
+            stated = object_of(await self._server.ask("/api/version"))
+            self._require_refusals(str(stated.get("version")))
+            shown = object_of(await self._server.ask("/api/show", {"model": self._target.model}))
+            able = str(shown.get("capabilities"))
+            self._images.takes_any, self._thinks = "vision" in able, "thinking" in able
+            facts = object_of(shown.get("model_info"))
             longest = count_of(facts.get(f"{facts.get('general.architecture')}.context_length"))
-            wanted = self._choice.window or _configured_window(shown.parameters or "")
+            wanted = self._target.window or self._configured_window(
+                text_of(shown.get("parameters"))
+            )
             self._stated_window = min(wanted, longest or wanted)
+
+    def _configured_window(self, parameters: str) -> int:
+        """What the model's own file sets, or else Ollama's variable."""
+        found = _NUM_CTX.search(parameters)
+        written = found[1] if found else self._environment.get("OLLAMA_CONTEXT_LENGTH", "")
+        with suppress(ValueError):
+            if (window := int(written)) > 0:
+                return window
+        return _USUAL_WINDOW
 
     def _require_refusals(self, version: str) -> None:
         numbers = tuple(map(int, re.findall(r"\d{1,9}", version)[:3]))
@@ -101,46 +121,3 @@ class OllamaModel(HostedModel):
                 f"Ollama {self._failures.quote(version)} drops parts of a long prompt unsaid",
                 f"update it to {'.'.join(map(str, _FIRST_TO_REFUSE))} or later",
             )
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        import httpx
-        from ollama import ResponseError
-
-        try:
-            yield
-        except ResponseError as error:
-            if error.status_code == 404 and "model" in str(error.error):
-                raise self._not_pulled() from None
-            if str(error.error).startswith("error parsing tool call"):
-                # The rest is the model's own text, and says nothing of the server. Another try
-                # samples anew, so it is worth the wait even on the first turn.
-                what = f"{self.name}: Ollama could not read a call that the model wrote"
-                raise Outage(what, "try again, or name another model", busy=True) from None
-            raise ErrorReply(error.error, max(error.status_code, 200)) from None
-        except ConnectionError:
-            raise self._failures.unreachable("cannot connect") from None
-        except (httpx.HTTPError, OSError) as error:
-            raise self._failures.unreachable(root_cause(error)) from None
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            raise UnreadableReply("it is not Ollama's JSON") from None
-
-    def _not_pulled(self) -> ModelError:
-        return self._failures.error(
-            f"{self._endpoint} does not have this model",
-            f"fetch it with `ollama pull {self._choice.model}`",
-        )
-
-    async def close(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.close()
-
-
-def _configured_window(parameters: str) -> int:
-    """What the model's own file sets, or else Ollama's variable."""
-    found = _NUM_CTX.search(parameters)
-    with suppress(ValueError):
-        if (window := int(found[1] if found else os.environ.get("OLLAMA_CONTEXT_LENGTH", ""))) > 0:
-            return window
-    return _USUAL_WINDOW

@@ -13,16 +13,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-import aiohttp
-import httpx2
-import openai
+from urllib.parse import urlsplit
 
 from remit.core.text import one_line
 from remit.core.values import JsonObject
+from remit.models.hosted.endpoints import Endpoint
+from remit.models.hosted.failures import message_in
+from remit.models.hosted.http import Server
 from remit.models.model import ModelError
 from remit.models.wire.chat_stream import Joiner
-from remit.models.wire.common import object_of
+from remit.models.wire.common import ErrorReply, NoReply, UnreadableReply, object_of
 
 # llama.cpp can stop only between batches of a prompt, and larger ones are no faster on a CPU.
 _BATCH = 64
@@ -64,14 +64,8 @@ class Engine:
         self._servers = [server]
         self._calls_tools: bool | None = None
         self._working = asyncio.Lock()
-        self._client = openai.AsyncOpenAI(
-            api_key=key,
-            base_url=self.address,
-            default_headers={"Authorization": f"Bearer {key}", "Connection": "close"},
-            http_client=openai.DefaultAioHttpClient(trust_env=False),
-            timeout=None,
-            max_retries=0,
-        )
+        endpoint = Endpoint(urlsplit(self.address), "", key)
+        self._client = Server(endpoint, {}, queues=True, keeps_connections=False)
 
     @classmethod
     async def load(cls, path: Path, context: int) -> "Engine":
@@ -82,7 +76,7 @@ class Engine:
         """Whether the model's chat template shows it tools and its own calls."""
         if self._calls_tools is None:
             with _translated():
-                stated = object_of(await self._client.get("/props", cast_to=object))
+                stated = object_of(await self._client.ask("/props"))
             able = stated.get("chat_template_caps", {})
             self._calls_tools = bool(able.get("supports_tools") and able.get("supports_tool_calls"))
         return self._calls_tools
@@ -90,15 +84,8 @@ class Engine:
     async def chat(self, body: JsonObject, joiner: Joiner) -> JsonObject:
         async with self._working:
             with _translated():
-                async with await self._client.post(
-                    "/v1/chat/completions",
-                    body=body | {"stream": True, "stream_options": {"include_usage": True}},
-                    cast_to=object,
-                    stream=True,
-                    stream_cls=openai.AsyncStream[object],
-                ) as chunks:
-                    async for chunk in chunks:
-                        joiner.add(object_of(chunk))
+                streamed = body | {"stream": True, "stream_options": {"include_usage": True}}
+                await self._client.ask("/v1/chat/completions", streamed, joiner.add)
         return joiner.whole()
 
     async def close(self) -> None:
@@ -111,12 +98,11 @@ class Engine:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, ValueError) as error:
+    except (NoReply, UnreadableReply) as error:
         raise ModelError(f"the local model did not answer: {error}") from None
-    except openai.APIError as error:
-        kind = ContextFull if error.type == "exceed_context_size_error" else ModelError
-        said = object_of(error.body).get("message") or error.message
-        raise kind(f"the local model failed: {one_line(str(said), 300)}") from None
+    except ErrorReply as error:
+        kind = ContextFull if "exceed_context_size_error" in error.body else ModelError
+        raise kind(f"the local model failed: {one_line(message_in(error.body), 300)}") from None
 
 
 def _serve(path: Path, context: int, key: str) -> Any:

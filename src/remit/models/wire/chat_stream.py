@@ -72,8 +72,8 @@ class Joiner:
             if piece is not None and (kind := _TEXTS.get(key)):
                 self._texts[key].append(piece if isinstance(piece, str) else text_in(piece))
                 self._report(kind, self._texts[key][-1])
-        if details := delta.get("reasoning_details"):
-            self._details += objects_of(details)
+        for detail in objects_of(delta.get("reasoning_details")):
+            self._add_detail(detail)
         for call in objects_of(delta.get("tool_calls")):
             index, function = str(call.get("index")), object_of(call.get("function"))
             if index not in self._latest or self._latest[index].is_followed_by(call):
@@ -81,6 +81,16 @@ class Joiner:
                 self._calls.append(self._latest[index])
             self._latest[index].add(call)
             self._report("call", text_of(function.get("arguments")))
+
+    def _add_detail(self, detail: JsonObject) -> None:
+        """Signed thinking comes in pieces, and is taken back only whole."""
+        last = self._details[-1] if self._details else {}
+        continues = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if continues and detail.get("type") == "reasoning.text" and not last.get("signature"):
+            text = text_of(last.get("text")) + text_of(detail.get("text"))
+            last |= {key: value for key, value in detail.items() if value} | {"text": text}
+        else:
+            self._details.append(detail)
 
     def whole(self) -> JsonObject:
         if not (self._finish or self._closed_by_usage):

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import ssl
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -36,10 +37,27 @@ class BrokenReply(UnreadableReply):
     """A turn that began, and that the server did not finish."""
 
 
+class NoReply(Exception):
+    """A connection that failed, in the words of the first cause of `error`."""
+
+    def __init__(self, error: BaseException) -> None:
+        while error.__cause__ is not None and not isinstance(error, OSError):
+            error = error.__cause__
+        cause = getattr(error, "certificate_error", error)
+        # An HTTP parser's error goes on to quote the URL.
+        said = getattr(cause, "verify_message", None) or str(error).partition(", url=")[0]
+        timed_out = isinstance(error, TimeoutError)
+        super().__init__("timed out" if timed_out else said or type(error).__name__)
+        self.untrusted = isinstance(cause, ssl.SSLCertVerificationError)
+
+
 class ErrorReply(Exception):
     """An error in the place of a turn. `status` is 200 if it came inside a response."""
 
-    def __init__(self, body: Json, status: int = 200, wait: float | None = None) -> None:
+    def __init__(
+        self, body: Json, status: int = 200, wait: float | None = None, *, unpaid: bool = False
+    ) -> None:
+        self.unpaid = unpaid
         self.body = body if isinstance(body, str) else json.dumps(body, default=str)
         self.status = status
         self.wait = wait

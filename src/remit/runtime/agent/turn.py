@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 
 from remit.core.messages import Call, CallResult, Reply, Request
 from remit.core.text import counted, one_line
@@ -11,6 +12,7 @@ from remit.models.model import ModelError
 from remit.runtime.agent.compaction import Compactor
 from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.conversation import Conversation
+from remit.runtime.agent.pauses import has_paused
 from remit.runtime.agent.slips import stop_repeats
 
 _TOOL_NAME = re.compile(r"[\w.-]{1,128}", re.ASCII)
@@ -47,6 +49,9 @@ async def _in_slot(context: AgentContext) -> None:
 
     conversation = await Conversation.read(context)
     request = conversation.request(conversation.view)
+    agent, records = context.member.agent, (*context.earlier, delegation)
+    if (may_pause := context.member.may_wait or has_paused(records)) or agent.effort:
+        request = replace(request, effort=agent.effort, may_pause=may_pause)
     compactor = Compactor(conversation, request, ask)
     if await compactor.ahead():
         return

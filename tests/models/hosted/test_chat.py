@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.model_server import (
@@ -11,14 +12,14 @@ from support.model_server import (
     completion,
     failure,
     in_turn,
+    streamed,
     text,
 )
 from support.turns import FIRST, followed, opened, served
 
 from remit.core.messages import Reply, Usage
-from remit.models.hosted import patience
+from remit.models.hosted import http, patience
 from remit.models.model import ModelError
-from remit.models.specs import open_model
 from remit.models.wire.chat import encode_request
 
 pytestmark = pytest.mark.anyio
@@ -31,8 +32,8 @@ async def test_a_call_and_its_result_make_the_round_trip(monkeypatch):
         second = await model.reply(followed(FIRST, first))
     assert [(call.tool, call.arguments) for call in first.calls] == [("Read", {"file_path": "a"})]
     assert second.text == "found"
-    streamed = {"model": "gpt-4o", "stream": True, "stream_options": {"include_usage": True}}
-    assert server.requests[1] == streamed | encode_request(followed(FIRST, first))
+    asked = {"model": "gpt-4o", "stream": True, "stream_options": {"include_usage": True}}
+    assert server.requests[1] == asked | encode_request(followed(FIRST, first))
     assert server.paths[0] == "/v1/chat/completions"
     assert server.headers[0]["authorization"] == f"Bearer {KEY}"
     assert server.headers[0]["content-type"] == "application/json"
@@ -96,21 +97,6 @@ async def test_a_base_url_needs_no_key_and_gets_no_other(monkeypatch):
     assert KEY not in str(server.headers)
 
 
-@pytest.mark.parametrize(
-    ("spec", "url", "kind"),
-    [
-        ("openai:a", "", "ResponsesModel"),
-        ("openai:a", "https://eu.api.openai.com/v1", "ResponsesModel"),
-        ("openai:a", "https://api.openai.com.example/v1", "ChatModel"),
-        ("openai-responses:a", "https://gateway.example/v1", "ResponsesModel"),
-    ],
-)
-def test_the_address_chooses_the_api(monkeypatch, spec, url, kind):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("OPENAI_BASE_URL", url)
-    assert type(open_model(spec, print)).__name__ == kind
-
-
 async def test_a_server_that_knows_no_stream_options_is_sent_none(monkeypatch):
     refusal = failure(422, "Extra inputs are not permitted: stream_options")
     async with served(monkeypatch, "openai:any", refusal, "a") as (model, server):
@@ -119,52 +105,40 @@ async def test_a_server_that_knows_no_stream_options_is_sent_none(monkeypatch):
     assert ["stream_options" in body for body in server.requests] == [True, False, False]
 
 
-def response(*output, status="completed", **fields):
-    return {"status": status, "output": list(output), **fields}
-
-
-def spoken(words, phase=None, kind="text"):
-    return {"type": "message", "phase": phase, "content": [{kind: words}]}
-
-
-REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VhbA"}
-CALLED = {"type": "function_call", "name": "Read", "arguments": "{}", "call_id": "a"}
-
-
-@pytest.mark.parametrize(
-    ("body", "read"),
-    [
-        (response(spoken("Let me see.", "commentary"), spoken("4", "final_answer")), ("4", "done")),
-        (response(REASONING), ("", "done")),
-        (response(spoken("No.", kind="refusal")), ("No.", "refusal")),
-        (response(spoken("So"), CALLED, status="incomplete"), ("So", "cut_off")),
-        (
-            response(status="failed", error={"code": "context_length_exceeded"}),
-            ("", "context_full"),
-        ),
-    ],
-)
-async def test_how_a_response_ends(monkeypatch, body, read):
-    async with served(monkeypatch, "openai-responses:a", body) as (model, _):
-        reply = await model.reply(FIRST)
-    assert (reply.text, reply.stop, reply.calls) == (*read, ())
-
-
-async def test_a_phase_goes_back_and_reasoning_does_until_it_is_refused(monkeypatch):
-    first = response(REASONING, spoken("Looking.", "commentary"), CALLED)
-    refusal = failure(400, "It could not be verified.", code="invalid_encrypted_content")
-    async with served(monkeypatch, "openai-responses:a", first, refusal, first) as (model, server):
-        await model.reply(followed(FIRST, await model.reply(FIRST)))
-    said = {"role": "assistant", "content": "Looking.", "phase": "commentary"}
-    assert server.requests[1]["input"][1:3] == [REASONING, said]
-    assert server.requests[2]["input"][1] == said
-
-
-async def test_a_model_that_does_not_reason_is_not_asked_for_reasoning(monkeypatch):
-    refusal = failure(400, "Encrypted content is not supported with this model.", param="include")
-    async with served(monkeypatch, "openai-responses:a", refusal, response()) as (model, server):
+async def test_a_server_that_refuses_an_effort_is_sent_none_and_the_user_is_told(
+    monkeypatch, capsys
+):
+    refusal = failure(400, "Unrecognized request argument supplied: reasoning_effort")
+    async with served(monkeypatch, "openai:any,effort=low", refusal, "a") as (model, server):
         await model.reply(FIRST)
-    assert ["include" in body for body in server.requests] == [True, False]
+        await model.reply(FIRST)
+    assert [body.get("reasoning_effort") for body in server.requests] == ["low", None, None]
+    assert capsys.readouterr().out == "warning: openai:any refuses effort=low; it gets none\n"
+
+
+async def test_signed_thinking_that_came_in_pieces_goes_back_whole(monkeypatch):
+    kind = {"type": "reasoning.text", "index": 0}
+    pieces = [{"text": "Hm"}, {"text": "m."}, {"text": "", "signature": "c2ln"}]
+    first = streamed(calls(("Read", {})), [{"reasoning_details": [kind | one]} for one in pieces])
+    async with served(monkeypatch, "openai:any", first) as (model, server):
+        await model.reply(followed(FIRST, await model.reply(FIRST)))
+    sent = server.requests[1]["messages"][2]["reasoning_details"]
+    assert sent == [kind | {"text": "Hmm.", "signature": "c2ln"}]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("size", [1, 2, 7, 50])
+async def test_events_are_read_as_they_arrive_however_they_are_cut(end, size):
+    sent = "".join(f'data: {{"n": "é{n}"}}{end}{end}' for n in range(5)).encode()
+
+    async def pieces():
+        for at in range(0, len(sent), size):
+            yield sent[at : at + size]
+
+    answer = SimpleNamespace(content=SimpleNamespace(iter_any=pieces))
+    blocks = [block async for block in http._blocks(answer, http._EVENT_ENDS)]
+    events = [json.loads(data)["n"] for block in blocks for data in http._events(block)]
+    assert events == [f"é{n}" for n in range(5)] and len(blocks) > 1
 
 
 @pytest.mark.parametrize("spec", ["openai:claude", "vllm:claude"])

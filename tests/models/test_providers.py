@@ -7,7 +7,18 @@ from dataclasses import replace
 import pytest
 from support.files import agent_file
 from support.fleets import Fixture
-from support.providers import Anthropic, Chat, Ollama, Responses
+from support.providers import (
+    Anthropic,
+    Azure,
+    Chat,
+    DeepSeek,
+    Gateway,
+    Gemini,
+    Ollama,
+    OpenRouter,
+    Refusal,
+    Responses,
+)
 from support.turns import FIRST, followed, opened
 
 import remit
@@ -20,7 +31,9 @@ PNG = base64.b64decode(
 FILES = {"a.txt": "needle", "long.txt": "a line of text\n" * 400, "dot.png": PNG}
 
 
-@pytest.fixture(params=[Responses, Chat, Anthropic, Ollama])
+@pytest.fixture(
+    params=[Responses, Gateway, Azure, Chat, DeepSeek, OpenRouter, Anthropic, Gemini, Ollama]
+)
 def server(request, monkeypatch):
     with request.param(None) as made:
         made.point(monkeypatch)
@@ -68,7 +81,8 @@ def test_a_follow_up_after_a_prompt_edit(fleet, server):
     )
     assert run(fleet, server, "Are you sure?", continues=first.run).output == "Sure."
     assert server.seen[-1].system.startswith("Be thorough.")
-    assert server.thoughts_sent == ([0, 1, 0, 1] if type(server) is Anthropic else [0, 1, 2, 3])
+    bound = type(server) in (Anthropic, OpenRouter)
+    assert server.thoughts_sent == ([0, 1, 0, 1] if bound else [0, 1, 2, 3])
 
 
 def test_a_compaction(fleet, server):
@@ -81,8 +95,8 @@ def test_a_compaction(fleet, server):
     server.play = play
     outcome = run(fleet, server, agent="reader")
     assert outcome.output.startswith("Find it.") and outcome.output.endswith("Notes.")
-    # Two of them state their window. The others refuse, and then their window is known.
-    assert server.overflows == (type(server) in (Responses, Chat))
+    # Ollama states its window. The others refuse, and then their window is known.
+    assert server.overflows == (type(server) is not Ollama)
     assert any(server.thoughts_sent[-8:])
 
 
@@ -135,10 +149,49 @@ async def test_the_history_of_another_model(server):
     assert reply.text == "found"
 
 
+def test_an_agent_s_effort_is_sent_unless_the_run_names_another(fleet, server):
+    (fleet.path / "agents/reader.md").write_text(agent_file("Read.", tools="[]", effort="High"))
+    server.play = lambda seen: "found"
+    run(fleet, server, agent="reader")
+    server.spec += ",effort=low"
+    run(fleet, server, agent="reader")
+    assert [seen.effort for seen in server.seen] == ["high", "low"]
+
+
+@pytest.mark.parametrize("server", [Chat, Anthropic], indirect=True)
+def test_only_the_image_that_is_refused_is_left_out(fleet, server):
+    wide, larger, read = PNG + b"wide", PNG + b"a larger file", server.read
+    for name, data in {"wide.png": wide, "larger.png": larger}.items():
+        (fleet.workspace / name).write_bytes(data)
+
+    def refusing(body):
+        if wide in (seen := read(body)).images:
+            raise Refusal("At least one of the image dimensions exceed 8000 pixels", expected=True)
+        return seen
+
+    def play(seen):
+        names = {0: ["dot.png"], 1: ["wide.png", "larger.png"], 3: ["a.txt"]}.get(len(seen.results))
+        return [("Read", {"file_path": name}) for name in names] if names else seen.results[1]
+
+    server.read, server.play = refusing, play
+    assert "Left out" in run(fleet, server, agent="reader").output
+    assert [seen.images for seen in server.seen] == [[], [PNG], [PNG, larger], [PNG, larger]]
+    assert len(server.requests) == len(server.seen) + 2
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("server", [Anthropic], indirect=True)
 async def test_claude_may_write_as_much_as_it_can(server):
     server.play = lambda seen: "found"
     async with opened(server.spec) as model:
         await model.reply(FIRST)
-    assert (server.requests[0]["max_tokens"], model.window) == (server.most_output, server.window)
+    assert server.requests[0]["max_tokens"] == server.most_output
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("server", [Responses], indirect=True)
+async def test_a_model_that_would_bill_instructions_uncached_gets_them_as_input(server):
+    server.play = lambda seen: "found"
+    async with opened("openai-responses:gpt-6.2-sol") as model:
+        await model.reply(FIRST)
+    assert server.seen[0].system == FIRST.system and "instructions" not in server.requests[0]

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -10,7 +8,8 @@ from support.turns import FIRST, followed, opened, served
 from remit.core.errors import RemitError
 from remit.core.messages import Call, Prompt, Usage
 from remit.models.model import ModelError
-from remit.models.specs import open_model
+from remit.models.specs import address_of, check_model, open_model
+from remit.models.targets import resolve
 
 pytestmark = pytest.mark.anyio
 
@@ -79,20 +78,20 @@ async def test_a_failure_is_a_model_error_without_the_key(monkeypatch, response)
         ("deepsek:x", "did you mean 'deepseek:x'"),
         ("qwen3:8b", "use local, openai, openai-responses, anthropic, ollama or"),
         ("deepseek:x", "DEEPSEEK_API_KEY"),
+        ("claude-agent:x", "write anthropic:x"),
         ("cohere:x", r"pydantic-ai-slim\[cohere\]"),
     ],
 )
 def test_a_provider_that_cannot_be_opened_says_what_to_do(spec, advice):
     with pytest.raises(RemitError, match=advice):
-        open_model(spec, print)
+        check_model(spec, {})
 
 
-def test_without_the_extra_the_error_says_how_to_get_it():
-    code = (
-        "import sys; sys.modules['pydantic_ai'] = None;"
-        "from remit.models.specs import open_model; open_model('antropic:x', print)"
-    )
-    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert error.endswith(
-        "did you mean 'anthropic:x'? Otherwise install Remit with its extra: remit[pydantic-ai]\n"
-    )
+def test_the_key_comes_from_the_environment_that_is_passed_in():
+    target = resolve("deepseek:any", {})
+    assert address_of(target, {"DEEPSEEK_API_KEY": KEY}) == "https://api.deepseek.com"
+
+
+async def test_a_setting_that_only_the_adapter_checks_stops_the_model_from_starting():
+    with pytest.raises(RemitError, match="DEEPSEEK_API_KEY"):
+        await open_model("deepseek:any", print, {}).prepare()

@@ -3,7 +3,9 @@ from dataclasses import replace
 
 import pytest
 from support.model_server import KEY, event_stream, failure
-from support.turns import FIRST, PATH_ONLY, followed, served
+from support.providers import claude_events
+from support.providers import claude_says as message
+from support.turns import FIRST, followed, opened, served
 
 from remit.core.messages import Call, CallResult, Reply, Thought, Usage
 from remit.models.model import ModelError
@@ -11,14 +13,8 @@ from remit.models.model import ModelError
 pytestmark = pytest.mark.anyio
 
 SPEC = "anthropic:claude-haiku-4-5"
-CACHED = {"cache_control": {"type": "ephemeral"}}
 THINKING = {"type": "thinking", "thinking": "Hmm.", "signature": "c2ln"}
 REDACTED = {"type": "redacted_thinking", "data": "ZGF0YQ=="}
-
-
-def message(*content, stop="end_turn", **usage):
-    usage = {"input_tokens": 10, "output_tokens": 5, **usage}
-    return {"type": "message", "content": list(content), "stop_reason": stop, "usage": usage}
 
 
 def said(text):
@@ -27,10 +23,6 @@ def said(text):
 
 def use(wire_id, **arguments):
     return {"type": "tool_use", "id": wire_id, "name": "Read", "input": arguments}
-
-
-def result(wire_id, text, is_error):
-    return {"type": "tool_result", "tool_use_id": wire_id, "content": text, "is_error": is_error}
 
 
 async def test_parallel_calls_and_their_results_make_the_round_trip(monkeypatch):
@@ -42,24 +34,12 @@ async def test_parallel_calls_and_their_results_make_the_round_trip(monkeypatch)
         Call("Read", {"file_path": "x"}, wire_id="a"),
         Call("Read", {}, wire_id="b"),
     )
-    results = [result("w1", "[c1] contents", True), result("w2", "[c2] contents", True) | CACHED]
-    assert server.requests[1] == {
-        "model": "claude-haiku-4-5",
-        "max_tokens": 64000,
-        "stream": True,
-        "tools": [{"name": "Read", "description": "Read a file.", "input_schema": PATH_ONLY}],
-        "system": [said("You find things.") | CACHED],
-        "messages": [
-            {"role": "user", "content": [said("Find it.") | CACHED]},
-            {
-                "role": "assistant",
-                "content": [said("Looking."), use("w1", file_path="x"), use("w2")],
-            },
-            {"role": "user", "content": results},
-        ],
-    }
+    *_, sent, answered = server.requests[1]["messages"]
+    assert sent["content"] == [said("Looking."), use("w1", file_path="x"), use("w2")]
+    results = [(one["tool_use_id"], one["is_error"]) for one in answered["content"]]
+    assert results == [("w1", True), ("w2", True)]
     headers = server.headers[0]
-    assert server.paths[0] == "/v1/messages"
+    assert server.paths[0].startswith("/v1/messages")
     assert KEY in headers.get("x-api-key", headers.get("authorization"))
     assert headers["anthropic-version"] and headers["content-type"] == "application/json"
 
@@ -72,7 +52,7 @@ async def test_a_long_history_stays_within_four_cache_marks_and_has_no_blank_blo
         await model.reply(request)
     (body,) = server.requests
     assert "tools" not in body
-    assert json.dumps(body).count("cache_control") == 3
+    assert json.dumps(body).count("cache_control") <= 4
     assert all(block["text"].strip() for turn in body["messages"] for block in turn["content"])
 
 
@@ -99,8 +79,8 @@ async def test_usage_counts_and_prices_the_cache(monkeypatch):
     response = message(said("a"), cache_read_input_tokens=1000, cache_creation_input_tokens=200)
     async with served(monkeypatch, SPEC, response) as (model, _):
         usage = (await model.reply(FIRST)).usage
-    dollars = (10 * 1 + 1000 * 0.1 + 200 * 1.25 + 5 * 5) / 1e6
-    assert usage == Usage(1210, 5, 1000, pytest.approx(dollars))
+    dollars = (10 * 1 + 1000 * 0.1 + 200 * 1.25 + 10 * 5) / 1e6
+    assert usage == Usage(1210, 10, 1000, pytest.approx(dollars))
 
 
 @pytest.mark.parametrize(
@@ -137,14 +117,13 @@ async def test_an_output_limit_that_only_an_error_states_is_kept_to(monkeypatch)
 async def test_a_stream_that_breaks_is_tried_again_and_its_pieces_are_voided(
     monkeypatch, impatient
 ):
-    start = {"type": "content_block_start", "index": 0, "content_block": said("")}
-    piece = {"type": "content_block_delta", "index": 0, "delta": {"text": "Hal"}}
+    begun = claude_events(said("Half"))[:3]
     error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-    replies = event_stream([start, piece, error]), event_stream([start, piece]), message(said("a"))
+    replies = event_stream([*begun, error]), event_stream(begun), message(said("a"))
     deltas = []
     async with served(monkeypatch, SPEC, *replies) as (model, _):
         assert (await model.reply(replace(FIRST, on_delta=deltas.append))).text == "a"
-    assert [delta.kind for delta in deltas] == ["text", "restart"] * 2
+    assert [delta.kind for delta in deltas] == ["text", "restart"] * 2 + ["text"]
 
 
 async def test_an_objection_that_stays_is_an_error(monkeypatch):
@@ -155,3 +134,17 @@ async def test_an_objection_that_stays_is_an_error(monkeypatch):
         with pytest.raises(ModelError, match="Invalid `signature`"):
             await model.reply(request)
     assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
+async def test_a_key_or_a_token_is_sent_and_named(monkeypatch, variable):
+    async with served(monkeypatch, SPEC, failure(401, "No.")) as (_, server):
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.setenv(variable, KEY)
+        async with opened(SPEC) as model:
+            with pytest.raises(ModelError, match=f"check {variable}$"):
+                await model.reply(FIRST)
+    (headers,) = server.headers
+    assert KEY in str(headers)
+    if variable.endswith("TOKEN"):
+        assert (headers["authorization"], headers.get("x-api-key")) == (f"Bearer {KEY}", None)

@@ -1,8 +1,9 @@
-"""What `openai:` and `anthropic:` models share, through each SDK to a loopback server."""
+"""What goes wrong on the way to a server: Remit's own client, and one behind an adapter."""
 
 import asyncio
 import json
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -10,19 +11,27 @@ import traceback
 from dataclasses import replace
 
 import pytest
-from support.model_server import KEY, Raw, failure, text
+from support import needs
+from support.model_server import KEY, ModelServer, Raw, failure, in_turn, streamed, text
+from support.providers import claude_says
 from support.turns import FIRST, opened, served
 
 from remit.core.messages import Prompt
+from remit.models.hosted import http, patience
 from remit.models.hosted import model as limits
-from remit.models.hosted import patience
 from remit.models.model import ModelError
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("impatient")]
 
-# An answer in both formats at once.
-HELLO = text("hello", usage=None) | {"content": [{"type": "text", "text": "hello"}]}
+# An answer in both formats at once: each client passes over the other's events.
+_CLAUDE = claude_says({"type": "text", "text": "hello"}, input_tokens=0)
+HELLO = replace(_CLAUDE, body=_CLAUDE.body + streamed(text("hello", usage=None)).body)
 PAGE = b"<!doctype html><html><title>Bad Gateway</title><script>x</script></html>"
+
+
+def unpaid(code):
+    error = {"type": "rate_limit_error", "code": code, "details": {"error_code": code}}
+    return Raw(json.dumps({"error": error}).encode(), 429)
 
 
 @pytest.fixture(params=["openai:gpt-4o", "anthropic:claude-haiku-4-5"])
@@ -46,10 +55,12 @@ async def test_passing_failures_are_retried(monkeypatch, spec):
         (failure(429, "prompt is too long for this minute"), 1, "lower `parallel`"),
         (Raw(PAGE, 502, {"retry-after": "9999"}), 1, r"\(a web page titled Bad Gateway\); try"),
         (Raw(b"", 307, {"Location": "/elsewhere"}), 1, r"HTTP 307.*_BASE_URL"),
-        (Raw(PAGE), 1, r"it is a web page; check \w+_BASE_URL"),
-        (Raw(b"\xff{"), 1, "it is not JSON"),
-        (Raw(b"[" * 100_000), 1, "it is not JSON"),
-        ({"choices": []}, 1, "it holds no"),
+        (Raw(PAGE), 1, r"is not a model's reply: .*; check \w+_BASE_URL"),
+        (Raw(b"\xff{"), 1, "is not a model's reply"),
+        (Raw(b"[" * 100_000), 1, "is not a model's reply"),
+        ({"choices": []}, 1, "is not a model's reply"),
+        (unpaid("project_spend_limit_exceeded"), 1, "its spending limits"),
+        (unpaid("enforced_spend_limit_reached"), 1, "its spending limits"),
         (Raw(b'{"error": {"code": "insufficient_quota"}}', 429), 1, "the account's credit"),
     ],
 )
@@ -86,6 +97,7 @@ async def test_no_piece_of_a_key_is_in_an_error(monkeypatch, spec, status):
         (failure(429, "Request too large for m on tokens per min (TPM): Limit 9"), "context_full"),
         (failure(413, "Too much.", type="request_too_large"), "context_full"),
         (failure(400, "Filtered.", code="content_filter"), "refusal"),
+        (failure(403, "Blocked.", code="misalignment_policy_violation"), "refusal"),
     ],
 )
 async def test_some_errors_are_a_stop(monkeypatch, spec, response, stop):
@@ -112,10 +124,10 @@ async def test_a_server_that_is_down(monkeypatch, spec):
                 await model.reply(FIRST)
 
 
-@pytest.mark.parametrize("limit", ["SILENCE_SECONDS", "TURN_SECONDS"])
+@pytest.mark.parametrize("limit", [(http, "SILENCE_SECONDS"), (limits, "TURN_SECONDS")])
 async def test_a_silent_server_times_out(monkeypatch, spec, limit):
     monkeypatch.setattr(patience, "FIRST_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(limits, limit, 0.05)
+    monkeypatch.setattr(*limit, 0.05)
     over = threading.Event()
     async with served(monkeypatch, spec, script=lambda _: over.wait(30) and HELLO) as (model, _):
         with pytest.raises(ModelError, match="timed out"):
@@ -141,8 +153,8 @@ async def test_a_cancelled_turn_leaves_the_model_usable(monkeypatch, spec):
         assert (await model.reply(FIRST)).text == "hello"
 
 
-async def test_missing_usage_is_estimated_so_that_limits_hold(monkeypatch, spec):
-    async with served(monkeypatch, spec, HELLO) as (model, _):
+async def test_missing_usage_is_estimated_so_that_limits_hold(monkeypatch):
+    async with served(monkeypatch, "openai:gpt-4o", HELLO) as (model, _):
         usage = (await model.reply(replace(FIRST, system="word " * 800))).usage
     assert 1000 < usage.input < 1200 and usage.output > 0 and usage.dollars > 0
 
@@ -163,7 +175,7 @@ async def test_a_server_on_this_machine_is_not_reached_through_a_proxy(monkeypat
     assert (len(proxy.requests), len(server.requests)) == (0, 1)
 
 
-async def test_more_requests_are_in_flight_than_the_sdk_allows_by_default(monkeypatch):
+async def test_more_requests_are_in_flight_than_a_client_allows_by_default(monkeypatch):
     together = threading.Barrier(1100, timeout=120)
 
     def script(body):
@@ -177,7 +189,30 @@ async def test_more_requests_are_in_flight_than_the_sdk_allows_by_default(monkey
 
 def test_connections_get_half_of_the_files_that_the_hard_limit_allows():
     code = (
-        "from resource import *; from remit.models.hosted.sdk import _room_for_connections as room;"
+        "from resource import *; from remit.models.hosted.http import room_for_connections as room;"
         "setrlimit(RLIMIT_NOFILE, (256, 1000)); print(room(), getrlimit(RLIMIT_NOFILE))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "500 (1000, 1000)\n"
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """A file with a key and its self-signed certificate for 127.0.0.1."""
+    path = tmp_path_factory.mktemp("tls") / "server.pem"
+    command = [needs.program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    command += ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-keyout", path, "-out", path], check=True, capture_output=True)
+    return path
+
+
+async def test_an_untrusted_certificate_says_how_to_trust_it(monkeypatch, spec, certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    server = ModelServer(in_turn(HELLO))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        url = server.url.replace("http:", "https:")
+        monkeypatch.setenv(f"{spec.partition(':')[0].upper()}_BASE_URL", url)
+        async with opened(spec) as model:
+            with pytest.raises(ModelError, match=r"is not trusted \(self.signed.*SSL_CERT_FILE"):
+                await model.reply(FIRST)

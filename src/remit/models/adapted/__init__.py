@@ -1,0 +1,1 @@
+"""Hosted providers, through the adapters that Pydantic AI keeps. The loop and gate stay Remit's."""

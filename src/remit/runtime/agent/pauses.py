@@ -1,0 +1,27 @@
+"""Whether an agent's next turn may come after a provider's short cache has lapsed.
+
+Keeping a prompt for an hour costs more than keeping it for five minutes, and far less than sending
+it all again. So Remit asks for the hour only where there is a reason to expect a long pause.
+"""
+
+import time
+from collections.abc import Iterable
+from itertools import pairwise
+
+from remit.fleet.values import Agent
+from remit.journal.record import DelegationRecord
+
+_SHORT_CACHE_SECONDS = 300
+
+
+def waits_for_people(agent: Agent) -> bool:
+    """Whether its file has some of its calls wait for approval."""
+    grant = agent.grant
+    asked = any(rule.names(held.tool) for rule in grant.ask for held in grant.held)
+    return asked or any(grant.declaration(tool).approval for tool in grant.known_tools)
+
+
+def has_paused(records: Iterable[DelegationRecord]) -> bool:
+    """Whether this conversation has had such a pause, as for a slow command or a follow-up."""
+    times = [turn.at for record in records for turn in record.turns]
+    return any(b - a > _SHORT_CACHE_SECONDS for a, b in pairwise([*times, time.time()]))
