@@ -18,18 +18,23 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).with_suffix("")))
 
-from contenders import CACHE, COMMAND, CONTENDERS, READER, REMIT, Contender, install
+from contenders import CACHE, COMMAND, CONTENDERS, ON_CLAUDE, READER, REMIT, Contender, install
 from measuring import Sample, measure, model_server, processes_from
 
 ROUNDS, COLD_ROUNDS = 3, 7
 CLOSE = 1.5
-SHARE_OF_FASTEST = 0.6
+SHARE_OF_FASTEST = 0.5
+SHARE_OF_COLD_START = 0.7
 FLAT = 1.15
 PEERS = [contender for contender in CONTENDERS if contender.packages]
 
 
 class Results:
-    def __init__(self, wide: int) -> None:
+    """Those of the contenders on one wire."""
+
+    def __init__(self, contenders: Sequence[Contender], wide: int) -> None:
+        self.contenders = contenders
+        self.peers = [each for each in contenders if each.packages]
         self.narrow, self.wide, self.widest = wide // 10, wide, wide * 10
         self.samples: defaultdict[tuple[Contender, int], list[Sample]] = defaultdict(list)
 
@@ -50,13 +55,13 @@ class Results:
         return 1024 * (self.peak(contender, children) - self.peak(contender, 1)) / (children - 1)
 
     def fastest_peer(self) -> Contender:
-        return min(PEERS, key=lambda peer: self.ms_a_turn(peer, self.wide))
+        return min(self.peers, key=lambda peer: self.ms_a_turn(peer, self.wide))
 
     def close(self, children: int) -> list[Contender]:
         """All but the peers that are too slow for more runs to change who leads."""
-        costs = {peer: self.ms_a_turn(peer, children) for peer in PEERS}
+        costs = {peer: self.ms_a_turn(peer, children) for peer in self.peers}
         most = CLOSE * min(costs.values())
-        return [each for each in CONTENDERS if each not in costs or costs[each] <= most]
+        return [each for each in self.contenders if each not in costs or costs[each] <= most]
 
 
 def run_rounds(results: Results, port: int) -> None:
@@ -73,14 +78,14 @@ def run_rounds(results: Results, port: int) -> None:
                 file=sys.stderr,
             )
 
-    for contender in CONTENDERS:
+    for contender in results.contenders:
         measure(contender, 1, port)  # Compiles bytecode, and fills the page cache.
     for _ in range(COLD_ROUNDS):
-        take(CONTENDERS, 1)
+        take(results.contenders, 1)
     for children in (results.narrow, results.wide):
-        take(CONTENDERS, children)
+        take(results.contenders, children)
         take(results.close(children) * (ROUNDS - 1), children)
-    take([COMMAND], results.widest)
+    take([COMMAND] * (COMMAND in results.contenders), results.widest)
 
 
 def count_processes(children: int, port: int) -> tuple[int, int]:
@@ -109,7 +114,7 @@ def print_figures(results: Results) -> None:
             *(f"{results.peak(each, children):.0f}" for children in (1, wide)),
             f"{results.median(each, wide, 'seconds'):.1f}",
         ]
-        for each in CONTENDERS
+        for each in results.contenders
     ]
     print_table(head, *rows)
 
@@ -127,14 +132,14 @@ def against_peers(results: Results, remit: Contender) -> list[list[str]]:
         rows = [judged(target, f"{share:.2f} of {fastest.name}", share <= SHARE_OF_FASTEST)]
     else:
         rows = [[target, "lost in the noise", "not measured"]]
-    for name, figure in {
-        "cold start": results.cold,
-        "peak memory at 1 child": lambda each: results.peak(each, 1),
-        f"peak memory at {wide:,} children": lambda each: results.peak(each, wide),
-    }.items():
-        best = min(PEERS, key=figure)
-        share = figure(remit) / figure(best)
-        rows.append(judged(f"{name}: below every peer's", f"{share:.2f} of {best.name}", share < 1))
+    for name, figure, most in (
+        ("cold start", results.cold, SHARE_OF_COLD_START),
+        ("peak memory at 1 child", lambda each: results.peak(each, 1), 1),
+        (f"peak memory at {wide:,} children", lambda each: results.peak(each, wide), 1),
+    ):
+        best = min(results.peers, key=figure)
+        share, target = figure(remit) / figure(best), f"{name}: at most {most} of the best peer's"
+        rows.append(judged(target, f"{share:.2f} of {best.name}", share <= most))
     return [[f"{remit.name}: {target}", *rest] for target, *rest in rows]
 
 
@@ -170,10 +175,14 @@ def main(wide: int) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     for peer in PEERS:
         install(peer)
-    results = Results(wide)
+    results, on_claude = Results(CONTENDERS, wide), Results(ON_CLAUDE, wide)
     with model_server() as port:
         processes = sandboxed(wide, port)
         run_rounds(results, port)
+        run_rounds(on_claude, port)
+    print("On Anthropic's Messages API:\n")
+    print_figures(on_claude)
+    print("On Chat Completions:\n")
     print_figures(results)
     head = ["target", "measured", "result"]
     compared = [row for remit in (REMIT, COMMAND) for row in against_peers(results, remit)]

@@ -35,8 +35,8 @@ def changed(contender, old, new):
 
 
 def test_the_floor_and_remit_do_all_the_work(contenders, measure):
-    own = [each for each in contenders.CONTENDERS if not each.packages]
-    assert [measure(each).megabytes > 10 for each in own] == [True] * 3
+    own = [c for c in (*contenders.CONTENDERS, *contenders.ON_CLAUDE) if not c.packages]
+    assert [measure(each).megabytes > 10 for each in own] == [True] * 4
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_the_start_is_told_apart_from_the_turns(contenders, measure):
 )
 def test_a_turn_that_costs_less_than_nothing_meets_no_target(contenders, ours, theirs, result):
     overhead = runpy.run_path(f"{BENCH}.py")
-    results = overhead["Results"](20)
+    results = overhead["Results"](contenders.CONTENDERS, 20)
     for each in contenders.CONTENDERS:
         for children, cpu in ((1, 1), (20, ours if each is contenders.REMIT else theirs)):
             results.samples[each, children] = [SimpleNamespace(cpu=1, working_cpu=cpu, megabytes=1)]

@@ -4,14 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 CLIENTS = Path(__file__).resolve().with_name("clients")
 CACHE = Path(__file__).resolve().parents[2] / ".cache" / "bench"
-# Much of every figure is the SDK's, so each peer gets the versions that Remit has.
-SDK = (f"openai[aiohttp]=={version('openai')}", f"aiohttp=={version('aiohttp')}")
+# Much of a peer's figures is the SDK's, so each gets the versions that Remit has.
+SDK = (
+    *(f"{name}[aiohttp]=={version(name)}" for name in ("openai", "anthropic")),
+    f"aiohttp=={version('aiohttp')}",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Contender:
     packages: tuple[str, ...] = ()
     turns_a_child: int = 4
     journaled: bool = False
+    on_claude: bool = False
 
     @property
     def environment(self) -> Path:
@@ -43,6 +47,7 @@ def _peer(name: str, client: str, *packages: str) -> Contender:
 
 
 _AGNO = "agno==3.1.10"
+_CLAUDE = "anthropic:claude-sonnet-5-6,window=10000000"
 _COMMAND = ("-m", "remit", "run", "--workspace", "workspace", "fleet")
 REMIT = Contender("Remit, as a library", _client("remit"), journaled=True)
 COMMAND = Contender("Remit, `remit run`", _COMMAND, journaled=True)
@@ -52,9 +57,14 @@ CONTENDERS = (
     COMMAND,
     _peer("Agno {}, agent as a tool", "agno", _AGNO),
     _peer("Agno {}, team", "agno_team", _AGNO),
-    _peer("Pydantic AI {}", "pydantic_ai", "pydantic-ai-slim[openai]==2.82.0"),
+    _peer("Pydantic AI {}", "pydantic_ai", "pydantic-ai-slim[openai]==2.85.0"),
     _peer("OpenAI Agents {}", "openai_agents", "openai-agents==0.28.0"),
     _peer("deepagents {}", "deepagents", "deepagents==0.7.32", "langchain-openai==1.8.11"),
+)
+# On Anthropic's wire. OpenAI Agents has no client of its own for it.
+ON_CLAUDE = (
+    replace(COMMAND, arguments=(*_COMMAND, f"--model={_CLAUDE}"), on_claude=True),
+    *(replace(c, on_claude=True) for c in CONTENDERS if c.packages and "OpenAI" not in c.name),
 )
 READER = Contender("Remit, reading files", _client("remit"), turns_a_child=2, journaled=True)
 
@@ -78,14 +88,15 @@ def install(peer: Contender) -> None:
     stamp.write_text(wanted)
 
 
-def variables(home: Path, url: str) -> dict[str, str]:
+def variables(home: Path, url: str, on_claude: bool) -> dict[str, str]:
     """A client's whole environment: no key, proxy or tracing setting of the user's is in it."""
+    provider = "ANTHROPIC" if on_claude else "OPENAI"
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(home),
         "REMIT_HOME": str(home / "remit"),
-        "OPENAI_BASE_URL": url,
-        "OPENAI_API_KEY": "not-a-key-but-as-long-as-one",
+        f"{provider}_BASE_URL": url,
+        f"{provider}_API_KEY": "not-a-key-but-as-long-as-one",
         "AGNO_TELEMETRY": "false",
         "LANGSMITH_TRACING": "false",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",

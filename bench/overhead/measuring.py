@@ -61,7 +61,9 @@ def measure(
             subprocess.Popen(
                 [contender.python, *contender.arguments, f"{children} items"],
                 cwd=folder,
-                env=variables(folder / "home", f"http://127.0.0.1:{port}/{run}"),
+                env=variables(
+                    folder / "home", f"http://127.0.0.1:{port}/{run}", contender.on_claude
+                ),
                 stdin=subprocess.DEVNULL,
                 stdout=answer,
                 stderr=errors,

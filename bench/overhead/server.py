@@ -135,18 +135,61 @@ def event_stream(message: dict, name: str, model: str) -> bytes:
     return b"".join(b"data: %s\n\n" % data for data in [*map(to_json, chunks), b"[DONE]"])
 
 
+def as_chat(body: dict) -> dict:
+    """A request to Anthropic's Messages API, with what `take_turn` reads in the other format."""
+    messages = [{"role": "system", "content": body["system"]}]
+    for message in body["messages"]:
+        content = message["content"]
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if block["type"] == "tool_result":
+                messages.append(block | {"role": "tool", "tool_call_id": block["tool_use_id"]})
+            elif block["type"] == "tool_use":
+                messages.append({"role": "assistant", "tool_calls": [block]})
+            else:
+                messages.append({"role": message["role"], "content": block["text"]})
+    tools = [{"function": tool | {"parameters": tool["input_schema"]}} for tool in body["tools"]]
+    return body | {"messages": messages, "tools": tools, "stream_options": {"include_usage": True}}
+
+
+def claude_events(message: dict, name: str, model: str) -> Iterator[dict]:
+    head = {"id": name, "type": "message", "role": "assistant", "model": model, "content": []}
+    usage = {"input_tokens": USAGE["prompt_tokens"], "output_tokens": USAGE["completion_tokens"]}
+    yield {"type": "message_start", "message": head | {"usage": usage}}
+    for index, made in enumerate(message.get("tool_calls") or [None]):
+        if made:
+            named = {"id": made["id"], "name": made["function"]["name"]}
+            block, text = {"type": "tool_use", "input": {}, **named}, made["function"]["arguments"]
+            parts = [{"type": "input_json_delta", "partial_json": part} for part in pieces(text)]
+        else:
+            block = {"type": "text", "text": ""}
+            parts = [{"type": "text_delta", "text": part} for part in pieces(message["content"])]
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield from ({"type": "content_block_delta", "index": index, "delta": p} for p in parts)
+        yield {"type": "content_block_stop", "index": index}
+    stop = {"stop_reason": "tool_use" if "tool_calls" in message else "end_turn"}
+    yield {"type": "message_delta", "delta": stop, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+def claude_stream(message: dict, name: str, model: str) -> bytes:
+    events = claude_events(message, name, model)
+    return b"".join(b"event: %s\ndata: %s\n\n" % (e["type"].encode(), to_json(e)) for e in events)
+
+
 async def complete(request: web.Request) -> web.Response:
     run, body = request.match_info["run"], from_json(await request.read())
     tally = tallies[run]
     tally.turns += 1
     if tally.turns == 1:
         tally.startup_cpu = cpu_so_far(await pids[run])
+    on_claude = request.path.endswith("/messages")
     try:
-        message = take_turn(run, body)
+        message = take_turn(run, as_chat(body) if on_claude else body)
     except (ValueError, LookupError, StopIteration) as error:
         tally.mistake = tally.mistake or f"{type(error).__name__}: {error}"
         return web.json_response({"error": {"message": tally.mistake}}, status=400)
-    stream = event_stream(message, f"chatcmpl-{tally.turns}", body["model"])
+    write = claude_stream if on_claude else event_stream
+    stream = write(message, f"reply-{tally.turns}", body["model"])
     return web.Response(body=stream, content_type="text/event-stream")
 
 
@@ -162,6 +205,7 @@ async def report(request: web.Request) -> web.Response:
 if __name__ == "__main__":
     app = web.Application(client_max_size=2**28)
     app.router.add_post("/{run}/chat/completions", complete)
+    app.router.add_post("/{run}/v1/messages", complete)
     app.router.add_put("/{run}/{pid}", introduce)
     app.router.add_get("/{run}", report)
     listener = socket.create_server(("127.0.0.1", 0), backlog=4096)

@@ -3,8 +3,7 @@
 import asyncio
 
 from agno.agent import Agent
-from agno.models.openai import OpenAIChat
-from shared import CHILD, MODEL, ROOT, TASK, last, lookup, openai_client
+from shared import CHILD, ROOT, TASK, agno_model, last, lookup, sdk_client
 
 
 async def main():
@@ -12,8 +11,8 @@ async def main():
         """Looks up one item."""
         return (await last(worker.arun(brief, stream=True, yield_run_output=True))).content
 
-    async with openai_client() as client:
-        model = OpenAIChat(id=MODEL, async_client=client)
+    async with sdk_client() as client:
+        model = agno_model(client)
         worker = Agent(model=model, instructions=CHILD, tools=[lookup], telemetry=False)
         root = Agent(model=model, instructions=ROOT, tools=[child], telemetry=False)
         print((await last(root.arun(TASK, stream=True, yield_run_output=True))).content)

@@ -3,14 +3,13 @@
 import asyncio
 
 from agno.agent import Agent
-from agno.models.openai import OpenAIChat
 from agno.team import Team
-from shared import CHILD, MODEL, ROOT, TASK, last, lookup, openai_client
+from shared import CHILD, ROOT, TASK, agno_model, last, lookup, sdk_client
 
 
 async def main():
-    async with openai_client() as client:
-        model = OpenAIChat(id=MODEL, async_client=client)
+    async with sdk_client() as client:
+        model = agno_model(client)
         child = Agent(id="child", model=model, instructions=CHILD, tools=[lookup], telemetry=False)
         root = Team(model=model, instructions=ROOT, members=[child], telemetry=False)
         print((await last(root.arun(TASK, stream=True, yield_run_output=True))).content)

@@ -3,11 +3,11 @@
 import asyncio
 
 from agents import Agent, ModelSettings, OpenAIChatCompletionsModel, Runner, function_tool
-from shared import CHILD, MODEL, ROOT, TASK, last, lookup, openai_client
+from shared import CHILD, MODEL, ROOT, TASK, last, lookup, sdk_client
 
 
 async def main():
-    async with openai_client() as client:
+    async with sdk_client() as client:
         model = OpenAIChatCompletionsModel(MODEL, client)
         both = {"model": model, "model_settings": ModelSettings(include_usage=True)}
         worker = Agent("child", instructions=CHILD, tools=[function_tool(lookup)], **both)
