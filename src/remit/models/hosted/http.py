@@ -117,7 +117,7 @@ def _lines(block: bytes) -> Iterable[str | bytes]:
 
 
 def _events(block: bytes) -> Iterable[str | bytes]:
-    events = SSEClient([block]).events()  # type: ignore[arg-type]
+    events = SSEClient([block]).events()
     return [event.data for event in events if event.data not in ("", "[DONE]")]
 
 
