@@ -19,7 +19,7 @@ from support.trees import picture
 
 from remit.journal.journal import open_journal
 from remit.models.scripted import call
-from remit.workspace.stage.copies import Copy
+from remit.workspace.stage.stage import Stage
 
 pytestmark = pytest.mark.usefixtures("backend")
 KEY = "correct-horse-battery"
@@ -300,13 +300,13 @@ def test_work_on_a_copy_outlasts_its_run_and_a_prune(tmp_path, last):
 
 
 def test_a_write_on_a_copy_yields_to_a_change_at_the_last_moment(tmp_path, monkeypatch):
-    fleet, save = solo(tmp_path, {"a": "one\n"}, sandbox="{workspace: copy}"), Copy.save
+    fleet, save = solo(tmp_path, {"a": "one\n"}, sandbox="{workspace: copy}"), Stage.write
 
     def late(*arguments):
         (fleet.workspace / "a").write_text("one\nmine\n")
         return save(*arguments)
 
-    monkeypatch.setattr(Copy, "save", late)
+    monkeypatch.setattr(Stage, "write", late)
     play(fleet, edit("one", "two"))
     command("apply", fleet.outcome.run)
     assert (fleet.workspace / "a").read_text() == "two\nmine\n"

@@ -11,6 +11,7 @@ from remit.policy.paths import Places
 from remit.policy.verdicts import Verdict
 from remit.tools.files.tools import FILE_TOOLS
 from remit.tools.tool import Permit, Result, Site
+from remit.workspace.stage.stage import Stage
 from support.tool_calls import rules
 
 
@@ -22,9 +23,6 @@ class NoSandbox:
 
     def layers(self):
         return self._layers
-
-    async def save(self, path, content, mode, expected):
-        return None
 
     async def call_shared(self, function, payload, *, timeout):
         reply = pkgutil.resolve_name(function)(json.loads(json.dumps(payload)))
@@ -43,7 +41,10 @@ class Caller:
 
     def __init__(self, policy, sandbox=None):
         self.seen = {}
-        self.site = Site(policy, sandbox or NoSandbox(), None, seen=self.seen)
+        sandbox = sandbox or NoSandbox()
+        if isinstance(sandbox, NoSandbox):
+            sandbox.stage = Stage(policy, f"{policy.places.state}/stage")
+        self.site = Site(policy, sandbox, None, seen=self.seen)
 
     async def plan(self, tool, /, **arguments):
         arguments = FILE_TOOLS[tool].normalised(arguments)

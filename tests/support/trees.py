@@ -4,6 +4,8 @@ import os
 import stat
 
 from remit.workspace.changes import Change, Stamp
+from remit.workspace.changes.history import History
+from remit.workspace.changes.sieve import Sieve
 
 
 def picture(root):
@@ -21,7 +23,7 @@ def picture(root):
     return found
 
 
-def changes_between(real, stage):
+def changes_between(real, stage, move=False):
     """What makes the tree `real` equal to the tree `stage`."""
     before, after = picture(real), picture(stage)
     return [
@@ -29,7 +31,18 @@ def changes_between(real, stage):
             f"{real}/{name}",
             f"{stage}/{name}" if name in after else None,
             Stamp.of(os.lstat(f"{real}/{name}")) if name in before else None,
+            move=move,
         )
         for name in sorted(before.keys() | after.keys())
         if before.get(name) != after.get(name)
     ]
+
+
+def undo(store, run="r"):
+    """Undo what can be, and give the reasons for the rest."""
+    with History.of(store, store.records(run)) as history:
+        changes, refused = history.reversal()
+        with store.locked():
+            sieve = Sieve(changes, conflicts=refused)
+            store.commit("undo/undo", sieve.changes.values())
+    return sieve.refused

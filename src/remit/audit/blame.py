@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from remit.audit.stored import APPLY, call_in
+from remit.audit.stored import APPLY, call_in, store_of
 from remit.core.errors import RemitError
 from remit.core.values import Json, JsonObject
-from remit.fleet.home import remit_home
 from remit.journal.events import ROOT, Answered, Delegated, Ended, Started
 from remit.journal.history import (
     call_of,
@@ -28,7 +27,6 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.policy.rules import parse_rules
-from remit.workspace.changes import Store
 from remit.workspace.changes.records import Record
 from remit.workspace.changes.store import UNDO
 
@@ -72,7 +70,9 @@ def blame(journal: Journal, file: Path) -> Iterator[Change]:
         chain = chain_of(journal, run, delegation_of(call))
         # An unfinished command that had no stage counts wherever it could write.
         unseen = () if chain[-1].staged else paths.values()
-        for path in [paths[key]] if key else (p for p in unseen if _writing_rule(chain[-1], p)):
+        for path in (
+            [paths[key]] if key else (p for p in unseen if _writing_rule(journal, chain[-1], p))
+        ):
             owner = _copy_owner(chain, path)
             applied = _applied(journal, run, owner, path, at) if owner else None
             if applied or not owner:
@@ -84,7 +84,7 @@ def _unreported(
     journal: Journal, paths: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str, float]]:
     """What calls applied and never reported, because they were interrupted or still run."""
-    store = Store(remit_home())
+    store = store_of(journal)
     for run in runs_with_unreported_calls(journal):
         for record in store.records(run):
             call = call_in(record)
@@ -99,7 +99,7 @@ def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Re
     """The `remit apply` that brought `path` from a copy. A follow-up takes over its root's copy."""
     runs = [run]
     for each in runs:
-        for record in Store(remit_home()).records(each, f"{APPLY}.{owner}"):
+        for record in store_of(journal).records(each, f"{APPLY}.{owner}"):
             if record.at >= at:
                 return record if record.touches(path) else None
         if owner == ROOT:
@@ -107,8 +107,8 @@ def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Re
     return None
 
 
-def _undone(run: str, path: str, at: float) -> float | None:
-    records = Store(remit_home()).records(run, UNDO)
+def _undone(journal: Journal, run: str, path: str, at: float) -> float | None:
+    records = store_of(journal).records(run, UNDO)
     return next((each.at for each in records if each.at >= at and each.touches(path)), None)
 
 
@@ -128,9 +128,9 @@ def _copy_owner(chain: list[Delegated], path: str) -> str | None:
     return None if below(path, workspace) is None else next(owners, None)
 
 
-def _writing_rule(began: Delegated, path: str) -> str | None:
+def _writing_rule(journal: Journal, began: Delegated, path: str) -> str | None:
     grant = Grant(tuple(rule for text in began.grant for rule in parse_rules(text)))
-    places = Places(began.workspace, str(Path.home().resolve()), str(remit_home()))
+    places = Places(began.workspace, str(Path.home().resolve()), str(journal.settings.home))
     return Policy(began.agent, grant, places).writable.judge(path).rule
 
 
@@ -160,11 +160,11 @@ def _change(
         command=command,
         briefs=tuple((part.agent, part.brief) for part in [*_earlier(journal, entry), *chain]),
         rule=started.rule,
-        through=_writing_rule(began, path) if command else None,
+        through=_writing_rule(journal, began, path) if command else None,
         approval=started.approval,
         approved_by=next((a.by for a in answers if a.approval == started.approval), None),
         applied=applied.at if applied else None,
-        undone=_undone(applied.call_id.partition("/")[0] if applied else run, path, at),
+        undone=_undone(journal, applied.call_id.partition("/")[0] if applied else run, path, at),
     )
 
 

@@ -5,24 +5,27 @@ Every function blocks.
 
 import os
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from remit.audit import stored
 from remit.audit.diffs import Patcher, shown
-from remit.audit.stored import APPLY, file_spans, history_of, records_of
+from remit.audit.stored import APPLY, file_spans, records_of, store_of
+from remit.audit.times import dated
 from remit.core.text import counted
 from remit.core.values import Effect
-from remit.fleet.home import remit_home
 from remit.journal.events import ROOT
 from remit.journal.history import last_run_to_change, request_of
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.policy.patterns import below
 from remit.workspace.changes import ChangeError, Store
-from remit.workspace.changes.history import CHANGED_SINCE
+from remit.workspace.changes.history import CHANGED_SINCE, History
+from remit.workspace.changes.sieve import Sieve
 from remit.workspace.changes.store import UNDO
-from remit.workspace.stage.copies import SUFFIX, Copy, copies_of
+from remit.workspace.migrations import upgrade
+from remit.workspace.stage.copies import SUFFIX, Copy
 
 _MOST_NAMED = 50
 _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothing is stored of it"
@@ -75,40 +78,44 @@ class Outcome:
         ]
 
 
-def summary(journal: Journal, run: str) -> Summary:
+def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
+    """Unless it `inherits`, a copy that earlier runs of the conversation left does not count."""
     run = journal.runs.get(run).id
-    records, undone = records_of(run)
-    with history_of(records) as history:
+    records, undone = records_of(journal, run)
+    with History.of(store_of(journal), records) as history:
         changed = [path for path, _ in file_spans(history)]
     waiting = (
         change.path
-        for copy in _own_copies(journal, run)
+        for copy in _own_copies(journal, run, inherits)
         for change in copy.changes()
         if not os.path.isdir(change.source or copy.layer.former(change.path))
     )
     return Summary(tuple(dict.fromkeys(changed)), tuple(waiting), undone)
 
 
-def diff(journal: Journal, run: str, paths: Sequence[str] = ()) -> Diff:
+def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: bool = True) -> Diff:
     """With `paths`, which are absolute, only what lies at or below them."""
     run = journal.runs.get(run).id
     workspace = request_of(journal, run).workspace
-    records, undone = records_of(run)
+    records, undone = records_of(journal, run)
     patcher = Patcher(workspace, paths)
-    applied = patcher.of_records(records)
-    unapplied = "".join(map(patcher.of_copy, _own_copies(journal, run)))
+    applied = patcher.of_records(
+        store_of(journal), records, stored.by_commands(journal, run, records)
+    )
+    unapplied = "".join(map(patcher.of_copy, _own_copies(journal, run, inherits)))
     missing = stored.unstored(journal, run, records)
     notes = _at_most(
         [*patcher.notes, *(f"not shown: {shown(p, workspace)} {_UNSTORED}" for p in missing)]
     )
     if tools := stored.unwatched(journal, run, [Effect.WRITE]):
         notes.append(f"Files may also have been changed by: {', '.join(tools)}.")
-    return Diff(workspace, applied, unapplied, (*notes, *_taken_over(run)), undone)
+    return Diff(workspace, applied, unapplied, (*notes, *_taken_over(journal, run)), undone)
 
 
-def call_patch(run: str, call: str, workspace: str = "/") -> str:
+def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> str:
     """What one call changed, with paths from `workspace`. Empty if nothing is stored."""
-    return Patcher(workspace).of_records(Store(remit_home()).records(run, call))
+    store = store_of(journal)
+    return Patcher(workspace).of_records(store, store.records(run, call))
 
 
 def apply(journal: Journal, run: str) -> Outcome:
@@ -117,7 +124,7 @@ def apply(journal: Journal, run: str) -> Outcome:
     workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
     if copies and journal.runs.get(run).status == "waiting":
         raise ChangeError(f"{run} waits, and needs its copy; finish it, or `remit cancel {run}`")
-    store, changed, notes = Store(remit_home()), list[str](), _taken_over(run)
+    store, changed, notes = store_of(journal), list[str](), _taken_over(journal, run)
     refused: dict[str, str] = {}
     done: list[str] = []
     merges: dict[str, None] = {}
@@ -125,9 +132,12 @@ def apply(journal: Journal, run: str) -> Outcome:
     for copy in copies:
         changes, left_out = copy.review()
         call = f"{APPLY}.{_owner(copy)}"
-        applied = store.apply(f"{run}/{call}", changes, partial=False, fresh=True)
+        # With the present time, build tools notice the files.
+        now, since = time.time_ns(), copy.facts().get("since")
+        fresh = (change._replace(mtime_ns=now) for change in changes)
+        applied = store.apply(f"{run}/{call}", fresh, copy.git, since)
         changed += applied.changed
-        done += _last_steps(run, call, "applied", workspace) if applied.changed else []
+        done += _last_steps(store, run, call, "applied", workspace) if applied.changed else []
         refused |= applied.refused
         for path in applied.unlinked:
             notes.append(f"{shown(path, workspace)} had other hard links, which did not change")
@@ -155,30 +165,35 @@ def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:
 def undo(journal: Journal, run: str) -> Outcome:
     """Put back each file that is still as the run left it."""
     run = _at_rest(journal, run, UNDO)
-    workspace, (records, _) = request_of(journal, run).workspace, records_of(run)
-    with history_of(records) as history:
+    workspace, (records, _) = request_of(journal, run).workspace, records_of(journal, run)
+    store = store_of(journal)
+    with History.of(store, records) as history:
         changes, refused = history.reversal()
         shared = [path for path, spans in history.spans.items() if len(spans) > 1]
-    applied = Store(remit_home()).apply(f"{run}/{UNDO}", changes, fresh=True)
+        changes = dated(changes, workspace, history, int(records[0].at * 1e9) if records else 0)
+        # Filing a record is the last step of its changes.
+        since = os.stat(records[-1].folder).st_ctime_ns if records else 0
+        with store.locked():
+            sieve = Sieve(changes, since=since, conflicts=refused)
+            applied, refused = store.commit(f"{run}/{UNDO}", sieve.changes.values()), sieve.refused
     for path in [path for path, why in refused.items() if why == CHANGED_SINCE][:_MOST_NAMED]:
         if (last := last_run_to_change(journal, path)) not in (None, run):
             refused[path] += f"; the last run to change it was {last}"
     for path in shared:
         refused.setdefault(path, "is restored only as far as someone else's change during the run")
-    refused |= applied.refused
     refused |= dict.fromkeys(stored.unstored(journal, run, records), _UNSTORED)
     notes = []
     if not applied.changed and not refused:
         notes.append(f"{run} has no change in the workspace to undo.")
     if tools := stored.unwatched(journal, run, [Effect.WRITE, Effect.EXECUTE, Effect.SEND]):
         notes.append(f"Not undone: anything else that was done by {', '.join(tools)}.")
-    done = _last_steps(run, UNDO, "restored", workspace) if applied.changed else []
+    done = _last_steps(store, run, UNDO, "restored", workspace) if applied.changed else []
     return Outcome("restored", workspace, applied.changed, refused, tuple(notes), tuple(done))
 
 
-def _last_steps(run: str, call: str, verb: str, workspace: str) -> list[str]:
-    lines = []
-    for step in sorted(Store(remit_home()).records(run, call)[-1].steps, key=lambda s: s.path):
+def _last_steps(store: Store, run: str, call: str, verb: str, workspace: str) -> list[str]:
+    lines, steps = [], store.records(run, call)[-1].steps
+    for step in sorted((s for s in steps if not s.is_touch), key=lambda s: s.path):
         tree, name = step.new or step.old, shown(step.path, workspace)
         if len(tree) > 1:
             inside = sum(path != step.path for path in step.leaves())
@@ -195,13 +210,13 @@ def _at_rest(journal: Journal, run: str, verb: str) -> str:
     return entry.id
 
 
-def _own_copies(journal: Journal, run: str) -> list[Copy]:
+def _own_copies(journal: Journal, run: str, inherits: bool = True) -> list[Copy]:
     """A follow-up that touched no file has yet to take over its root's copy from an earlier run."""
-    home, entry = str(remit_home()), journal.runs.get(run)
-    copies = copies_of(home, run)
-    while entry.request.continues and ROOT not in map(_owner, copies):
+    home, entry = str(journal.settings.home), journal.runs.get(run)
+    copies = upgrade(home, run)
+    while inherits and entry.request.continues and ROOT not in map(_owner, copies):
         entry = journal.runs.get(entry.request.continues)
-        copies += [copy for copy in copies_of(home, entry.id) if _owner(copy) == ROOT]
+        copies += [copy for copy in upgrade(home, entry.id) if _owner(copy) == ROOT]
     return [copy for copy in copies if not copy.continued]
 
 
@@ -209,8 +224,8 @@ def _owner(copy: Copy) -> str:
     return os.path.basename(copy.folder).removesuffix(SUFFIX)
 
 
-def _taken_over(run: str) -> list[str]:
-    copies = copies_of(str(remit_home()), run)
+def _taken_over(journal: Journal, run: str) -> list[str]:
+    copies = upgrade(str(journal.settings.home), run)
     later = {copy.continued for copy in copies if copy.continued and copy.changes()}
     return [f"The follow-up {other} took over the work on its copy." for other in sorted(later)]
 

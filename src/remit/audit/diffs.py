@@ -1,15 +1,20 @@
 """Stored changes, and those on a copy, as patches."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
-from remit.audit.stored import file_spans, history_of
+from remit.audit.stored import file_spans
+from remit.core.text import counted
+from remit.fs.ignores import Ignores
 from remit.policy.patterns import below
-from remit.workspace.changes import render
+from remit.workspace.changes import Store, render
+from remit.workspace.changes.history import History
 from remit.workspace.changes.patches import MOST_BYTES
-from remit.workspace.changes.preparing import MOST_COPIED_FILES
+from remit.workspace.changes.planning import MOST_KEPT_FILES
 from remit.workspace.changes.records import Record
-from remit.workspace.stage.copies import Copy
+from remit.workspace.stage.copies import Copy, tracked_in
 
 _LARGEST_DIFF = 16 * MOST_BYTES
 # By path, where its old and its new version lie.
@@ -27,23 +32,47 @@ class Patcher:
         self.notes: list[str] = []
         self._workspace, self._paths = workspace, paths
 
-    def of_records(self, records: Sequence[Record]) -> str:
-        folded = self._folded(records)
+    def of_records(
+        self, store: Store, records: Sequence[Record], by_commands: Collection[str] = ()
+    ) -> str:
+        """Of the paths `by_commands`, those that git ignores are only counted."""
+        folded, ignored = self._folded(records), Counter[str]()
         # A file that someone else changed on the way has one patch for each span.
         rounds: list[dict[str, tuple[str | None, str | None]]] = [{}]
-        with history_of(records) as history:
+        with History.of(store, records) as history:
             for path, (before, after) in file_spans(history):
                 sizes = [state.version.size for state in (before, after) if state]
-                if path.startswith(folded) or not self._wants(path, sizes):
+                if path.startswith(folded):
                     continue
-                if after and not after.kept and not history.is_at(path, after):
+                if path in by_commands and (top := self._ignored(path)):
+                    ignored[top + "/" * (top != path)] += 1
+                elif not self._wants(path, sizes):
+                    continue
+                elif after and not after.kept and not history.is_at(path, after):
                     self._note(path, "has changed since, and the run's version was not stored")
-                    continue
-                if path in rounds[-1]:
-                    rounds.append({})
-                free = next(files for files in rounds if path not in files)
-                free[path] = before.kept if before else None, after.kept or path if after else None
-        return "".join(map(self._rendered, rounds))
+                else:
+                    if path in rounds[-1]:
+                        rounds.append({})
+                    free = next(files for files in rounds if path not in files)
+                    new = (history.place_of(after) or path) if after else None
+                    free[path] = history.place_of(before) if before else None, new
+            for top, count in ignored.items():
+                files = f"/ ({counted(count, 'file')})" if top.endswith("/") else ""
+                name = shown(top, self._workspace) + files
+                self.notes.append(f"not shown: {name}, which git ignores; name it to see it")
+            return "".join(map(self._rendered, rounds))
+
+    def _ignored(self, path: str) -> str | None:
+        top = None if self._paths else self._ignores.outermost(path, folder=False)
+        return top if top and path not in self._tracked else None
+
+    @cached_property
+    def _ignores(self) -> Ignores:
+        return Ignores(self._workspace, lambda path: path)
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return tracked_in(self._workspace)
 
     def of_copy(self, copy: Copy) -> str:
         changes, left_out = copy.review()
@@ -51,7 +80,7 @@ class Patcher:
             if self._wants(path := f"{copy.workspace}/{name}".rstrip("/"), []):
                 self._note(path, "stays on the copy: git ignores it, or the grant lacks it")
         files = {}
-        for path, source, expected in changes:
+        for path, source, expected, *_ in changes:
             old = copy.layer.former(path) if expected else None
             new = str(source) if source else None
             if self._wants(path, [os.lstat(side).st_size for side in (old, new) if side]):
@@ -61,7 +90,7 @@ class Patcher:
     def _folded(self, records: Sequence[Record]) -> tuple[str, ...]:
         """An install would bury the rest, so its folder is shown only when it is named."""
         sizes = {s.path: len(s.old) + len(s.new) for record in records for s in record.steps}
-        large = [] if self._paths else [p for p, size in sizes.items() if size > MOST_COPIED_FILES]
+        large = [] if self._paths else [p for p, size in sizes.items() if size > MOST_KEPT_FILES]
         for path in large:
             self._note(
                 path, f"came or went whole, with {sizes[path]:,} entries; name it to see them"

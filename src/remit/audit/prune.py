@@ -1,20 +1,21 @@
 """Freeing old runs: their rows in the journal, their copies, and the content stored for undo."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from remit.core.errors import RemitError
-from remit.fleet.home import remit_home
 from remit.fs.folders import remove_tree
 from remit.journal import pruning
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.workspace.changes import Store
 from remit.workspace.git.commits import unfetched
+from remit.workspace.migrations import upgrade
 from remit.workspace.stage import mirrors
-from remit.workspace.stage.copies import copies_of, discard
+from remit.workspace.stage.copies import discard
 
 _DAY = 24 * 60 * 60
 _BATCH = 2000
@@ -48,7 +49,7 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
         pruned.freed = [standing.run for standing in chosen]
         return pruned
     mirrors.free(unused_for=days * _DAY)
-    home = remit_home()
+    home = journal.settings.home
     store = Store(home)
     stored = set(store.runs())
     for start in range(0, len(chosen), _BATCH):
@@ -61,6 +62,8 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
         if runs:
             pruning.delete_runs(journal.database, runs)
         pruned.freed += runs
+    if os.path.isdir(store.root):
+        store.sweep()
     if not pruning.is_in_use(journal.database):
         _free_git_stores(home, cutoff)
         if pruned.freed:
@@ -90,9 +93,9 @@ def _need(
     if not standing.ended:
         return f"it can still be resumed; `remit cancel {run}` ends it"
     try:
-        copies = copies_of(str(remit_home()), run)
+        copies = upgrade(home := str(journal.settings.home), run)
         unapplied = any(copy.changes() for copy in copies if not copy.continued)
-        commits = unfetched(str(remit_home()), run)
+        commits = unfetched(home, run)
     except (RemitError, OSError) as error:
         return f"its work cannot be read: {error}"
     if unapplied:

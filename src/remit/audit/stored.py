@@ -1,11 +1,8 @@
 """What the store of changes holds of a run, and what it lacks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 
 from remit.core.values import Effect
-from remit.fleet.home import remit_home
-from remit.fs.nodes import Cursor
 from remit.journal.events import Delegated, Ended, Started
 from remit.journal.history import events_of
 from remit.journal.journal import Journal
@@ -16,28 +13,28 @@ from remit.workspace.changes import Store
 from remit.workspace.changes.history import History, Span
 from remit.workspace.changes.records import Record
 from remit.workspace.changes.store import UNDO
+from remit.workspace.migrations import upgrade
 
 # Like an undo, `remit apply` is stored as a call: this, a dot, and the id of the copy's delegation.
 APPLY = "apply"
+
+
+def store_of(journal: Journal) -> Store:
+    return Store(journal.settings.home)
 
 
 def call_in(record: Record) -> str:
     return record.call_id.partition("/")[2]
 
 
-def records_of(run: str) -> tuple[list[Record], bool]:
+def records_of(journal: Journal, run: str) -> tuple[list[Record], bool]:
     """What the run applied, oldest first, and whether an undo came after all of it."""
-    records = Store(remit_home()).records(run)
+    upgrade(str(journal.settings.home), run)
+    records = store_of(journal).records(run)
     stored = len(records)
     while records and call_in(records[-1]) == UNDO:
         records.pop()
     return records, len(records) < stored
-
-
-@contextmanager
-def history_of(records: Iterable[Record]) -> Iterator[History]:
-    with Cursor() as real, Cursor() as kept:
-        yield History(records, real, kept)
 
 
 def file_spans(history: History) -> Iterator[tuple[str, Span]]:
@@ -46,6 +43,16 @@ def file_spans(history: History) -> Iterator[tuple[str, Span]]:
         for span in spans:
             if any(state and not state.is_folder for state in span) and not history.is_void(span):
                 yield path, span
+
+
+def by_commands(journal: Journal, run: str, records: Sequence[Record]) -> set[str]:
+    """The paths that the run changed by no file tool, and by no `apply`."""
+    writes = {started.id for started in events_of(journal, run, Started) if started.tool in WRITERS}
+    paths: dict[bool, set[str]] = {True: set(), False: set()}
+    for record in records:
+        is_meant = (call := call_in(record)) in writes or call.startswith(f"{APPLY}.")
+        paths[is_meant].update(path for step in record.steps for path in step.leaves())
+    return paths[False] - paths[True]
 
 
 def unstored(journal: Journal, run: str, records: Sequence[Record]) -> list[str]:

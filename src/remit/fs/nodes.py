@@ -107,9 +107,9 @@ class Cursor:
 
     def write(self, path: str, content: bytes) -> None:
         with open(self.descriptor(path, _CREATE, 0o666), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if file.write(content):
+                file.flush()
+                os.fsync(file.fileno())
 
     def remove(self, path: str) -> None:
         """Remove a node with all that it holds, even folders that are read-only.
@@ -172,12 +172,19 @@ class Mover:
         if locked:
             self.target.chmod(to, mode)
 
-    def link(self, path: str, to: str) -> None:
-        (here, name), (there, new_name) = self.source.at(path), self.target.at(to)
-        os.link(name, new_name, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
+    def is_same(self, path: str, other: str) -> bool:
+        """Whether two nodes have one mode and, unless they are folders, one content."""
+        left, right = self.source.status(path), self.target.status(other)
+        if not (left and right) or left.st_mode != right.st_mode:
+            return left is right
+        if not stat.S_ISDIR(left.st_mode) and left.st_size != right.st_size:
+            return False
+        with suppress(PermissionError):
+            return self.source.content_id(path) == self.target.content_id(other)
+        return False
 
-    def copy(self, path: str, to: str, *, bits: int = 0o7777, fresh: bool = False) -> None:
-        """Copy a file or link with its owner, the `bits` of its mode and, unless `fresh`, time."""
+    def copy(self, path: str, to: str, *, bits: int = 0o7777, mtime_ns: int | None = None) -> None:
+        """Copy a file or link with its owner, `bits` of its mode, and its time or `mtime_ns`."""
         here, name = self.source.at(path)
         status = os.lstat(name, dir_fd=here)
         there, new_name = self.target.at(to)
@@ -193,9 +200,8 @@ class Mover:
                 new.flush()
                 give_owner(new.fileno(), status)
                 os.fchmod(new.fileno(), status.st_mode & bits)
-        if not fresh:
-            times = (status.st_atime_ns, status.st_mtime_ns)
-            os.utime(new_name, ns=times, dir_fd=there, follow_symlinks=False)
+        times = (status.st_atime_ns, mtime_ns or status.st_mtime_ns)
+        os.utime(new_name, ns=times, dir_fd=there, follow_symlinks=False)
 
     def copy_tree(self, path: str, to: str) -> None:
         here, name = self.source.at(path)

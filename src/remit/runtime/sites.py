@@ -14,8 +14,8 @@ from remit.policy.decision import Policy
 from remit.runtime.team import Team
 from remit.sandbox.errors import SandboxError
 from remit.tools.tool import Site, ToolError
+from remit.workspace import migrations
 from remit.workspace.git.commits import STASH, save_commits
-from remit.workspace.stage import first_format
 from remit.workspace.stage.copies import Copy, copies_of, folder_of
 from remit.workspace.stage.layers import names_in
 
@@ -30,6 +30,7 @@ class Sites:
         self._open: dict[str, Site] = {}
         self._copied: set[str] = set()
         self._copying = asyncio.Lock()
+        migrations.upgrade(self._home, self._run)
 
     async def of(self, delegation: DelegationRecord) -> Site:
         if delegation.id not in self._open:
@@ -72,7 +73,7 @@ class Sites:
             # A run that is resumed after a follow-up took its work has work of its own again.
             copy.note(workspace=workspace, continued=None)
             asked = (call.asked.patch for call in calls if call.asked and not call.ended)
-            first_format.judge(Copy(folder), own, below, [patch for patch in asked if patch])
+            migrations.judge(Copy(folder), own, below, [patch for patch in asked if patch])
         elif any(call.executed for call in calls):
             raise ToolError(
                 f"the private copy of the workspace is gone from {folder}: it was applied or "
@@ -83,14 +84,14 @@ class Sites:
             with Copy.making(folder, workspace, earlier):
                 pass
             if earlier:
-                first_format.judge(Copy(folder), own, below, [])
+                migrations.judge(Copy(folder), own, below, [])
                 earlier.note(continued=self._run)
 
     def _earlier_copy(self, owner: DelegationRecord) -> Copy | None:
         """A follow-up's root takes up the work that is still on its copy from before."""
         line = [record.id for record in self._recorder.earlier] if owner.parent is None else []
         for run in reversed(line):
-            for copy in copies_of(self._home, run):
+            for copy in migrations.upgrade(self._home, run):
                 # One that went on in this line of runs has since been applied or pruned.
                 if copy.folder == folder_of(self._home, run, owner.id):
                     return None if copy.continued in line else copy

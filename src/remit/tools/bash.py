@@ -62,9 +62,9 @@ class Bash:
     async def plan_held(self, state: Json, site: Site) -> Plan:
         """The same call, now with the writes that a rule gates."""
         stage, policy = site.sandbox.stage, site.policy
-        waiting = await asyncio.to_thread(stage.waiting, state["name"])
+        waiting = await asyncio.to_thread(lambda: stage.waiting(state["name"]).facts())
         commands = [Command(tuple(argv)) for argv in state["commands"]]
-        writes = [Access(tool, path) for path in waiting.gated[:_MOST_GATED] for tool in WRITERS]
+        writes = [Access(tool, path) for path in waiting["gated"][:_MOST_GATED] for tool in WRITERS]
         gated = [write for write in writes if policy.access(write).verdict is Verdict.ASK]
 
         async def release(permit: Permit) -> Result:
@@ -74,7 +74,9 @@ class Bash:
             return Result(noted("", notes or ["its changes were approved"]), not refused, changed)
 
         return Plan(
-            [*([Shell("a shell")] if self._has_shell else commands), *gated], release, waiting.patch
+            [*([Shell("a shell")] if self._has_shell else commands), *gated],
+            release,
+            waiting["patch"],
         )
 
     async def drop_held(self, state: Json, site: Site) -> None:

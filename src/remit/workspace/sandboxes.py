@@ -14,7 +14,6 @@ from remit.core.values import Json, JsonObject
 from remit.fs.folders import move_tree, remove_tree
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
-from remit.policy.patterns import below
 from remit.policy.shell import Script
 from remit.sandbox import system
 from remit.sandbox.backends.choice import Backends
@@ -22,7 +21,6 @@ from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher, Process
 from remit.sandbox.profile import Bounds, Launch
-from remit.workspace.changes import Applied
 from remit.workspace.stage import layers
 from remit.workspace.stage.mirrors import Mirrors
 from remit.workspace.stage.relocation import Relocation
@@ -128,15 +126,6 @@ class Sandbox:
         if grant.holds(BASH) and not grant.sandbox.scratch and os.path.isdir(self.stage.kept.files):
             return (self.stage.kept, *copy)
         return copy
-
-    async def save(
-        self, path: str, content: bytes, mode: int, expected: str | None
-    ) -> Applied | None:
-        """Write a file on the private copy. None if `path` does not belong on one."""
-        copy = self.stage.copy if self._policy.places.copy else None
-        if copy is None or not below(path, copy.workspace):
-            return None
-        return await asyncio.to_thread(copy.save, path, content, mode, expected)
 
     async def patch(self) -> str | None:
         """The changes on the private copy, if the delegation works on one."""

@@ -20,7 +20,7 @@ from remit.policy.grant import Grant
 from remit.tools.python.calling import MOST_CHARACTERS
 from remit.tools.python.tool import import_tool
 from remit.tools.tool import Permit, Result, ToolError
-from remit.workspace.changes import content_id
+from remit.workspace.changes import Change, content_id
 from remit.workspace.sandboxes import Sandboxes
 from remit.workspace.stage.copies import Copy
 
@@ -264,9 +264,9 @@ async def test_only_a_gated_tool_gets_the_patch_and_as_it_was_planned(
     with Copy.making(copy, str(workspace)):
         pass
     sandbox = Sandboxes().open(policy, f"{tmp_path}/stage")
-    await sandbox.save(f"{workspace}/a", b"planned\n", 0o644, content_id(f"{workspace}/a"))
+    sandbox.stage.write("r/1", Change(f"{workspace}/a", b"planned\n", content_id(f"{workspace}/a")))
     plan = await import_tool(read).plan({}, replace(site, policy=policy, sandbox=sandbox))
-    assert (await sandbox.save(f"{workspace}/b", b"later\n", 0o644, None)).changed
+    assert sandbox.stage.write("r/2", Change(f"{workspace}/b", b"later\n", None)).changed
     result = await plan.run(Permit("call", policy.decide))
     assert json.loads(result.text) == [str(workspace), plan.patch]
     assert "-old\n+planned\n" in plan.patch if gated else plan.patch is None

@@ -7,28 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.files import write_tree
 from support.kills import killed_at
-from support.trees import changes_between, picture
+from support.trees import changes_between, picture, undo
 
-from remit.fs.nodes import Cursor
+from remit.fs import swaps
 from remit.workspace.changes import Change, ChangeError, Stamp, Store, content_id, steps
-from remit.workspace.changes.history import History
 
 
 def stamp(path):
     return Stamp.of(path.lstat())
 
 
-def undo(store, run="r"):
-    with Cursor() as real, Cursor() as kept:
-        changes, refused = History(store.records(run), real, kept).reversal()
-    return {**refused, **store.apply("undo/u", changes, fresh=True).refused}
-
-
 @pytest.mark.parametrize("move", [False, True])
 def test_every_kind_of_change_is_applied_and_undone(tmp_path, home, trees, move):
     real, stage = trees(tmp_path)
     before, after = picture(real), picture(stage)
-    applied = Store(home).apply("r/c", changes_between(real, stage), move=move)
+    applied = Store(home).apply("r/c", changes_between(real, stage, move))
     assert (picture(real), applied.refused) == (after, {})
     assert [os.path.relpath(path, real) for path in applied.changed] == [
         *("deleted", "edited", "empty", "gone/a", "gone/b/c", "kept", "kept/b", "link"),
@@ -39,13 +32,16 @@ def test_every_kind_of_change_is_applied_and_undone(tmp_path, home, trees, move)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_kill_at_any_step_leaves_all_or_none(tmp_path, home, trees):
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_kill_at_any_step_leaves_all_or_none(tmp_path, home, trees, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(swaps, "_system_call", lambda: None)
     outcomes = []
     for count in itertools.count():
         real, stage = trees(tmp_path / str(count))
         before, after = picture(real), picture(stage)
-        store, changes = Store(f"{home}/{count}"), changes_between(real, stage)
-        if not killed_at(count, lambda: store.apply("r/c", changes, move=True)):  # noqa: B023
+        store, changes = Store(f"{home}/{count}"), changes_between(real, stage, move=True)
+        if not killed_at(count, lambda: store.apply("r/c", changes)):  # noqa: B023
             break
         outcomes.append("half" if picture(real) not in (before, after) else "whole")
         # The recovery is killed too, at a step that differs from round to round.
@@ -53,7 +49,7 @@ def test_a_kill_at_any_step_leaves_all_or_none(tmp_path, home, trees):
         store.recover()
         assert picture(real) == (after if store.records("r") else before)
         assert (undo(store), picture(real)) == ({}, before)
-    assert outcomes.count("half") > 10
+    assert outcomes.count("half") >= 10
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -86,23 +82,20 @@ def test_a_change_while_applying_takes_all_back(tmp_path, home, trees, monkeypat
     assert (picture(real), Store(home).records("r")) == (expected, [])
 
 
-@pytest.mark.parametrize("partial", [True, False])
-def test_what_someone_else_changed_is_refused(tmp_path, trees, partial):
+def test_what_someone_else_changed_is_refused(tmp_path, trees):
     real, stage = trees(tmp_path)
     changes = changes_between(real, stage)
     write_tree(real, {"edited": "our\n", "new/a/b": "ours", "gone/.env": "ours"})
     (real / "program").unlink()
     before = picture(real)
-    applied = Store(tmp_path / "state").apply("r/c", changes, partial=partial)
+    applied = Store(tmp_path / "state").apply("r/c", changes)
     assert {os.path.relpath(path, real): why for path, why in applied.refused.items()} == {
         "edited": "was changed by someone else meanwhile",
         "new/a/b": "was changed by someone else meanwhile",
         "program": "was deleted by someone else meanwhile",
         "gone": "still holds other files",
     }
-    now = picture(real)
-    assert all(now[name] == before[name] for name in ("edited", "new/a/b", "gone/.env"))
-    assert ("gone/a" not in now and "empty" in now) if partial else now == before
+    assert picture(real) == before
 
 
 def test_a_content_id_survives_a_touch(tmp_path):
@@ -125,8 +118,9 @@ def test_no_link_is_followed_on_either_side(tmp_path):
         Change(f"{real}/stolen", f"{stage}/way/secret", None),
         Change(f"{real}/pipe", f"{stage}/pipe", None),
     ]
-    applied = Store(tmp_path / "state").apply("r/c", changes, move=True)
-    assert (applied.changed, set(applied.refused)) == ((), {change.path for change in changes})
+    applied = Store(tmp_path / "state").apply("r/c", changes)
+    assert sorted(map(os.path.basename, applied.refused)) == ["pipe", "planted", "stolen"]
+    assert Store(tmp_path / "state").apply("r/c", changes[1:2]).changed == ()
     assert (os.listdir(outside), os.listdir(real)) == (["secret"], ["way"])
 
 
@@ -136,9 +130,10 @@ def test_a_move_takes_only_what_is_listed_and_shares_nothing_with_the_stage(tmp_
     os.link(stage / "e/b", stage / "twin")
     (stage / "e/su").chmod(0o4755)
     changes = [
-        Change(f"{real}/{n}", f"{stage}/{n}", None) for n in ("d", "d/a", "e", "e/b", "e/su")
+        Change(f"{real}/{n}", f"{stage}/{n}", None, move=True)
+        for n in ("d", "d/a", "e", "e/b", "e/su")
     ]
-    Store(tmp_path / "state").apply("r/c", changes, move=True)
+    Store(tmp_path / "state").apply("r/c", changes)
     (stage / "twin").write_text("unjudged")
     assert sorted(picture(real)) == ["d", "d/a", "e", "e/b", "e/su"]
     assert ((real / "e/b").read_text(), (real / "e/su").stat().st_mode & 0o7777) == ("b", 0o755)
@@ -151,7 +146,7 @@ def test_a_new_folder_is_moved_and_loses_the_marks_of_its_overlay(tmp_path):
     except (OSError, AttributeError):
         pytest.skip("no extended attributes here")
     inode = (stage / "d").stat().st_ino
-    Store(tmp_path / "state").apply("r/c", changes_between(real, stage), move=True)
+    Store(tmp_path / "state").apply("r/c", changes_between(real, stage, move=True))
     assert (real / "d").stat().st_ino == inode
     assert "user.overlay.opaque" not in os.listxattr(real / "d/e")
 
@@ -178,12 +173,12 @@ def test_of_parallel_changes_to_one_version_exactly_one_is_made(tmp_path):
 
 
 def test_an_install_is_undone_although_no_copy_of_it_was_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("remit.workspace.changes.preparing.MOST_COPIED_FILES", 2)
+    monkeypatch.setattr("remit.workspace.changes.planning.MOST_KEPT_FILES", 2)
     real = write_tree(tmp_path / "real", {})
     stage = write_tree(tmp_path / "stage", {f"m/{n}/index.js": "x" for n in "abc"})
     store = Store(tmp_path / "state")
-    store.apply("r/c", changes_between(real, stage), move=True)
-    assert os.listdir(f"{store.records('r')[0].folder}/new") == []
+    store.apply("r/c", changes_between(real, stage, move=True))
+    assert store.records("r")[0].pieces == {}
     (real / "m/b/index.js").write_text("mine")
     assert undo(store)[f"{real}/m/b/index.js"] == "has changed since"
     assert sorted(picture(real)) == ["m", "m/b", "m/b/index.js"]

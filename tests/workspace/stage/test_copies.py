@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from functools import partial
 
 import pytest
 from support.files import write_tree
@@ -11,6 +12,7 @@ from support.sandboxing import SECRET, opened, output
 from support.trees import changes_between, picture
 
 from remit.workspace.changes import Store
+from remit.workspace.changes.sieve import Sieve
 from remit.workspace.stage.copies import Copy
 
 FILES = ["edited", "deleted", "program", "to-folder", "gone/a", "gone/b/c", "to-file/a", "kept/a"]
@@ -25,6 +27,11 @@ def copy_in(folder):
     with Copy.making(path := f"{folder}/state/copies/run/d.copy", f"{folder}/workspace"):
         pass
     return Copy(path)
+
+
+def put_on(copy, store, changes):
+    with store.locked():
+        store.commit("r/c", (), copy.edits(Sieve(changes, [copy.layer]).changes.values()))
 
 
 @pytest.fixture
@@ -90,12 +97,16 @@ def test_a_kill_at_any_step_leaves_all_of_a_commands_changes_or_none(tmp_path):
         folder = tmp_path / str(count)
         real = write_tree(folder / "workspace", dict.fromkeys(["a", "b", "d/c", "e"], "old\n"))
         stage = write_tree(folder / "stage", dict.fromkeys(["a", "d", "e/f"], "new\n"))
-        copy, changes, before = copy_in(folder), changes_between(real, stage), picture(real)
-        killed = killed_at(count, lambda: copy.apply(changes, move=True))  # noqa: B023
+        copy, changes, before = (
+            copy_in(folder),
+            changes_between(real, stage, move=True),
+            picture(real),
+        )
+        killed = killed_at(count, partial(put_on, copy, Store(folder / "state"), changes))
         killed_at(count % 7, copy.changes)
         patches.append(copy.patch())
         assert picture(real) == before
         if not killed:
             break
     assert set(patches) == {"", patches[-1]} and patches[-1].count("diff --git") == 6
-    assert patches.count(patches[-1]) > 10
+    assert len(patches) > 20

@@ -14,12 +14,10 @@ from hypothesis import strategies as st
 from support.files import write_tree
 from support.sandbox_driver import policy_of
 from support.sandboxing import places_in
-from support.trees import picture
+from support.trees import picture, undo
 
-from remit.fs.nodes import Cursor
 from remit.policy.shell import Script
 from remit.workspace.changes import Store
-from remit.workspace.changes.history import History
 from remit.workspace.sandboxes import Sandboxes
 
 FILES = ["a.md", "b.py", "docs/c.md", "docs/d.py", "docs/deep/e.md", "docs/legal/f.md", "src/g.md"]
@@ -63,12 +61,6 @@ def files(tree):
     return {name: entry for name, entry in tree.items() if not stat.S_ISDIR(entry[0])}
 
 
-def undo(store):
-    with Cursor() as real, Cursor() as kept:
-        changes, refused = History(store.records("run"), real, kept).reversal()
-    assert {**refused, **store.apply("undo/undo", changes, fresh=True).refused} == {}
-
-
 @pytest.mark.parametrize("grant", GRANTS)
 def test_any_file_operations(surface, tmp_path, grant):
     tools, deny, allows = GRANTS[grant]
@@ -100,7 +92,7 @@ def test_any_file_operations(surface, tmp_path, grant):
             if number == 0 and now != files(wanted):
                 assert "dropped the change to" in ran.output
         runner.run(sandbox.close())
-        undo(Store(policy.places.state))
+        assert undo(Store(policy.places.state), "run") == {}
         assert picture(workspace) == original
 
     with asyncio.Runner() as runner:

@@ -55,8 +55,8 @@ async def test_a_file_that_is_moved_out_of_the_grant_stays_where_it_was(tmp_path
     repository(workspace, files)
     async with opened(tmp_path, tools=["Bash", "Write(*.md)"], deny=["Write(build/**)"]) as sandbox:
         said = await output(sandbox, "mv a.md a.txt; mv d build; mv c.md e.md; rm gone.md")
-    assert "a.md, d/b.md: it was moved to a path that may not be written" in said
-    assert sorted(contents(workspace)) == [".gitignore", "a.md", "d/b.md", "e.md"]
+    assert "a.md, c.md, d/b.md, gone.md: it is not deleted, as something else" in said
+    assert sorted(contents(workspace)) == sorted([*files, "e.md"])
 
 
 async def test_a_read_only_agent_keeps_what_git_ignores_for_its_later_commands(tmp_path, workspace):
@@ -122,8 +122,8 @@ async def test_a_persons_edit_during_a_command_wins(tmp_path, workspace, meanwhi
     meanwhile(lambda: write_tree(workspace, {"a": "mine\n"}))
     async with opened(tmp_path, tools=CODER) as sandbox:
         said = await output(sandbox, "echo new | tee a > b")
-    assert "dropped the change to a: it was changed by someone else meanwhile" in said
-    assert contents(workspace) == {"a": b"mine\n", "b": b"new\n"}
+    assert "dropped all of its changes, because of a: it was changed by someone else" in said
+    assert contents(workspace) == {"a": b"mine\n", "b": b"old\n"}
 
 
 async def test_parallel_delegations_lose_nothing_unsaid(tmp_path, workspace):

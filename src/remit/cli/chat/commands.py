@@ -68,7 +68,8 @@ def show_cost(chat: Chat) -> list[Text]:
 
 
 def show_diff(chat: Chat) -> list[Text]:
-    diffs = {turn.id: changes.diff(chat.journal, turn.id) for turn in chat.turns()}
+    runs = [turn.id for turn in chat.turns()]
+    diffs = {run: changes.diff(chat.journal, run, inherits=run == runs[-1]) for run in runs}
     patches = [
         (f"turn {number}{', since undone' if found.undone else ''}", found.applied)
         for number, found in enumerate(diffs.values(), 1)
@@ -88,8 +89,8 @@ def show_diff(chat: Chat) -> list[Text]:
 
 def apply(chat: Chat) -> list[Text]:
     lines = []
-    for turn in reversed(chat.turns()):
-        if changes.summary(chat.journal, turn.id).waiting:
+    for age, turn in enumerate(reversed(chat.turns())):
+        if changes.summary(chat.journal, turn.id, inherits=not age).waiting:
             outcome = changes.apply(chat.journal, turn.id)
             lines += outcome.lines()
             if outcome.refused:
@@ -99,8 +100,8 @@ def apply(chat: Chat) -> list[Text]:
 
 def undo(chat: Chat, passed: set[str]) -> tuple[list[Text], bool]:
     """Also whether any file was restored. `passed` gathers the turns of which none could be."""
-    for turn in reversed(chat.turns()):
-        found = changes.summary(chat.journal, turn.id)
+    for age, turn in enumerate(reversed(chat.turns())):
+        found = changes.summary(chat.journal, turn.id, inherits=not age)
         if found.changed and not found.undone and turn.id not in passed:
             outcome = changes.undo(chat.journal, turn.id)
             if not outcome.changed:

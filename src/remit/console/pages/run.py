@@ -42,7 +42,7 @@ def detail(console: Console, request: Request) -> Response:
             timeline=timeline,
             opened={*query.getlist("open"), *(_ONLY_CALL if is_one_command else ())},
             most_rows=timelines.MOST_ROWS,
-            patch_of=_patch_of,
+            patch_of=lambda made: _patch_of(console, made),
             pictures=_PICTURES,
             **state,
         )
@@ -53,7 +53,7 @@ def call(console: Console, request: Request) -> Response:
     with console.watcher.read(request.path_params["run"]) as run:
         found, here = _call(run, request), f"/runs/{run.entry.id}"
         if "raw" in request.query_params:
-            text = raw_part(request, _patch_of(found))
+            text = raw_part(request, _patch_of(console, found))
             return console.page(request, "raw", text=text, back=f"{here}/calls/{found.id}")
         delegation, target = found.child or found.delegation, found.child or found
         row = list(delegation.chain[0].walk()).index(delegation)
@@ -72,9 +72,9 @@ def image(console: Console, request: Request) -> Response:
     return Response(found.data, media_type=found.media_type)
 
 
-def _patch_of(made: CallRecord) -> str:
+def _patch_of(console: Console, made: CallRecord) -> str:
     delegation = made.delegation
-    return call_patch(delegation.run.id, made.id, delegation.began.workspace)
+    return call_patch(console.journal, delegation.run.id, made.id, delegation.began.workspace)
 
 
 def _call(run: WatchedRun, request: Request) -> CallRecord:

@@ -18,6 +18,7 @@ from remit.tools.files.restoring import Original, too_large
 from remit.tools.files.seen import LARGEST, Seen, digest_of
 from remit.tools.tool import Result, Site
 from remit.workspace.changes import Change, ChangeError, Store, render
+from remit.workspace.changes.values import CHANGED, DELETED
 
 _ATTEMPTS = 10
 _turns: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
@@ -75,12 +76,12 @@ class Writing:
             await asyncio.to_thread(_save_in_temp, job, content, mode)
             return Result(text)
         expected = file_id(old.status.st_mode, old.digest) if old else None
-        applied = await self._site.sandbox.save(job.path, content, mode, expected)
-        if applied is None:
-            store, change = Store(job.policy.places.state), Change(job.path, content, expected)
-            applied = await asyncio.to_thread(store.apply, call_id, [change])
-        if applied.refused:
+        change = Change(job.path, content, expected, mode if old else 0)
+        applied = await asyncio.to_thread(self._site.sandbox.stage.write, call_id, change)
+        if (reason := applied.refused.get(job.path)) in (CHANGED, DELETED):
             return None
+        if reason:
+            raise Unusable(reason)
         changed = applied.changed
         if applied.unlinked:
             text += "; it had other hard links, and those keep the old content"

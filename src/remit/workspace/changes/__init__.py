@@ -1,4 +1,4 @@
-"""Changing the real workspace: whole or not at all, and so that it can be shown and undone.
+"""Changing files: whole or not at all, and so that it can be shown and undone.
 
 It judges nothing. Its callers hand it only what the gate allowed.
 """

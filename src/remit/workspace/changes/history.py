@@ -1,21 +1,27 @@
 """What some records come to, path by path, and the changes that reverse them."""
 
 import stat
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from typing import NamedTuple
 
+from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Stamp
-from remit.workspace.changes.records import Record, Version
-from remit.workspace.changes.values import Change
+from remit.workspace.changes.pieces import names_of
+from remit.workspace.changes.records import Record, Step, Version
+from remit.workspace.changes.store import LITTER, Store
+from remit.workspace.changes.values import Change, ChangeError
 
 CHANGED_SINCE = "has changed since"
 
 
 class State(NamedTuple):
-    """A node as it once was. `kept` is where the store has it, if it does."""
+    """A node as it once was. `kept` is where the store has it, or its pieces, if it has either."""
 
     version: Version
-    kept: str | None
+    kept: str | list[str] | None
 
     @property
     def is_folder(self) -> bool:
@@ -28,32 +34,73 @@ class Span(NamedTuple):
     before: State | None
     after: State | None
 
+    @property
+    def is_touch(self) -> bool:
+        """Only the time changed, so no content was kept."""
+        return self.before is not None and self.before.kept is None
+
 
 class History:
     """`spans` has more than one span for a path that someone else changed on the way."""
 
-    def __init__(self, records: Iterable[Record], real: Cursor, kept: Cursor) -> None:
+    def __init__(self, store: Store, real: Cursor, kept: Cursor) -> None:
         self.spans: dict[str, list[Span]] = {}
-        self._real, self._kept = real, kept
-        for record in records:
-            for number, path, old, new, _, _, copied in record.steps:
-                was, now = f"{record.folder}/old/{number}", f"{record.folder}/new/{number}"
-                for name in old | new:
-                    before = State(old[name], was + name) if name in old else None
-                    after = (
-                        State(new[name], now + name if copied else None) if name in new else None
-                    )
-                    self._add(path + name, before, after)
+        self._store, self._real, self._kept = store, real, kept
+        self._restored, self._numbers = "", count()
 
-    def _add(self, path: str, before: State | None, after: State | None) -> None:
-        spans = self.spans.setdefault(path, [])
-        if spans and self._equal(spans[-1].after, before):
-            before = spans.pop().before
-        spans.append(Span(before, after))
+    @classmethod
+    @contextmanager
+    def of(cls, store: Store, records: Iterable[Record]) -> "Iterator[History]":
+        with Cursor() as real, Cursor() as kept:
+            history = cls(store, real, kept)
+            try:
+                for record in records:
+                    for step in record.steps:
+                        history._add(record, step)
+                yield history
+            finally:
+                if history._restored:
+                    remove_tree(history._restored)
+
+    def place_of(self, state: State) -> str | None:
+        """A path that holds the node for as long as this history is open, if it was kept."""
+        if not isinstance(state.kept, list):
+            return state.kept if state.kept and self._kept.status(state.kept) else None
+        self._restored = self._restored or tempfile.mkdtemp(prefix=LITTER, dir=self._store.root)
+        place = f"{self._restored}/{next(self._numbers)}"
+        with suppress(ChangeError):
+            self._store.pieces.restore(state.kept, state.version, place)
+            return place
+        return None
+
+    def _add(self, record: Record, step: Step) -> None:
+        # The first format kept new files whole, in a folder beside `old`.
+        has_new = self._kept.status(f"{record.folder}/new/{step.number}") is not None
+
+        def state(side: str, name: str, version: Version | None) -> State | None:
+            key = f"{side}/{step.number}{name}"
+            if key in record.pieces:
+                return version and State(version, [*record.pieces[key]])
+            is_kept = has_new if side == "new" else not step.is_touch
+            return version and State(version, f"{record.folder}/{key}" if is_kept else None)
+
+        for name in step.old | step.new:
+            before = state("old", name, step.old.get(name))
+            after = state("new", name, step.new.get(name))
+            spans = self.spans.setdefault(step.path + name, [])
+            if spans and self._equal(spans[-1].after, before):
+                first, last = spans.pop()
+                # A touch takes its content from the change beside it.
+                if step.is_touch and last and after:
+                    after = after._replace(kept=last.kept)
+                if first and first.kept is None and before:
+                    first = first._replace(kept=before.kept)
+                before = first
+            spans.append(Span(before, after))
 
     def is_void(self, span: Span) -> bool:
-        """Whether it ends as it began."""
-        return self._equal(span.before, span.after)
+        """Whether it ends as it began, apart from the time."""
+        return span.is_touch or self._equal(span.before, span.after)
 
     def is_at(self, path: str, state: State | None) -> bool:
         """Whether the real `path` is in that state now."""
@@ -65,29 +112,40 @@ class History:
             return one is other
         if one.version[:2] != other.version[:2]:
             return False
-        if one.is_folder or not (one.kept and other.kept):
-            return one.version == other.version
-        return self._kept.content_id(one.kept) == self._real.content_id(other.kept)
+        if not one.is_folder and one.kept and other.kept:
+            with suppress(FileNotFoundError):
+                return _pieces(one.kept, self._kept) == _pieces(other.kept, self._real)
+        return one.version == other.version
 
     def reversal(self) -> tuple[list[Change], dict[str, str]]:
         """The changes that undo each path's last span, and why some cannot be undone."""
         changes, refused = [], {}
-        for path, (*_, (before, after)) in self.spans.items():
+        for path, (*_, span) in self.spans.items():
             try:
-                # Taken first, so that a change during the comparison is noticed later.
-                status = self._real.status(path)
-                if self.is_at(path, before):
-                    continue
-                if not self.is_at(path, after):
-                    refused[path] = CHANGED_SINCE
-                elif before and not self._is_kept(before):
-                    refused[path] = "has no stored copy any more"
-                else:
-                    expected = Stamp.of(status) if status else None
-                    changes.append(Change(path, before.kept if before else None, expected))
+                if isinstance(found := self._reversed(path, span), str):
+                    refused[path] = found
+                elif found:
+                    changes.append(found)
             except OSError as error:
                 refused[path] = f"cannot be read: {error.strerror}"
         return changes, refused
 
-    def _is_kept(self, state: State) -> bool:
-        return bool(state.kept and self._kept.status(state.kept))
+    def _reversed(self, path: str, span: Span) -> Change | str | None:
+        before, after = span
+        # Taken first, so that a change during the comparison is noticed later.
+        stamp = Stamp.of(status) if (status := self._real.status(path)) else None
+        time_ns = before.version.mtime_ns if before else None
+        if span.is_touch or self.is_at(path, before):
+            is_as_left = stamp and after and Version.of(stamp) == after.version
+            return Change(path, path, stamp, mtime_ns=time_ns) if is_as_left and time_ns else None
+        if not self.is_at(path, after):
+            return CHANGED_SINCE
+        if not before:
+            return Change(path, None, stamp)
+        if source := self.place_of(before):
+            return Change(path, source, stamp, mtime_ns=time_ns or None)
+        return "has no stored copy any more"
+
+
+def _pieces(kept: str | Sequence[str], cursor: Cursor) -> Sequence[str]:
+    return names_of(cursor, kept) if isinstance(kept, str) else kept

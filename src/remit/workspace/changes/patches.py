@@ -3,6 +3,7 @@
 No setting, attribute file or hook of the user's or of an agent's has a say in what is shown.
 """
 
+import json
 import os
 import re
 import stat
@@ -13,6 +14,7 @@ from remit.fs.nodes import Cursor
 from remit.workspace.changes.values import ChangeError
 
 MOST_BYTES = 16 << 20
+_MOST_NAMED = 200
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _GLOB_CHARACTER = re.compile(r"[*?\[\\]")
 _DIFF = ("diff-tree", "-r", "--patch", "--binary", "--find-renames", "old", "new")
@@ -52,6 +54,17 @@ def render(
                         f"at {name!r}; remove what does not belong in it"
                     )
     return "" if old == new else _compared(old, new)
+
+
+def left_out(heading: str, names: Iterable[str]) -> str:
+    """The lines that open a patch, and name what it does not show. `git apply` skips them."""
+    ordered = sorted(set(names))
+    if not ordered:
+        return ""
+    lines = [name if name.isprintable() else json.dumps(name) for name in ordered[:_MOST_NAMED]]
+    if more := len(ordered) - len(lines):
+        lines.append(f"and {more:,} more")
+    return f"# {heading}:\n" + "".join(f"#   {line}\n" for line in lines)
 
 
 def _blob(cursor: Cursor, path: str | bytes, most: int) -> Blob | None:
@@ -110,23 +123,9 @@ def _quoted(name: str) -> bytes:
 
 
 def _git(repository: str, *arguments: str, stdin: bytes = b"") -> bytes:
-    import subprocess
+    from remit.workspace.git.run import GitError, git
 
-    # An agent may be able to write to a relative entry, or to one in its workspace.
-    folders = [*os.defpath.split(":"), *os.environ.get("PATH", "").split(":")]
-    environment = {
-        "PATH": ":".join(folder for folder in folders if folder.startswith("/")),
-        "GIT_DIR": repository,
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_ATTR_NOSYSTEM": "1",
-        "HOME": repository,
-    }
     try:
-        done = subprocess.run(
-            ["git", *arguments], input=stdin, capture_output=True, env=environment, cwd=repository
-        )
-    except OSError as error:
-        raise ChangeError(f"a patch is made by git: {error.strerror}; install git") from None
-    if done.returncode:
-        raise ChangeError(f"git cannot make the patch: {done.stderr.decode(errors='replace')}")
-    return done.stdout
+        return git(repository, *arguments, given=stdin, GIT_DIR=repository, GIT_ATTR_NOSYSTEM="1")
+    except (GitError, OSError) as error:
+        raise ChangeError(f"cannot make the patch: {error}") from None

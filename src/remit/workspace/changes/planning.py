@@ -1,199 +1,190 @@
-"""From a list of changes to the few renames that make them. Nothing is written here."""
+"""The slow work, done before anything changes: each new tree is built one swap from its place."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from typing import NamedTuple
 
-from remit.fs.nodes import Cursor, Stamp, file_id
-from remit.workspace.changes.records import Tree, Version
+from remit.fs.descriptors import closing
+from remit.fs.nodes import Cursor, Mover, give_owner
+from remit.workspace.changes.pieces import Pieces
+from remit.workspace.changes.records import Step, Tree, Version
 from remit.workspace.changes.values import Change
 
-DEEPEST = 200
-CHANGED = "was changed by someone else meanwhile"
-_SET_ID = stat.S_ISUID | stat.S_ISGID
+# New content is kept for later diffs up to these totals. An install is not worth keeping.
+MOST_KEPT_FILES = 1000
+MOST_KEPT_BYTES = 32 << 20
+_OVERLAY = ("user.overlay.", "trusted.overlay.")
+_INHERITED = ("user.", "system.posix_acl", "security.selinux")
 
 
-@dataclass(slots=True)
-class New:
-    """A node to be put in place. With no `source`, it is a folder on the way to others.
-
-    If it is `movable`, its source holds just what is wanted and shares nothing with another file.
-    """
-
-    source: str | bytes | None
-    status: os.stat_result | None = None
-    children: dict[str, "New"] = field(default_factory=dict)
-    movable: bool = False
-
-
-class Swap(NamedTuple):
-    """`new` takes the place of the tree `old`, whose top has `status`. Either may be nothing."""
+class Group(NamedTuple):
+    """The changes that one step makes at `path`, by what each adds to that path, top first."""
 
     path: str
-    status: os.stat_result | None
     old: Tree
-    new: New | None
+    new: dict[str, Change]
+    in_place: bool
+    private: bool
 
 
-class Chmod(NamedTuple):
-    """A folder that stays gets another mode."""
+def grouped(changes: Iterable[Change], real: Cursor, *, private: bool = False) -> list[Group]:
+    """A folder that comes or goes takes one step, with all that it holds."""
+    groups: list[Group] = []
+    for change in sorted(changes, key=lambda each: each.path.split("/")):
+        path, source, was, mode, *_ = change
+        assert not isinstance(was, str)
+        if not groups or groups[-1].in_place or not path.startswith(f"{groups[-1].path}/"):
+            top = path
+            while not was and not real.status(os.path.dirname(top)):
+                top = os.path.dirname(top)
+            stays = was is not None and stat.S_ISDIR(was.mode) and stat.S_ISDIR(mode)
+            groups.append(Group(top, {}, {}, stays or source == path, private))
+        group = groups[-1]
+        name = path.removeprefix(group.path)
+        if was:
+            group.old[name] = Version.of(was)
+        if source is not None:
+            _add(group, name, change)
+    # A folder that becomes read-only does so last, from the inside out.
+    last = [group for group in groups if _closes(group)]
+    return [*(group for group in groups if not _closes(group)), *reversed(last)]
 
-    path: str
-    old: int
-    new: int
+
+def _add(group: Group, name: str, change: Change) -> None:
+    if name and (above := name.rpartition("/")[0]) not in group.new:
+        _add(group, above, Change(group.path + above, b"", None, stat.S_IFDIR))
+    group.new[name] = change
 
 
-class Planner:
-    """Walks the real folders from the root down to each change."""
+def _closes(group: Group) -> bool:
+    return group.in_place and group.new[""].mode & 0o700 != 0o700
 
-    def __init__(self, changes: Iterable[Change], real: Cursor, sources: Cursor) -> None:
-        self.steps: list[Swap | Chmod] = []
-        self.refused: dict[str, str] = {}
-        self._real, self._sources = real, sources
-        self._changes: dict[str, Change] = {}
-        self._children: dict[str, list[str]] = {"": []}
-        for change in changes:
-            self._add(change)
-        self._below("")
 
-    def _add(self, change: Change) -> None:
-        path = change.path
-        if path[:1] != "/" or path[-1] == "/" or path != os.path.normpath(path) or path[1] == "/":
-            raise ValueError(f"{path!r} is not an absolute, normal path")
-        if path.count("/") > DEEPEST:
-            self.refused[path] = f"lies more than {DEEPEST} folders deep"
-            return
-        self._changes[path] = change
-        below: list[str] = []
-        while path not in self._children:
-            self._children[path], below = below, [path]
-            path = path.rpartition("/")[0]
-        self._children[path] += below
+class Preparer:
+    """Fills the folder `record`, in the store at `root`. `kept` gathers the record's pieces."""
 
-    def _below(self, folder: str) -> None:
-        for path in self._children[folder]:
-            self._visit(path)
+    def __init__(self, root: str, record: str, pieces: Pieces, mover: Mover) -> None:
+        self._root, self._record, self._pieces, self._mover = f"{root}/", record, pieces, mover
+        self._files, self._bytes = MOST_KEPT_FILES, MOST_KEPT_BYTES
+        self.kept: dict[str, list[str]] = {}
 
-    def _visit(self, path: str) -> None:
-        change, status = self._changes.get(path), self._real.status(path)
-        if status and stat.S_ISDIR(status.st_mode):
-            self._visit_folder(path, change, status)
-        elif status is None:
-            if new := self._new(path):
-                self.steps.append(Swap(path, None, {}, new))
-        elif change is None:
-            self._refuse(path, "lies below something that is not a folder")
-        elif self._is_done(change, status):
-            pass
-        elif not self._is_expected(change, status):
-            self._refuse(path, CHANGED)
-        elif (new := self._new(path, replaces=True)) or change.source is None:
-            self.steps.append(Swap(path, status, {"": Version.of(status)}, new))
+    def step(self, number: int, group: Group, slot: str) -> Step:
+        """`slot` is a free name on the mount of the group's path."""
+        path, old, new, in_place, private = group
+        if in_place:
+            return Step(number, path, old, self._in_place(number, group), private=private)
+        if old and not private:
+            slot = self._keep_old(number, group, slot)
+        tree = self._build(new, slot)
+        if old and new and stat.S_ISREG(old[""].mode) and stat.S_ISREG(tree[""].mode):
+            self._inherit(path, slot)
+        if not private:
+            self._keep_new(number, slot, tree)
+        status = self._mover.target.status(slot)
+        return Step(number, path, old, tree, slot, status.st_ino if status else 0, private)
 
-    def _visit_folder(self, path: str, change: Change | None, status: os.stat_result) -> None:
-        if change is None:
-            return self._below(path)
-        source = self._sources.status(change.source) if isinstance(change.source, str) else None
-        if source and stat.S_ISDIR(source.st_mode):
-            # A mode that the author merely found there is not put back over someone else's.
-            seen = change.expected.mode if isinstance(change.expected, Stamp) else status.st_mode
-            changes_mode = change.expected and source.st_mode not in (seen, status.st_mode)
-            steps = [Chmod(path, status.st_mode, source.st_mode)] if changes_mode else []
-            stays_open = source.st_mode & 0o700 == 0o700
-            self.steps += steps if stays_open else []
-            self._below(path)
-            self.steps += [] if stays_open else steps
-        elif not self._is_expected(change, status):
-            self._refuse(path, CHANGED)
-        elif not self._empties(path, "", old := {"": Version.of(status)}):
-            self.refused[path] = "still holds other files"
-            self._below(path)
-        elif (new := self._new(path, replaces=True)) or change.source is None:
-            self.steps.append(Swap(path, status, old, new))
-        return None
+    def _in_place(self, number: int, group: Group) -> Tree:
+        change, was = group.new[""], group.old[""]
+        if not stat.S_ISDIR(was.mode):
+            return {"": was._replace(mtime_ns=change.mtime_ns or was.mtime_ns)}
+        self._mover.target.mkdir(kept := f"{self._record}/old/{number}")
+        self._mover.target.chmod(kept, was.mode)
+        return {"": Version(change.mode, 0, 0)}
 
-    def _empties(self, top: str, below: str, old: Tree) -> bool:
-        """Whether all in the folder is to be deleted, and is as expected. It is added to `old`."""
-        for name in self._real.names(top + below):
-            here = f"{below}/{name}"
-            change, status = self._changes.get(top + here), self._real.status(top + here)
-            if not (change and status and change.source is None):
-                return False
-            old[here] = Version.of(status)
-            if not self._is_expected(change, status):
-                return False
-            if stat.S_ISDIR(status.st_mode) and not self._empties(top, here, old):
-                return False
-        return True
-
-    def _new(self, path: str, *, replaces: bool = False) -> New | None:
-        """What is to be at `path`, where nothing is or will be."""
-        if (change := self._changes.get(path)) is None:
-            return New(None, children=children) if (children := self._new_children(path)) else None
-        if (source := change.source) is None:
-            return None
-        status = self._sources.status(source) if isinstance(source, str) else None
-        mode = status.st_mode if status else stat.S_IFREG | 0o600
-        if isinstance(source, str) and not (status and _is_plain(status)):
-            self._refuse(path, "is not a file, a link or a folder")
-        elif not mode & stat.S_IRUSR or (stat.S_ISDIR(mode) and not mode & stat.S_IXUSR):
-            self._refuse(path, "cannot be read by its owner")
-        elif isinstance(source, str) and stat.S_ISDIR(mode):
-            children = self._new_children(path)
-            movable = len(children) == len(self._sources.names(source)) and all(
-                new.movable and new.source == f"{source}/{name}" for name, new in children.items()
-            )
-            return New(source, status, children, movable)
-        elif change.expected is not None and not replaces:
-            self._refuse(path, "was deleted by someone else meanwhile")
+    def _keep_old(self, number: int, group: Group, slot: str) -> str:
+        """Where the swap should leave what it replaces. That costs nothing if it is the record."""
+        name, real, path = f"old/{number}", self._mover.source, group.path
+        is_file = stat.S_ISREG(group.old[""].mode)
+        if is_file and group.new and (pieces := self._pieces.put_original(real, path)):
+            self.kept[name] = pieces
+        elif not slot.startswith(self._root) or has_other_links(real, path):
+            self._mover.copy_tree(path, f"{self._record}/{name}")
         else:
-            return New(source, status, movable=bool(status and _stands_alone(status)))
-        return None
+            return f"{self._record}/{name}"
+        return slot
 
-    def _new_children(self, path: str) -> dict[str, New]:
-        start = len(path) + 1
-        return {child[start:]: new for child in self._children[path] if (new := self._new(child))}
+    def _keep_new(self, number: int, slot: str, tree: Tree) -> None:
+        size = sum(version.size for version in tree.values())
+        if len(tree) <= self._files and size <= self._bytes:
+            self._files, self._bytes = self._files - len(tree), self._bytes - size
+            for name in (name for name in tree if not stat.S_ISDIR(tree[name].mode)):
+                self.kept[f"new/{number}{name}"] = self._pieces.put(self._mover.target, slot + name)
 
-    def _is_expected(self, change: Change, status: os.stat_result) -> bool:
-        expected = change.expected
-        if expected is None or not _is_plain(status):
-            return False
-        if isinstance(expected, str):
-            return expected == self._real.content_id(change.path)
-        if stat.S_ISDIR(status.st_mode):
-            return stat.S_ISDIR(expected.mode)
-        return expected == Stamp.of(status)
+    def _build(self, new: dict[str, Change], slot: str) -> Tree:
+        mover, movable = self._mover, self._movable(new)
+        moved: set[str] = set()  # The sources that have gone to the slot.
+        modes: dict[str, int] = {}
+        for name, (_, source, _, mode, mtime_ns, _) in new.items():
+            to, is_inside = slot + name, name in movable and os.path.dirname(str(source)) in moved
+            if is_inside or (name in movable and mover.can_rename(str(source), to)):
+                if not is_inside:
+                    mover.rename(str(source), to)
+                moved.add(str(source))
+                _remove_overlay_marks(to)
+            elif isinstance(source, str) and not stat.S_ISDIR(mode):
+                # Only what the user once had may be set-user-id.
+                bits = 0o7777 if source.startswith(self._root) else 0o777
+                mover.copy(source, to, bits=bits, mtime_ns=mtime_ns)
+            elif stat.S_ISDIR(mode):
+                mover.target.mkdir(to)
+                modes[to] = mode
+            elif isinstance(source, bytes):
+                mover.target.write(to, source)
+                modes[to] = mode & 0o777
+        for to, mode in reversed(modes.items()):
+            if stat.S_IMODE(mode):
+                mover.target.chmod(to, mode)
+        places = ((name, mover.target.at(slot + name)) for name in new)
+        return {name: Version.of(os.lstat(last, dir_fd=folder)) for name, (folder, last) in places}
 
-    def _is_done(self, change: Change, status: os.stat_result) -> bool:
-        """Whether the file or link that is wanted is there already."""
-        if isinstance(source := change.source, bytes):
-            if status.st_size != len(source):
-                return False
-            wanted: str | None = file_id(status.st_mode, hashlib.sha256(source).hexdigest())
-        else:
-            new = self._sources.status(source) if source else None
-            if not (source and new) or (new.st_mode, new.st_size) != (
-                status.st_mode,
-                status.st_size,
-            ):
-                return False
-            wanted = self._sources.content_id(source)
-        return wanted == self._real.content_id(change.path)
+    def _movable(self, new: dict[str, Change]) -> set[str]:
+        """Sources that hold just what is wanted, and share nothing with another file.
 
-    def _refuse(self, path: str, reason: str) -> None:
-        if path in self._changes:
-            self.refused[path] = reason
-        for child in self._children[path]:
-            self._refuse(child, reason)
+        Through a second hard link, a later command could write to the real workspace unjudged.
+        """
+        sources, found = self._mover.source, set[str]()
+        for name, (_, source, _, mode, mtime_ns, move) in reversed(new.items()):
+            status = sources.status(source) if move and isinstance(source, str) else None
+            if not status or status.st_mode != mode or mtime_ns:
+                continue
+            if stat.S_ISDIR(mode):
+                inside = [f"/{child}" for child in sources.names(str(source))]
+                is_whole = all(
+                    name + each in found and new[name + each].source == str(source) + each
+                    for each in inside
+                )
+            else:
+                is_whole = status.st_nlink == 1 and not mode & (stat.S_ISUID | stat.S_ISGID)
+            found.update([name] if is_whole else [])
+        return found
+
+    def _inherit(self, path: str, slot: str) -> None:
+        """A replaced file keeps its owner and extended attributes, as if written in place."""
+        with (
+            suppress(OSError, AttributeError),
+            closing(self._mover.target.descriptor(slot)) as new,
+            closing(self._mover.source.descriptor(path)) as old,
+        ):
+            mode = stat.S_IMODE(os.fstat(new).st_mode)
+            give_owner(new, os.fstat(old))
+            try:
+                for name in (name for name in os.listxattr(old) if name.startswith(_INHERITED)):
+                    os.setxattr(new, name, os.getxattr(old, name))
+            finally:
+                # A new owner or access list changes the mode.
+                os.fchmod(new, mode)
 
 
-def _is_plain(status: os.stat_result) -> bool:
-    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+def has_other_links(cursor: Cursor, path: str) -> bool:
+    status = cursor.status(path)
+    return status is not None and stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
 
-def _stands_alone(status: os.stat_result) -> bool:
-    """Through a second hard link, a later command could write to the real workspace unjudged."""
-    return status.st_nlink == 1 and not status.st_mode & _SET_ID
+def _remove_overlay_marks(path: str) -> None:
+    """They would mislead the next overlay."""
+    with suppress(OSError, AttributeError):
+        for mark in os.listxattr(path, follow_symlinks=False):
+            if mark.startswith(_OVERLAY):
+                os.removexattr(path, mark, follow_symlinks=False)

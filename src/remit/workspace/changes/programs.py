@@ -32,10 +32,13 @@ class Programs:
         """Call this under the store's lock, before the steps are taken.
 
         What an undo brings back is the user's, unless it is like a program that an agent once left
-        at that path. It has a new time, so the mode and size must tell.
+        at that path. It may have a new time, so the mode and size must tell. A program that is
+        only touched stays whose it was.
         """
         new: dict[str, _Notes] = defaultdict(dict)
         for step in steps:
+            if step.is_touch and not self.is_agents(step.path):
+                continue
             for name, version in step.new.items():
                 if _can_run(path := step.path + name, version.mode):
                     new[_home(path)][path] = [[*version]]

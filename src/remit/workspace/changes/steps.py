@@ -1,52 +1,92 @@
-"""Taking one prepared step, and taking it back from wherever a kill left it."""
+"""Taking one prepared step, and taking it back from wherever a kill left it.
 
+Each `mover` here goes from the real place to the step's slot.
+"""
+
+import os
 import stat
+from contextlib import ExitStack, suppress
 
-from remit.fs.nodes import Mover
-from remit.workspace.changes.planning import CHANGED
-from remit.workspace.changes.records import Step, holds
+from remit.fs import swaps
+from remit.fs.descriptors import closing
+from remit.fs.nodes import Cursor, Mover
+from remit.workspace.changes.records import Step, Tree, Version, holds
+from remit.workspace.changes.sieve import is_in_use
+from remit.workspace.changes.values import CHANGED, IN_USE
 
 
 def take(step: Step, mover: Mover) -> None:
-    """`mover` goes from the real place to the working files."""
-    if not step.ready:
-        mover.source.chmod(step.path, step.new[""].mode)
-        return
-    # Preparing took time, and a person takes no lock.
-    if not holds(mover.source, step.path, step.old):
-        raise OSError(0, CHANGED)
-    if step.old and not _linked_aside(step, mover):
-        mover.rename(step.path, step.aside)
-    if step.new:
-        Mover(mover.target, mover.source).rename(step.ready, step.path)
-
-
-def _linked_aside(step: Step, mover: Mover) -> bool:
-    """A file that another replaces is never absent, where the file system has hard links."""
-    if not step.new or stat.S_ISDIR(step.old[""].mode) or stat.S_ISDIR(step.new[""].mode):
-        return False
-    try:
-        mover.link(step.path, step.aside)
-    except OSError:
-        return False
-    return True
+    """A person takes no lock, so what a step replaces is checked again once it is set aside."""
+    if not step.slot:
+        return _restamp(mover.source, step.path, step.old[""], step.new[""])
+    if step.private or not step.old:
+        return _swap(step, mover, step.old, step.new)
+    with ExitStack() as stack:
+        # While this is open, a writer that arrives waits. If one does, the file is put back for it.
+        guard = None
+        if stat.S_ISREG(step.old[""].mode):
+            with suppress(PermissionError, FileNotFoundError):
+                guard = stack.enter_context(closing(mover.source.descriptor(step.path)))
+        if reason := _obstacle(mover.source, step.path, step.old, guard):
+            raise OSError(0, reason)
+        _swap(step, mover, step.old, step.new)
+        if reason := _obstacle(mover.target, step.slot, step.old, guard):
+            _swap(step, mover, step.new, step.old)
+            raise OSError(0, reason)
+    return None
 
 
 def take_back(step: Step, mover: Mover) -> bool:
     """False if someone has built on the step since, so that it must stand."""
-    real, working = mover.source, mover.target
-    now = real.status(step.path)
-    if not step.ready:
-        if now and now.st_mode == step.new[""].mode:
-            real.chmod(step.path, step.old[""].mode)
+    real, spare = mover.source, mover.target
+    if not step.slot:
+        _restamp(real, step.path, step.new[""], step.old[""])
         return True
-    if now and step.new and not working.status(step.ready):
-        if not holds(real, step.path, step.new):
-            return False
-        mover.rename(step.path, step.ready)
-        now = None
-    if step.old and (aside := working.status(step.aside)):
-        if now:
-            return now.st_ino == aside.st_ino
-        Mover(working, real).rename(step.aside, step.path)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        swaps.mend(real.at(step.path), spare.at(step.slot))
+    waiting = spare.status(step.slot)
+    if (waiting.st_ino if waiting else 0) == step.inode:
+        return True
+    if not step.private and _obstacle(real, step.path, step.new, None):
+        return False
+    _swap(step, mover, step.new, step.old)
     return True
+
+
+def _obstacle(cursor: Cursor, path: str, tree: Tree, guard: int | None) -> str | None:
+    """A writer is looked for first. One that has gone by then has left its mark on the file."""
+    if guard is not None:
+        is_used = swaps.is_being_written(guard)
+    else:
+        is_used = any(is_in_use(cursor, path + name, each.mode) for name, each in tree.items())
+    return IN_USE if is_used else None if holds(cursor, path, tree) else CHANGED
+
+
+def _swap(step: Step, mover: Mover, in_place: Tree, in_slot: Tree) -> None:
+    real, spare = (mover.source, step.path), (mover.target, step.slot)
+    # Moving a folder rewrites its `..`, which needs the right to write to it.
+    locked = [
+        (start, end, tree[""].mode)
+        for start, end, tree in ((real, spare, in_place), (spare, real, in_slot))
+        if tree and stat.S_ISDIR(tree[""].mode) and not tree[""].mode & stat.S_IWUSR
+    ]
+    for (cursor, path), _, mode in locked:
+        cursor.chmod(path, mode | stat.S_IWUSR)
+    here, there = mover.source.at(step.path), mover.target.at(step.slot)
+    if in_place and in_slot:
+        swaps.exchange(here, there)
+    else:
+        swaps.move(*((here, there) if in_place else (there, here)))
+    for _, (cursor, path), mode in locked:
+        cursor.chmod(path, mode)
+
+
+def _restamp(real: Cursor, path: str, old: Version, new: Version) -> None:
+    """Change a folder's mode or a file's time, unless someone else just has."""
+    if (status := real.status(path)) and Version.of(status) == old:
+        if stat.S_ISDIR(new.mode):
+            real.chmod(path, new.mode)
+        else:
+            folder, name = real.at(path)
+            times = (status.st_atime_ns, new.mtime_ns)
+            os.utime(name, ns=times, dir_fd=folder, follow_symlinks=False)

@@ -6,6 +6,11 @@ from typing import NamedTuple
 from remit.core.errors import RemitError
 from remit.fs.nodes import Stamp
 
+# Why a change meets someone else's work. Each follows a file's name.
+CHANGED = "was changed by someone else meanwhile"
+DELETED = "was deleted by someone else meanwhile"
+IN_USE = "is open for writing in another program"
+
 
 class ChangeError(RemitError):
     """Nothing was changed."""
@@ -15,13 +20,19 @@ class Change(NamedTuple):
     """One file, link or folder. Both paths are absolute, with no link on the way.
 
     `source` is where the new node lies, or a file's content, or None to delete. A folder gives only
-    its mode: what it holds is listed separately. `expected` is what the author saw at `path`: a
-    stamp, a `content_id`, or None for nothing.
+    its mode: what it holds is listed separately. A file whose source is its own path gets only a
+    new time. `expected` is what the author saw at `path`: a stamp, a `content_id`, or None.
+
+    `mode` and `mtime_ns` are the source's, unless they are given. A mode with no permissions leaves
+    those to the umask. With `move`, the source may be taken away.
     """
 
     path: str
     source: str | bytes | None
     expected: Stamp | str | None
+    mode: int = 0
+    mtime_ns: int | None = None
+    move: bool = False
 
 
 class Applied(NamedTuple):

@@ -4,30 +4,34 @@ import json
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import cache, partial
 from typing import NamedTuple
 
-from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
-from remit.fs.nodes import Cursor, Mover, mover
+from remit.fs.ignores import Ignores
+from remit.fs.nodes import Cursor, Stamp, mover
 from remit.policy.changes import Judge
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
+from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
-from remit.workspace.changes import Applied, Change, Store
-from remit.workspace.changes.planning import CHANGED
+from remit.workspace.changes import Applied, Change, ChangeError, Store, render
+from remit.workspace.changes.patches import left_out
+from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database_of
 from remit.workspace.git.view import GitView, git_view
-from remit.workspace.stage import held
-from remit.workspace.stage.copies import Copy
-from remit.workspace.stage.editing import Editor
-from remit.workspace.stage.layers import Layer, in_folder, listing, mode_of
+from remit.workspace.stage.copies import Copy, tracked_in
+from remit.workspace.stage.layers import Layer, listing, locate, mode_of, of_copy
+from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.survey import Survey
 
+_HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
 _MOST_NAMED = 8
 
 
@@ -35,7 +39,7 @@ class Settled(NamedTuple):
     """What became of a command's changes. `notes` are for the model.
 
     `held` names the changes that wait for approval, and says why. A command is `refused` if it
-    changed something, and all of that was dropped.
+    changed something and all of that was dropped, or if a shell would have failed at some of it.
     """
 
     changed: tuple[str, ...] = ()
@@ -46,7 +50,7 @@ class Settled(NamedTuple):
 
 def kept_in(folder: str) -> Layer:
     """What stays between commands on the stage in `folder`."""
-    return in_folder("/", f"{folder}/kept")
+    return Pending(f"{folder}/kept").layer
 
 
 def own_git(folder: str) -> GitView | None:
@@ -65,7 +69,8 @@ class Stage:
 
     def __init__(self, policy: Policy, folder: str) -> None:
         self._policy, self._places, self.folder = policy, policy.places, folder
-        self.kept = kept_in(folder)
+        self._kept = Pending(f"{folder}/kept")
+        self.kept, self._lower = self._kept.layer, of_copy(self._places)
         self.copy = Copy(self._places.copy) if self._places.copy else None
         self.store = Store(self._places.state)
         self.git = GitView()
@@ -75,19 +80,18 @@ class Stage:
         """What a command that starts now will find. `shared` is the run's temp folder."""
         since = time.time_ns()
         self.store.recover()
-        if self.copy:
-            with self.copy.locked():
-                found = survey.look()
-        else:
+        with self.store.settled() if self.copy else nullcontext():
             found = survey.look()
         own = own_git(self.folder)
         git = own or git_view(survey, found.repositories, shared)
-        with mover() as moving:
+        with Cursor() as cursor:
             for folder in self.git.folders if git != self.git and not own else ():
-                moving.target.remove(self.kept.file(f"{folder}/index"))
-            for path in survey.scopes.scratch:
-                if found.node(path).hidden and not mode_of(self.kept.file(path)):
-                    Editor(self.kept, moving).make_folder(path)
+                cursor.remove(self.kept.file(f"{folder}/index"))
+        unseen = (path for path in survey.scopes.scratch if found.node(path).hidden)
+        if absent := [path for path in unseen if not mode_of(self.kept.file(path))]:
+            folders = [Change(path, b"", None, stat.S_IFDIR | 0o755) for path in absent]
+            with self.store.locked():
+                self.store.commit("", (), self._kept.edits(folders, original=lambda _: None))
         self.git = git
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
@@ -111,127 +115,208 @@ class Stage:
             os.rename(unfinished, f"{self.folder}/git.json")
 
     def settle(
-        self,
-        view: View,
-        differences: list[Difference],
-        call_id: str,
-        *,
-        may_wait: bool = False,
-        move: bool = True,
+        self, view: View, differences: list[Difference], call_id: str, *, may_wait: bool = False
     ) -> Settled:
-        """Judge the differences, and act on that. With `move`, their sources are taken away."""
+        """Judge the differences, and land those that may: together, or not at all.
+
+        Their sources may be taken away.
+        """
         if not differences:
             return Settled()
         judge = Judge(self._policy, view.survey.scopes.scratch)
         with mover() as moving:
             sorting = Sorting(judge, view, differences, moving, may_wait)
-        changes, dropped, waits = sorting.changes, sorting.dropped, None
-        if sorting.gated:
-            with mover() as moving:
-                name = held.hold(sorting, view, f"{self.folder}/held", moving)
-            changes, waits = [], (name, "; ".join(self._by_reason(sorting.gated)))
-        with mover() as moving:
-            self._keep(view, differences, sorting.kept, moving, move=move)
-            touched = self._touch(sorting.touched, moving)
-        applied = self._apply(call_id, [*changes, *touched], move=move)
-        changed = tuple(sorted({*applied.changed} - {change.path for change in touched}))
-        notes = self._notes(applied, dropped, differences)
+        try:
+            with self.store.locked():
+                sieve = self._sifted(sorting.changes, view.since, sorting.ignores)
+                self._spare_moved(sieve, sorting, differences)
+                # Git's part is decided here: `sorting.kept` has the differences in .git, and
+                # `sieve.changes` all that lands. A ChangeError refuses the whole command.
+                git: list[str] = []
+                self._take_git(sorting.kept)
+                kept = self._kept_edits(view, differences, sorting.kept)
+                if gated := {p: why for p, why in sorting.gated.items() if p in sieve.changes}:
+                    name = self._hold(call_id, sieve, gated, sorting.ignores, kept, git)
+                    applied, waits = Applied((), {}), (name, "; ".join(self._by_reason(gated)))
+                else:
+                    applied, waits = self._land(call_id, sieve, kept, git), None
+        except ChangeError as error:
+            return _refused(error)
+        # A new folder is not named besides the files in it.
+        folders = {os.path.dirname(each.path) for each in differences if each.source}
+        dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
+        settled = self._settled(applied, sieve, dropped, waits)
         if ignored := sorting.ignored - self._named:
             self._named |= ignored
-            notes.append(f"kept for later commands, not in the workspace: {self._listed(ignored)}")
-        refused = bool(dropped or applied.refused) and not (changed or waits)
-        return Settled(changed, tuple(notes), waits, refused)
+            note = f"kept for later commands, not in the workspace: {self._listed(ignored)}"
+            return settled._replace(notes=(*settled.notes, note))
+        return settled
 
-    def waiting(self, name: str) -> held.Waiting:
-        return held.waiting(f"{self.folder}/held/{name}")
+    def write(self, call_id: str, change: Change) -> Applied:
+        """Make one change for a file tool, which the gate has judged."""
+        with self.store.locked():
+            if (sieve := Sieve([change], self._lower)).refused:
+                return Applied((), sieve.refused)
+            if self.copy and sieve.is_copied(change.path):
+                name = os.path.relpath(change.path, self.copy.workspace)
+                self.copy.note(wrote=sorted({*self.copy.facts().get("wrote", ()), name}))
+            return self._land(call_id, sieve)
+
+    def waiting(self, name: str) -> Pending:
+        """Its facts have the `gated` paths, and the `patch` that a person is shown."""
+        held = Pending(f"{self.folder}/held/{name}")
+        if not os.path.exists(f"{held.folder}/{held.FACTS}"):
+            raise SandboxError(
+                f"the command's changes are gone from {held.folder}; a run must resume with the "
+                "REMIT_HOME that it began with"
+            )
+        return held
 
     def release(self, name: str, call_id: str) -> Settled:
-        """Apply changes that waited. They are copied, so that a kill cannot lose them.
-
-        They were approved together, and half of a `mv` would lose the file.
-        """
-        changes = self.waiting(name).changes
-        if paths := held.overtaken(changes, [self.copy.layer] if self.copy else []):
-            self.forget(name)
-            why = f"{self._listed(paths)}: it {CHANGED}"
-            return Settled(notes=(f"dropped all of its changes, because of {why}",), refused=True)
-        applied = self._apply(call_id, changes, move=False)
+        """Apply changes that waited. They are copied, so that a kill cannot lose them."""
+        held = self.waiting(name)
+        ignores = Ignores(self._places.workspace, partial(locate, self._lower))
+        try:
+            with self.store.locked():
+                sieve = self._sifted(held.changes(), held.facts()["since"], ignores)
+                if sieve.left_out:
+                    self._hold_back_deletions(sieve)
+                settled = self._settled(self._land(call_id, sieve, git=held.git), sieve)
+        except ChangeError as error:
+            settled = _refused(error)
         self.forget(name)
-        return Settled(applied.changed, tuple(self._notes(applied, {}, [])))
+        return settled
 
     def forget(self, name: str) -> None:
         remove_tree(f"{self.folder}/held/{name}")
 
-    def _keep(
-        self,
-        view: View,
-        differences: Sequence[Difference],
-        kept: Sequence[Difference],
-        moving: Mover,
-        *,
-        move: bool,
+    def _sifted(self, changes: Sequence[Change], since: int, ignores: Ignores) -> Sieve:
+        """A conflict stops all, unless git ignores the file, as it does a log or a database."""
+        sieve = Sieve(changes, self._lower, since)
+        tracked = tracked_in(self._places.workspace) if sieve.conflicts else set()
+        grave = {
+            path: f"it {why}"
+            for path, why in sieve.conflicts.items()
+            if database_of(path) in tracked
+            or not ignores.outermost(database_of(path), folder=os.path.isdir(path))
+        }
+        if grave:
+            raise ChangeError("; ".join(self._by_reason(grave)))
+        return sieve
+
+    def _spare_moved(
+        self, sieve: Sieve, sorting: Sorting, differences: Sequence[Difference]
     ) -> None:
-        if not kept and not mode_of(self.kept.files):
+        """Half of a move would lose a file, or split a folder."""
+        written = {each.path: each.source for each in differences if each.source}
+        gone = {p: c.expected for p, c in sieve.changes.items() if c.source is None}
+        stuck = [path for path, why in sieve.left_out.items() if why == HOLDS_MORE]
+        if not (gone or stuck):
             return
-        editor, staying = Editor(self.kept, moving), {each.path for each in kept}
-        self._take_git(kept)
-        lower: dict[str, Mapping[str, str]] = {}
-        # Deletions come first, from the inside out.
-        for path, source, seen, mode, *_ in sorted(differences, reverse=True, key=lambda d: d.path):
-            folder, name = os.path.split(path)
-            if not source and path in staying:
-                if folder not in lower:
-                    lower[folder] = listing(view.git, folder, view.real)
-                if name in lower[folder]:
-                    editor.remember(path, None, folder=stat.S_ISDIR(mode))
-            if seen == self.kept.file(path) and not (source and stat.S_ISDIR(mode)):
-                editor.remove(path)
-        for path, source, seen, mode, *_ in differences:
-            changes_mode = stat.S_ISDIR(mode) and seen == self.kept.file(path)
-            if source and (path in staying or changes_mode):
-                editor.put(path, source, move=move)
+        with Cursor() as cursor:
+            found = ((path, cursor.status(source)) for path, source in written.items())
+            made = {path: Stamp.of(status) for path, status in found if status}
+        for folder in (f for f in stuck if not sorting.ignores.outermost(f, folder=True)):
+            if _was_moved(folder, gone, made):
+                why = "it holds a repository or files that commands cannot see, so it cannot move"
+                raise ChangeError(f"{self._listed([folder])}: {why}")
+        # Moving a file keeps its size and its time.
+        stays = made.keys() - sieve.changes.keys()
+        moved = {made[path][1:3] for path in stays if not stat.S_ISDIR(made[path].mode)}
+        is_lost = any(isinstance(was, Stamp) and was[1:3] in moved for was in gone.values())
+        if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
+            self._hold_back_deletions(sieve)
 
-    def _touch(self, touched: Sequence[Difference], moving: Mover) -> list[Change]:
-        """Build tools go by a file's time. On a copy, a new time is a change like any other."""
-        changes = []
-        for path, source, seen, *_ in touched:
-            left = moving.source.status(str(source))
-            status = moving.target.status(seen) if seen else None
-            if left and status and left.st_mtime_ns != status.st_mtime_ns:
-                if self._is_copied(path):
-                    changes.append(Change(path, source, moving.target.content_id(str(seen))))
-                    continue
-                # A new time would make an agent's program pass for the user's.
-                if self.store.programs.is_agents(path):
-                    continue
-                with suppress(OSError), closing(moving.target.descriptor(path)) as file:
-                    os.utime(file, ns=(left.st_atime_ns, left.st_mtime_ns))
-        return changes
+    def _hold_back_deletions(self, sieve: Sieve) -> None:
+        sieve.leave_out({p: _HELD_BACK for p, c in sieve.changes.items() if c.source is None})
 
-    def _is_copied(self, path: str) -> bool:
-        return self.copy is not None and bool(below(path, self._places.workspace))
+    def _kept_edits(
+        self, view: View, every: Sequence[Difference], kept: Sequence[Difference]
+    ) -> list[Change]:
+        """Put `kept` on the stage, and take off it whatever else the command replaced there."""
+        staying, changes = {each.path for each in kept}, []
+        for path, source, seen, mode, *_ in every:
+            is_own = seen == self.kept.file(path)
+            if source and (path in staying or (is_own and stat.S_ISDIR(mode))):
+                changes.append(Change(path, source, None, mode, move=True))
+            elif path in staying or is_own:
+                changes.append(Change(path, None, None))
+        lower = cache(lambda folder: listing(view.git, folder, view.real))
 
-    def _apply(self, call_id: str, changes: Sequence[Change], *, move: bool) -> Applied:
-        real = [change for change in changes if not self._is_copied(change.path)]
-        applied = self.store.apply(call_id, real, move=move)
-        if not self.copy or len(real) == len(changes):
-            return applied
-        copied = self.copy.apply([c for c in changes if self._is_copied(c.path)], move=move)
-        refused = {**applied.refused, **copied.refused}
-        return Applied((*applied.changed, *copied.changed), refused, applied.unlinked)
+        def original(change: Change) -> Change | None:
+            """Only a deletion needs one, and an empty node will do."""
+            folder, name = os.path.split(path := change.path)
+            if change.source or path not in staying or name not in lower(folder):
+                return None
+            is_folder = stat.S_ISDIR(mode_of(lower(folder)[name]))
+            return Change(path, b"", None, stat.S_IFDIR if is_folder else stat.S_IFREG)
 
-    def _notes(
-        self, applied: Applied, dropped: Mapping[str, str], differences: Sequence[Difference]
-    ) -> list[str]:
-        reasons = {**dropped, **{path: f"it {why}" for path, why in applied.refused.items()}}
-        # A new folder is not named besides the files in it.
-        for path, source, *_ in differences:
-            if source:
-                reasons.pop(os.path.dirname(path), None)
+        layers = (*view.git, *self._lower)
+        return self._kept.edits(changes, layers, original=original) if changes else []
+
+    def _land(
+        self, call_id: str, sieve: Sieve, kept: Sequence[Change] = (), git: Sequence[str] = ()
+    ) -> Applied:
+        """Commit to the private copy what belongs there, and the rest to the real files."""
+        if not self.copy:
+            return self.store.commit(call_id, sieve.changes.values(), kept, git)
+        copied = {path: c for path, c in sieve.changes.items() if sieve.is_copied(path)}
+        real = [change for path, change in sieve.changes.items() if path not in copied]
+        edits = self.copy.edits(copied.values(), git=git)
+        applied = self.store.commit(call_id, real, [*kept, *edits])
+        shown = {path for path, change in copied.items() if not change.mtime_ns}
+        leaves = shown - set(map(os.path.dirname, shown))
+        return applied._replace(changed=tuple(sorted({*applied.changed, *leaves})))
+
+    def _hold(
+        self,
+        call_id: str,
+        sieve: Sieve,
+        gated: Mapping[str, str],
+        ignores: Ignores,
+        kept: Sequence[Change],
+        git: Sequence[str],
+    ) -> str:
+        """Put the changes aside until they are approved, and return the name of their folder."""
+        os.makedirs(home := f"{self.folder}/held", mode=0o700, exist_ok=True)
+        held = Pending(tempfile.mkdtemp(dir=home))
+        # A file that was only touched has nothing to wait for.
+        waiting = [change for change in sieve.changes.values() if not change.mtime_ns]
+        sieve.changes = {p: change for p, change in sieve.changes.items() if change.mtime_ns}
+        patch = self._patch(waiting, gated, ignores)
+        self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git)])
+        held.note(gated=[*gated], patch=patch, since=time.time_ns())
+        return os.path.basename(held.folder)
+
+    def _patch(self, changes: Sequence[Change], gated: Mapping[str, str], ignores: Ignores) -> str:
+        """What git ignores is only named, and so is all else if the patch would be too large."""
+        shown_as, files = self._places.shown, {}
+        for path, source, expected, *_ in changes:
+            old = locate(self._lower, path) if expected else None
+            files[path] = (shown_as(path).lstrip("/"), old, source)
+        others = [path for path in files if path not in gated]
+        ignored = {path: ignores.outermost(path, folder=False) for path in others}
+        for named in (ignored, {path: ignored[path] or path for path in others}):
+            names = {shown_as(top) for top in named.values() if top}
+            with suppress(ChangeError):
+                shown = render(file for path, file in files.items() if not named.get(path))
+                return left_out("Changed as well, and not shown", names) + shown
+        return left_out("Changed, and cannot be shown", [*map(shown_as, gated), *names])
+
+    def _settled(
+        self,
+        applied: Applied,
+        sieve: Sieve,
+        dropped: Mapping[str, str] = {},
+        waits: tuple[str, str] | None = None,
+    ) -> Settled:
+        reasons = {**dropped, **{path: f"it {why}" for path, why in sieve.refused.items()}}
         notes = [f"dropped the change to {line}" for line in self._by_reason(reasons)]
         if applied.unlinked:
             notes.append(f"other hard links to {self._listed(applied.unlinked)} did not change")
-        return notes
+        did_nothing = bool(reasons) and not (applied.changed or waits)
+        refused = did_nothing or FORBIDDEN in sieve.left_out.values()
+        return Settled(applied.changed, tuple(notes), waits, refused)
 
     def _by_reason(self, reasons: Mapping[str, str]) -> list[str]:
         paths = defaultdict(list)
@@ -244,3 +329,20 @@ class Stage:
         more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
         shown = (name if name.isprintable() else json.dumps(name) for name in names[:_MOST_NAMED])
         return ", ".join(shown) + more
+
+
+def _refused(error: ChangeError) -> Settled:
+    return Settled(notes=(f"dropped all of its changes, because of {error}",), refused=True)
+
+
+def _was_moved(folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp]) -> bool:
+    """Whether what the command deleted from `folder` turns up elsewhere, by name and size."""
+    inside = {
+        (os.path.basename(path), was.size)
+        for path, was in gone.items()
+        if below(path, folder) and isinstance(was, Stamp) and not stat.S_ISDIR(was.mode)
+    }
+    outside = {path: new for path, new in made.items() if below(path, folder) is None}
+    if not any(below(path, folder) for path in gone):
+        return any(stat.S_ISDIR(new.mode) for new in outside.values())
+    return any((os.path.basename(path), new.size) in inside for path, new in outside.items())
