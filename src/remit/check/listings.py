@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from remit.analysis.values import Report
-from remit.check.destinations import ANY_HOST
 from remit.fleet.findings import listed
+from remit.fleet.resolving.hosts import ANY_HOST
 from remit.policy.approvers import EVERY_TOOL, in_words
 
 
