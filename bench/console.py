@@ -161,7 +161,7 @@ def main(folder: Path, runs: int, files: int, delegations: int) -> None:
         print(f"search of {runs:,} runs, each with an answer of {WORDS_PER_ANSWER} words")
         time_searches(client)
         page = browser.new_page()
-        page.goto(client.console.keys.link)
+        page.goto(client.console.door.link)
         session = page.context.new_cdp_session(page)
         session.send("Performance.enable", {"timeDomain": "threadTicks"})
         print(f"a patch of {files:,} files, each of {LINES_PER_FILE} lines")

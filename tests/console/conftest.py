@@ -7,7 +7,8 @@ import remit
 
 
 @pytest.fixture
-def client():
+def client(model):
+    """A console keeps the environment that it starts with, so the model comes first."""
     with console_here() as signed_in:
         yield signed_in
 

@@ -46,7 +46,7 @@ def test_no_page_is_served_outside_the_random_path(client):
 
 
 def test_the_link_gives_a_cookie_that_only_the_console_is_sent(client, waiting):
-    token = client.console.keys.token
+    token = client.console.door.token
     assert client.welcome.status == 303
     assert token not in client.welcome.headers["Location"]
     attributes = set(client.welcome.headers["Set-Cookie"].split("; ")[1:])
@@ -56,13 +56,13 @@ def test_the_link_gives_a_cookie_that_only_the_console_is_sent(client, waiting):
 
 def test_each_console_has_secrets_of_its_own(client):
     with console_here() as other:
-        ours, theirs = client.console.keys, other.console.keys
+        ours, theirs = client.console.door, other.console.door
         for secret in ("token", "csrf", "base", "cookie"):
             assert getattr(ours, secret) != getattr(theirs, secret)
 
 
 def test_secrets_are_compared_in_constant_time(client, monkeypatch):
-    compared, keys = [], client.console.keys
+    compared, keys = [], client.console.door
     monkeypatch.setattr(guard, "compare_digest", lambda a, b: compared.append(b.decode()) or a == b)
     assert client.submit("/runs/absent/cancel").status == 404
     assert set(compared) == {keys.token, keys.csrf, f"{keys.base}/"}
@@ -70,7 +70,7 @@ def test_secrets_are_compared_in_constant_time(client, monkeypatch):
 
 def test_only_its_own_host_is_answered(client):
     assert client.get("/", Host=f"localhost:{client.port}").status == 200
-    link = f"/?token={client.console.keys.token}"
+    link = f"/?token={client.console.door.token}"
     for host in (f"rebound.test:{client.port}", "127.0.0.1", "127.0.0.1:1", f"{client.host}0", ""):
         assert client.get("/", Host=host).status == 403
         assert client.send("GET", link, Host=host).status == 403
@@ -87,7 +87,7 @@ def test_only_its_own_origin_can_answer(client, waiting):
 
 
 def test_a_form_needs_the_csrf_token(client, waiting):
-    for csrf in ({}, {"csrf": ""}, {"csrf": "é"}, {"csrf": client.console.keys.token}):
+    for csrf in ({}, {"csrf": ""}, {"csrf": "é"}, {"csrf": client.console.door.token}):
         assert client.post(waiting, {**csrf, "answer": "reject"}).status == 403
     assert client.get(f"{waiting}?answer=reject&csrf={client.csrf_on(waiting)}").status == 200
     assert pending() == 1

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 
 import pytest
-from support.consoles import Client, desk_script, remit_serve
+from support.consoles import client_for, console_here, desk_script, remit_serve
 from support.model_server import MODEL, calls, offered, results, text
 from support.services import eventually
 
@@ -122,8 +122,9 @@ def test_a_missing_key_is_shown_until_the_run_goes_on_elsewhere(client, desk, mo
     with monkeypatch.context() as without:
         without.delenv("OPENAI_API_KEY")
         without.delenv("OPENAI_BASE_URL")
-        client.submit(desk.approval_page, answer="approve")
-        settled(client, desk.run_id)
+        with console_here() as keyless:
+            keyless.submit(desk.approval_page, answer="approve")
+            settled(keyless, desk.run_id)
     assert "OPENAI_API_KEY" in client.get("/").text
     assert remit.load(desk.path).resume_sync(desk.run_id).status == "done"
     assert "OPENAI_API_KEY" not in client.get("/").text
@@ -261,7 +262,7 @@ def test_stopping_the_console_interrupts_its_runs(desk, model, stop, capfd):
     model.script = lambda body: (thinking.set(), leave.wait(), text("late"))[-1]
     try:
         with remit_serve() as process:
-            client = Client(process.link)
+            client = client_for(process.link)
             form = {"csrf": client.csrf_on(desk.approval_page), "answer": "approve"}
             client.post(desk.approval_page, form)
             eventually(thinking.is_set)

@@ -103,7 +103,7 @@ def test_the_console_approves_rejects_and_cancels_runs_of_the_workers(cluster):
     with console_here() as client:
         assert client.get("/").text.count("wants to call") == 3
         client.submit(pages[approved], answer="approve")
-        client.submit(pages[rejected], answer="reject", reason="too blunt")
+        client.submit(pages[rejected], answer="reject", text="too blunt")
         client.submit(f"/runs/{cancelled}/cancel")
         eventually(lambda: (cluster.count("done"), cluster.count("failed")) == (2, 1))
         assert client.submit(pages[cancelled], answer="approve").status == 409

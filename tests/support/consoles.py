@@ -47,14 +47,18 @@ def words(page):
 
 
 class Client:
-    """Signs in with `link`, and then sends what a browser would. A header of None is left out."""
+    """Sends what a browser would to a console. A header of None is left out."""
 
-    def __init__(self, link):
-        address = urlsplit(link)
-        self.host, self.port, self.cookie = address.netloc, address.port, None
-        self.welcome = self.send("GET", f"/?{address.query}")
+    def __init__(self, port, origin=None):
+        self.host, self.port, self.base, self.cookie = f"127.0.0.1:{port}", port, "", None
+        self.origin = origin or f"http://{self.host}"
+
+    def enter(self, link):
+        """Open the link of a private console."""
+        self.welcome = self.send("GET", f"/?{urlsplit(link).query}")
         self.base = self.welcome.headers["Location"].rstrip("/")
         self.cookie = self.welcome.headers["Set-Cookie"].partition(";")[0]
+        return self
 
     def send(self, method, path, body=None, **headers):
         headers = {"Host": self.host, "Cookie": self.cookie, **headers}
@@ -71,7 +75,7 @@ class Client:
         return self.send("GET", self.base + path, **headers)
 
     def post(self, path, form, **headers):
-        headers = {"Origin": f"http://{self.host}", **headers}
+        headers = {"Origin": self.origin, **headers}
         return self.send("POST", self.base + path, urlencode(form), **headers)
 
     def csrf_on(self, path):
@@ -79,23 +83,34 @@ class Client:
 
 
 @contextmanager
-def console_here(*fleets):
-    """A console in a thread of this process. Yields a Client, with `console` and `submit`."""
+def serving(door_for, *fleets):
+    """A console in a thread of this process, behind the door for its port. Yields both."""
     with listen(0) as listener, open_journal() as journal:
-        keys = Keys(listener.getsockname()[1])
+        port = listener.getsockname()[1]
         dispatcher = Dispatcher(journal, Options(notify=print), hand_over)
-        console = Console(journal, keys, [located(path) for path in fleets], dispatcher)
+        console = Console(journal, door_for(port), [located(path) for path in fleets], dispatcher)
         server = server_for(console)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:
-            client = Client(keys.link)
-            client.console = console
-            client.submit = lambda path, **form: client.post(path, {"csrf": keys.csrf, **form})
-            yield client
+            yield console, port
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def console_here(*fleets):
+    """A private console. Yields a Client, with `console` and `submit`."""
+    with serving(Keys, *fleets) as (console, port):
+        client = Client(port).enter(console.door.link)
+        client.console = console
+        client.submit = lambda path, **form: client.post(path, {"csrf": console.door.csrf, **form})
+        yield client
+
+
+def client_for(link):
+    return Client(urlsplit(link).port).enter(link)
 
 
 @contextmanager

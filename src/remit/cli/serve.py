@@ -1,12 +1,20 @@
 """`remit serve`."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from remit.cli.output import say, stdout_to_stderr
 from remit.cli.worker import hand_over
+from remit.core.errors import RemitError
+from remit.core.settings import read_settings
+
+if TYPE_CHECKING:
+    from remit.console.guard import Door
+    from remit.console.sharing import Sharing
 
 
 def serve(
@@ -17,22 +25,54 @@ def serve(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")
     ] = 0,
+    public_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Share the console at this address of your TLS proxy."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHO", help="Who may sign in: an address, *@DOMAIN or group:NAME."),
+    ] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Where a shared console listens. Default: 127.0.0.1."),
+    ] = None,
 ) -> None:
-    """Open a web console for approvals, runs, fleets and denials, on this machine only."""
+    """Open a web console for approvals, runs, fleets and denials. By default it is yours alone."""
     from remit.console.console import Console
-    from remit.console.guard import Keys
+    from remit.console.guard import LOOPBACK
     from remit.console.pages.fleets import located
     from remit.console.server import listen, server_for
+    from remit.console.sharing import read_sharing
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle.dispatcher import Dispatcher
     from remit.runtime.options import Options
 
+    if public_url is None and (allow or host):
+        raise RemitError("--allow and --host are for a shared console; add --public-url")
+    sharing = None if public_url is None else read_sharing(public_url, allow or (), os.environ)
     fleets = [located(path) for path in paths or ()]
-    with listen(port) as listener, open_journal() as journal:
-        keys = Keys(listener.getsockname()[1])
+    settings = read_settings()
+    if sharing:
+        settings = replace(settings, public_url=sharing.origin)
+    with listen(port, host or LOOPBACK) as listener, open_journal(settings) as journal:
+        door, link = _door(sharing, *listener.getsockname()[:2])
         dispatcher = Dispatcher(journal, Options(notify=say), hand_over)
-        server = server_for(Console(journal, keys, fleets, dispatcher))
-        say("Open this link. Whoever has it can approve calls as you. Ctrl-C stops the console.")
-        print(keys.link)
+        server = server_for(Console(journal, door, fleets, dispatcher))
+        print(link)
         with stdout_to_stderr():
             server.run([listener])
+
+
+def _door(sharing: "Sharing | None", address: str, port: int) -> tuple["Door", str]:
+    """Who is let in, and the link that leads there."""
+    from remit.console.guard import Keys
+
+    if sharing:
+        from remit.console.signin import SignIn
+
+        say(f"Point your proxy at port {port} of {address}. Ctrl-C stops the console.")
+        return SignIn(sharing), f"{sharing.origin}/"
+    say("Open this link. Whoever has it can approve calls as you. Ctrl-C stops the console.")
+    keys = Keys(port)
+    return keys, keys.link

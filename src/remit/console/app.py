@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from remit.console.console import Console
 from remit.console.guard import Guard
@@ -27,7 +28,7 @@ _STATIC = {
 }
 
 
-def build_app(console: Console) -> Guard:
+def build_app(console: Console) -> ASGIApp:
     """Starlette runs each page that is a plain function in a thread, so those may block."""
 
     @asynccontextmanager
@@ -52,11 +53,14 @@ def build_app(console: Console) -> Guard:
         Route("/fleets/{fleet}", partial(fleets.detail, console)),
         Route("/denials", partial(denials.denials, console)),
         Route("/denials/calls", partial(denials.calls, console)),
+        *console.door.routes,
         *(_static(name, kind) for name, kind in _STATIC.items()),
     ]
     handlers = dict.fromkeys((HTTPException, RemitError), partial(_error, console))
     app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
-    return Guard(app, console.keys)
+    # Such a redirect would be built from `Host`, which a proxy may have rewritten.
+    app.router.redirect_slashes = False
+    return console.door.around(Guard(app, console.door))
 
 
 def _static(name: str, kind: str) -> Route:
@@ -69,12 +73,12 @@ def _static(name: str, kind: str) -> Route:
     return Route(f"/static/{name}", send)
 
 
-def _error(console: Console, _: Request, error: Exception) -> Response:
+def _error(console: Console, request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     else:
         status, message = 503 if isinstance(error, JournalError) else 404, str(error)
     heading = HTTPStatus(status).phrase
-    response = console.render("error", waiting=0, heading=heading, message=message)
+    response = console.render(request, "error", waiting=0, heading=heading, message=message)
     response.status_code = status
     return response

@@ -6,7 +6,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from remit.console.guard import Keys
+from remit.console.guard import Door
 from remit.console.views import text
 from remit.console.views.markdown import formatted
 from remit.console.views.patch import shown_patch
@@ -47,12 +47,12 @@ class Console:
     def __init__(
         self,
         journal: Journal,
-        keys: Keys,
+        door: Door,
         fleets: Sequence[Fleet],
         dispatcher: Dispatcher,
     ) -> None:
         self.journal = journal
-        self.keys = keys
+        self.door = door
         self.fleets = fleets
         self.watcher = Watcher(journal)
         self.dispatcher = dispatcher
@@ -73,20 +73,21 @@ class Console:
         """
         waiting = len(pending_ids(self.journal)) + len(self.stalled())
         if version is None:
-            return self.render(name, waiting=waiting, **values, **costly())
+            return self.render(request, name, waiting=waiting, **values, **costly())
         tag = f'"{digest([repr(version), waiting, request.url.query])[:32]}"'
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304)
-        response = self.render(name, waiting=waiting, tag=tag, **values, **costly())
+        response = self.render(request, name, waiting=waiting, tag=tag, **values, **costly())
         response.headers["ETag"] = tag
         return response
 
-    def render(self, name: str, **values: object) -> Response:
+    def render(self, request: Request, name: str, **values: object) -> Response:
         template = _TEMPLATES.get_template(f"{name}.html")
-        return HTMLResponse(template.render(values, base=self.keys.base, csrf=self.keys.csrf))
+        person, csrf = request.state.visitor
+        return HTMLResponse(template.render(values, base=self.door.base, person=person, csrf=csrf))
 
     def redirect(self, path: str) -> Response:
-        return RedirectResponse(self.keys.base + path, 303)
+        return RedirectResponse(self.door.base + path, 303)
 
     def stalled(self) -> list[RunEntry]:
         return [entry for entry in stalled_runs(self.journal) if not self.dispatcher.busy(entry.id)]

@@ -1,6 +1,5 @@
-"""Serving the console on loopback."""
+"""Serving the console over HTTP."""
 
-import os
 import socket
 
 import uvicorn
@@ -11,14 +10,15 @@ from remit.console.guard import LOOPBACK
 from remit.core.errors import RemitError
 
 
-def listen(port: int) -> socket.socket:
+def listen(port: int, host: str = LOOPBACK) -> socket.socket:
     """Port 0 is any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((LOOPBACK, port))
+        return socket.create_server((host, port), family=family)
     except OSError as error:
+        why = str(error.strerror).partition(" (")[0]
         raise RemitError(
-            f"cannot listen on port {port} ({os.strerror(error.errno or 0)}); "
-            "choose another with --port, or leave that out for a free one"
+            f"cannot listen on port {port} of {host} ({why}); choose another with --port or --host"
         ) from None
 
 

@@ -93,6 +93,6 @@ def test_the_empty_console_says_how_to_make_a_first_run(page, tmp_path, monkeypa
     monkeypatch.setenv("REMIT_HOME", str(tmp_path / "empty"))
     with console_here() as client:
         page.origins.append(f"http://{client.host}/")
-        page.goto(client.console.keys.link)
+        page.goto(client.console.door.link)
         expect(page.locator("#first-run pre")).to_contain_text("remit init team")
         page.goto("about:blank")

@@ -18,10 +18,13 @@ from remit.console.views.outcomes import outcome_of
 from remit.console.views.text import ago
 from remit.core.errors import RemitError
 from remit.core.masks import Masks
+from remit.core.people import Person
 from remit.core.text import visible
-from remit.journal.approvals import AlreadyAnsweredError, Approval
+from remit.journal.approvals import AlreadyAnsweredError, Approval, NotAnApproverError
 from remit.journal.search import marks_of, pending_ids
-from remit.runtime.lifecycle.people import current_user
+from remit.policy.approvers import may_answer
+
+_STATUSES = {AlreadyAnsweredError: 409, NotAnApproverError: 403}
 
 
 class Place(NamedTuple):
@@ -56,6 +59,7 @@ def detail(console: Console, request: Request) -> Response:
             approval=found,
             call=run.record.calls[found.asked.id],
             options=options_of(found),
+            may_answer=may_answer(request.state.visitor.person, found.asked.approvers),
             run=run,
             live="live" in request.query_params,
             **state,
@@ -77,17 +81,19 @@ async def answer(console: Console, request: Request) -> Response:
     """A refusal is plain text, which the page shows above what the person typed."""
     found = await asyncio.to_thread(console.journal.approvals.get, request.path_params["approval"])
     try:
-        await asyncio.to_thread(_record, console, found, request.state.form)
+        await asyncio.to_thread(
+            _record, console, found, request.state.form, request.state.visitor.person
+        )
     except RemitError as error:
-        status = 409 if isinstance(error, AlreadyAnsweredError) else 400
+        status = _STATUSES.get(type(error), 400)
         return PlainTextResponse(f"Your answer was not recorded: {visible(str(error))}.", status)
     console.dispatcher.wake(found.run)
     return console.redirect(f"/approvals/{found.id}")
 
 
-def _record(console: Console, found: Approval, form: Mapping[str, str]) -> Approval:
+def _record(console: Console, found: Approval, form: Mapping[str, str], by: Person) -> Approval:
     """Nothing that the person typed is dropped: it is part of the answer, or that is refused."""
-    approvals, by = console.journal.approvals, current_user()
+    approvals = console.journal.approvals
     given = form.get("answer", "")
     typed = form.get("text", "").replace("\r\n", "\n").strip()
     options = {f"option-{n}": option for n, option in enumerate(options_of(found), 1)}
