@@ -48,7 +48,25 @@ class Job(NamedTuple):
         return text
 
     def open(self) -> int:
-        return open_file(self.path, self.layers)
+        try:
+            return open_file(self.path, self.layers)
+        except FileNotFoundError:
+            self._refuse_twin()
+            raise
+
+    def _refuse_twin(self) -> None:
+        """Name the file that was probably meant. This also keeps Write from making a second."""
+        from remit.tools.files.lookalikes import twin_of
+
+        twin = twin_of(self.path, self.layers)
+        # A name that the grant hides is not given away.
+        if twin and (self.policy.allows(twin) or self.policy.enters(twin)):
+            name = self.prefix + self.policy.places.shown(twin)
+            spelt = quoted(name) if name.isascii() else json.dumps(name)
+            raise Unusable(
+                f"does not exist, but {spelt} does, which only looks the same; "
+                "write the path exactly as here, with any quotes and escapes"
+            ) from None
 
     def confine(self) -> None:
         """The gate has judged the path already. This guards against a slip there."""
@@ -110,9 +128,10 @@ def quoted(path: str) -> str:
 
 
 def unquoted(written: str) -> str:
-    """The inverse of `quoted`."""
+    """The inverse of `quoted`. A path that is not ASCII may be written in JSON too."""
     try:
         path = json.loads(written) if written.startswith('"') else written
     except ValueError:
         return written
-    return path if quoted(path) == written else written
+    is_escaped = not path.isascii() and json.dumps(path) == written
+    return path if is_escaped or quoted(path) == written else written

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from remit.tools.files.calls import BadArgument
+from remit.tools.files.lookalikes import near_match
 from remit.tools.files.opening import Unusable
 from remit.tools.files.read import CUT, EMPTY, MORE
 from remit.tools.files.seen import LARGEST
@@ -40,7 +41,7 @@ class Original:
         """The whole text after an Edit, and in how many places it changed."""
         matches = self._matches(old)
         if (first := next(matches, None)) is None:
-            raise Unusable("does not hold old_string; copy it exactly, without line numbers")
+            raise Unusable(f"does not hold old_string{self._why_not(old)}")
         if not everywhere and next(matches, None):
             raise Unusable("holds old_string more than once; add context, or set replace_all")
         parts, at, size = [], 0, len(self._text)
@@ -54,6 +55,12 @@ class Original:
             if size > LARGEST:
                 raise too_large()
         return "".join([*parts, self._text[at:]]), len(parts) // 2
+
+    def _why_not(self, old: str) -> str:
+        text, old = (each.replace("\r\n", "\n") for each in (self._shown(self._text), old))
+        if difference := near_match(text, old):
+            return f", but nearly does: {difference}"
+        return "; copy it exactly, without line numbers"
 
     def _matches(self, old: str) -> Iterator[re.Match[str]]:
         """Where the text, as Read shows it, holds `old`. No match begins or ends inside a key."""
