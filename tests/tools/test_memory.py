@@ -110,3 +110,11 @@ def test_a_nested_fleets_note_carries_the_outer_fleets_labels_to_its_own_runs(tm
     outer.run({"lead": calls, "office": [call("Memory", name="n", text="secret"), "ok"]})
     inner.run({"clerk": ["ok"]})
     assert set(inner.record.root.returned.labels) == {"private", "untrusted"}
+
+
+def test_a_key_in_a_note_is_stored_as_its_mask(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", key := "dummy-0123456789abcdef")
+    monkeypatch.setenv("REMIT_HOME", str(home := tmp_path / "state"))
+    Project(tmp_path, a=KEEPER).run({"a": [note(f"on {key}", f"use {key}"), "Done."]})
+    (stored,) = (file.read_text() for file in home.glob("memory/**/*.json"))
+    assert key not in stored and "use [DEPLOY_TOKEN]" in stored

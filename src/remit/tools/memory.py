@@ -90,7 +90,8 @@ class MemoryTool:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         async def run(permit: Permit) -> Result:
-            note = Note(arguments["name"].strip(), arguments["text"].strip(), permit.labels)
+            name, text = (Masks().hide(arguments[key].strip()) for key in ("name", "text"))
+            note = Note(name, text, permit.labels)
             old = next((each for each in self._notes.read() if each.name == note.name), None)
             if old and old.shown not in (site.seen.get(old.source), note.shown):
                 text = f"this note has changed; merge yours with it, and save again:\n{old.shown}"
