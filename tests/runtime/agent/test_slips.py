@@ -121,9 +121,38 @@ def test_a_failing_call_that_is_repeated_is_pointed_out_and_then_stopped(tmp_pat
     assert ["same result" in note for note in notes[:: len(calls)]] == [False, False, True, True]
 
 
-def test_a_failing_call_may_be_repeated_after_one_that_succeeds(tmp_path):
-    child = [MISSING, LOOK] * 6 + ["found"]
-    assert team(tmp_path).run({"lead": DELEGATE, "child": child}).output == "found"
+def test_a_failing_call_may_be_repeated_between_new_looks(tmp_path):
+    child = [each for n in range(6) for each in (MISSING, call("Glob", pattern=f"{n}*"))]
+    assert team(tmp_path).run({"lead": DELEGATE, "child": [*child, "found"]}).output == "found"
+
+
+READ = call("Read", file_path="a.txt")
+FAILS = call("Bash", command="echo 1 failed in 0.$RANDOM; exit 1")
+
+
+def coder(tmp_path):
+    agents = {"lead": {"tools": "Agent(child)"}, "child": {"tools": "Read, Glob, Write, Bash"}}
+    return Fixture(tmp_path, agents, workspace={"a.txt": "x"})
+
+
+@pytest.mark.parametrize("calls", [[READ], [READ, LOOK], [FAILS]])
+def test_the_same_look_or_failing_command_is_pointed_out_and_then_stopped(tmp_path, calls):
+    fleet = coder(tmp_path)
+    outcome = fleet.run({"lead": DELEGATE, "child": calls * 20})
+    assert outcome.output.endswith(f"it made the same call of {calls[0].tool} 5 times")
+    assert "same result" in fleet.requests("child")[-1].messages[-1].note
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        lambda n: [call("Write", file_path=f"{n}.txt", content="x"), READ],
+        lambda n: [call("Bash", command="sleep 0; exit 1")],
+    ],
+)
+def test_changing_files_or_waiting_is_no_loop(tmp_path, turn):
+    child = [*map(turn, range(6)), "found"]
+    assert coder(tmp_path).run({"lead": DELEGATE, "child": child}).output == "found"
 
 
 def test_a_root_that_was_stopped_for_repeating_can_be_resumed(tmp_path):

@@ -1,4 +1,4 @@
-"""Replies that are neither a call nor an answer, and calls that keep failing."""
+"""Replies that are neither a call nor an answer, and calls that are repeated to no purpose."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from remit.core.messages import Reply
 from remit.gate.budget import RunFailedError
 from remit.journal import events
 from remit.journal.record import CallRecord, DelegationRecord
+from remit.policy.builtins import READERS
 from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.delegation import fail
 from remit.runtime.agent.typed import read_typed
@@ -17,6 +18,10 @@ from remit.runtime.team import Member
 TOLD_AT_REPEAT = 3
 _STOPPED_AT_REPEAT = 5
 _REPEATS_LOOK_BACK = 4 * _STOPPED_AT_REPEAT
+# A loop may take turns with so many other calls that only look. More than that is exploring.
+_MOST_OTHER_LOOKS = 2
+_DURATION = re.compile(r"\d+\.\d+|\d+ ?m?s\b")
+_WAITS = re.compile(r"\bsleep\b")
 _TRIES = 3
 # How chat templates write a call, and how Remit's own examples do. Each must start a line.
 _CALL_MARKUP = re.compile(
@@ -68,29 +73,63 @@ def send_back_slip(context: AgentContext, slip: Slip) -> None:
 
 
 def stop_repeats(context: AgentContext) -> bool:
-    """Give up on a delegation whose latest turn has repeated a failure too often."""
+    """Give up on a delegation whose latest turn has repeated a call too often."""
     record = context.record
     for call in context.latest_calls:
         if (times := repeats(call, record, len(record.steps) - 1)) >= _STOPPED_AT_REPEAT:
-            reason = f"it made the same failing call of {call.call.tool} {times} times"
-            give_up(context, reason, "You keep making a call that fails. Try something else.")
+            failing = "failing " * (call.status != "done")
+            reason = f"it made the same {failing}call of {call.call.tool} {times} times"
+            give_up(context, reason, "You keep getting the same result. Try something else.")
             return True
     return False
 
 
 def repeats(call: CallRecord, delegation: DelegationRecord, step: int) -> int:
-    """In how many turns up to `step` the call failed this way, since a call last succeeded."""
-    if call.status == "done" or not call.ended:
+    """In how many turns up to `step` the call gave this result, with no progress in between."""
+    if not _is_idle(call):
         return 0
-    times, failure = 0, (call.call.tool, call.call.arguments, call.ended.text)
+    times, looks = 1, list[CallRecord]()
     for past in reversed(delegation.steps[max(0, step - _REPEATS_LOOK_BACK) : step]):
         if not isinstance(past, events.Replied):
             break
-        calls = [delegation.run.calls[made.id] for made in past.reply.calls]
-        if any(other.status == "done" for other in calls):
-            break
-        times += any(failure == (c.call.tool, c.call.arguments, c.reason) for c in calls)
-    return times + 1
+        repeated = False
+        for made in past.reply.calls:
+            other = delegation.run.calls[made.id]
+            if not _is_idle(other):
+                return times
+            if _is_same(other, call):
+                repeated = True
+            elif other.status == "done" and not any(_is_same(other, look) for look in looks):
+                looks.append(other)
+                if len(looks) > _MOST_OTHER_LOOKS:
+                    return times
+        times += repeated
+    return times
+
+
+def _is_idle(call: CallRecord) -> bool:
+    """Whether the call changed nothing, so that making it again would give the same result.
+
+    A command that succeeds or sleeps, or a tool of the user's, may be waiting for something.
+    """
+    ended = call.ended
+    if not ended or ended.changed:
+        return False
+    if ended.status != "done" or ended.tool in READERS:
+        return True
+    command = call.call.arguments.get("command")
+    return bool(ended.exit_code and command) and not _WAITS.search(str(command))
+
+
+def _is_same(one: CallRecord, other: CallRecord) -> bool:
+    if (one.call.tool, one.call.arguments) != (other.call.tool, other.call.arguments):
+        return False
+    assert one.ended and other.ended
+    if one.ended.text == other.ended.text:
+        return True
+    # A test run prints how long it took, which differs each time.
+    texts = (_DURATION.sub("", each.text) for each in (one.ended, other.ended))
+    return bool(one.ended.exit_code) and len(set(texts)) == 1
 
 
 def give_up(
