@@ -45,9 +45,9 @@ def lookups(monkeypatch):
 
 @pytest.fixture
 def fetch(tmp_path):
-    async def fetch(url, *allow, **rules):
+    async def fetch(url, *allow, offset=0, **rules):
         async with open_site(tmp_path, *allow or [LOOPBACK], **rules) as site:
-            return (await use(WebFetch(), site, url=url)).text
+            return (await use(WebFetch(), site, url=url, offset=offset)).text
 
     return fetch
 
@@ -195,8 +195,18 @@ async def test_the_machines_proxy_is_used_and_grants_nothing(web, fetch, monkeyp
 async def test_long_text_is_cut_and_says_so(web, fetch):
     web.pages["/"] = Page(itertools.repeat(b"x" * 65536), "text/plain")
     assert await fetch(web.url + "/") == (
-        f"{web.url}/\n\n{'x' * 40_000}\n\n[Cut at the limit of 40,000 characters.]"
+        f"{web.url}/\n\n{'x' * 40_000}\n\n[More follows: fetch it again with offset=40000.]"
     )
+
+
+async def test_an_offset_reads_on_where_the_page_was_cut(web, fetch):
+    words = [f"word{number:05}" for number in range(9000)]
+    web.pages["/"] = Page(f"<p>{'-'.join(words)}</p>".encode())
+    parts = [await fetch(web.url, offset=offset) for offset in (0, 40_000, 80_000)]
+    assert "".join(part.split("\n\n")[1] for part in parts) == "-".join(words)
+    assert ["More follows" in part for part in parts] == [True, True, False]
+    with pytest.raises(ToolError, match="has only 89,999 characters"):
+        await fetch(web.url, offset=90_000)
 
 
 async def test_the_limit_on_bytes_counts_them_decompressed(web, fetch):

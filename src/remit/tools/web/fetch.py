@@ -24,6 +24,7 @@ MOST_REDIRECTS = 10
 MOST_CHARACTERS = 40_000
 CONVERSION_SECONDS = 15
 
+_FURTHEST = 2 * http.MOST_BYTES
 _REDIRECTS = (301, 302, 303, 307, 308)
 _ACCEPT = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 _HTML = ("text/html", "application/xhtml+xml")
@@ -33,17 +34,20 @@ _LOOKS_LIKE_HTML = re.compile(r"\s*<(!doctype html|html|head|body)", re.IGNORECA
 class WebFetch:
     spec = ToolSpec(
         WEB_FETCH,
-        "Fetch a web page and return its text.",
+        "Fetch a web page and return its text. offset is how many characters to skip.",
         {
             "type": "object",
-            "properties": {"url": {"type": "string"}},
+            "properties": {
+                "url": {"type": "string"},
+                "offset": {"type": "integer", "minimum": 0, "maximum": _FURTHEST},
+            },
             "required": ["url"],
             "additionalProperties": False,
         },
     )
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
-        url = parse_url(arguments["url"])
+        url, offset = parse_url(arguments["url"]), int(arguments.get("offset", 0))
 
         async def run(permit: Permit) -> Result:
             labels: dict[str, str] = {}
@@ -52,10 +56,10 @@ class WebFetch:
                     final, response = await _follow(url, site.policy.grant, permit, labels)
                 if not response.ok:
                     raise ToolError(f"{final} answered with HTTP status {response.status}")
-                text = Masks().hide(await _text(final, response, site))
+                text = Masks().hide(await _text(final, response, site, offset + MOST_CHARACTERS))
             except ToolError as error:
                 raise ToolError(str(error), labels) from None
-            return Result(_shown(final, text, response.cut), labels=labels)
+            return Result(_shown(final, text, offset, response.cut), labels=labels)
 
         return Plan([Visit(host_of(url))], run)
 
@@ -96,11 +100,12 @@ def _names(grant: Grant, host: str) -> bool:
     return host in map(hosts.pattern_of, scopes)
 
 
-async def _text(url: URL, response: http.Response, site: Site) -> str:
+async def _text(url: URL, response: http.Response, site: Site, wanted: int) -> str:
+    """At least the first `wanted` characters."""
     kind = response.media_type
     text = encodable(await asyncio.to_thread(_decoded, response))
     if kind in _HTML or (not kind and _LOOKS_LIKE_HTML.match(text)):
-        return await _from_html(url, text, site)
+        return await _from_html(url, text, site, wanted)
     if "\0" in text[:4096] or kind == "application/pdf":
         raise ToolError(f"{url} holds {one_line(kind) or 'binary data'}, which is not text")
     return text
@@ -111,9 +116,9 @@ def _decoded(response: http.Response) -> str:
     return html_to_unicode(header, response.body)[1]
 
 
-async def _from_html(url: URL, html: str, site: Site) -> str:
+async def _from_html(url: URL, html: str, site: Site, wanted: int) -> str:
     # Keys are masked only afterwards, so this leaves room for one that straddles the real cut.
-    page = {"html": html, "url": str(url), "limit": 2 * MOST_CHARACTERS}
+    page = {"html": html, "url": str(url), "limit": 2 * wanted}
     function = "remit.tools.web.markdown:from_html"
     try:
         return str(await site.sandbox.call_shared(function, page, timeout=CONVERSION_SECONDS))
@@ -124,10 +129,13 @@ async def _from_html(url: URL, html: str, site: Site) -> str:
         raise ToolError(f"cannot turn {url} into text: {one_line(str(error), 200)}") from None
 
 
-def _shown(url: URL, text: str, cut: bool) -> str:
-    parts = [str(url), text[:MOST_CHARACTERS].strip() or "[The page has no readable text.]"]
-    if len(text) > MOST_CHARACTERS:
-        parts.append(f"[Cut at the limit of {MOST_CHARACTERS:,} characters.]")
+def _shown(url: URL, text: str, offset: int, cut: bool) -> str:
+    if offset and offset >= len(text):
+        raise ToolError(f"the text of {url} has only {len(text):,} characters")
+    end = offset + MOST_CHARACTERS
+    parts = [str(url), text[offset:end].strip() or "[The page has no readable text.]"]
+    if len(text) > end:
+        parts.append(f"[More follows: fetch it again with offset={end}.]")
     elif cut:
         parts.append(f"[Cut at the limit of {http.MOST_BYTES:,} bytes.]")
     return "\n\n".join(parts)
