@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from support.files import write_tree
 from support.fleets import Fixture
 from support.projects import Project, shown_to
 
@@ -156,3 +159,40 @@ def test_a_key_in_the_instructions_is_masked_and_a_huge_file_is_named(tmp_path, 
     assert "Use [SOME_TOKEN]." in shown_to(project, "a")[0]
     (warning,) = load_fleet(project.path).warnings
     assert (warning.code, warning.at.file.endswith("CLAUDE.local.md")) == ("not-loaded", True)
+
+
+def repository_above(folder, files):
+    write_tree(folder, {".git/HEAD": "ref: refs/heads/main", **files})
+
+
+def test_a_project_gets_the_instructions_above_it_which_no_agent_can_change(tmp_path):
+    write_tree(tmp_path, {"CLAUDE.md": "<beyond>"})
+    repository_above(top := tmp_path / "repo", {"AGENTS.md": "<top>", "apps/README.md": ""})
+    project = Project(top / "apps", {"CLAUDE.md": "<own>"}, a={"tools": "Write"})
+    writes = [call("Write", file_path=p, content="x") for p in ("AGENTS.md", "apps/CLAUDE.md")]
+    project.run({"a": [*writes, "Done."]}, workspace=top)
+    assert re.findall(r"<\w+>", "".join(shown_to(project, "a"))) == ["<top>", "<own>"]
+    assert project.calls() == [("Write", "denied")] * 2
+
+
+@pytest.mark.parametrize(("deny", "given"), [("", True), ("Read(AGENTS.md)", False)])
+def test_instructions_above_the_workspace_are_a_labelled_read(tmp_path, deny, given):
+    repository_above(tmp_path, {"AGENTS.md": "<top>"})
+    fleet = Fixture(
+        tmp_path, {"a": {"tools": "Glob", "instructions": "true", "disallowedTools": deny}}
+    )
+    fleet.run({"a": ["Done."]})
+    assert ("<top>" in shown_to(fleet, "a")[1], bool(fleet.record.root.began.labels)) == (
+        given,
+        given,
+    )
+
+
+def test_a_subfolders_instructions_are_named_until_they_are_read(tmp_path):
+    names = ["web/AGENTS.md", "web/.claude/skills/css/SKILL.md", "web/ui/CLAUDE.md", "web/ui/a.ts"]
+    keys = {"tools": "Read", "disallowedTools": "Read(web/ui/CLAUDE.md)"}
+    project = Project(tmp_path, dict.fromkeys([*names, "b.ts"], "x"), a=keys)
+    paths = ["b.ts", names[3], *names[:2], names[3]]
+    project.run({"a": [*(call("Read", file_path=path) for path in paths), "Done."]})
+    notes = [text.partition("to read: ")[2] for text in project.results("a")]
+    assert notes == ["", f"{names[0]}, {names[1]}]", f"{names[1]}]", "", ""]

@@ -101,3 +101,23 @@ def test_a_python_tool_may_still_be_called_skill_or_memory(tmp_path):
     fleet = Fixture(tmp_path, {"a": {"tools": "skill, memory"}}, files=files)
     fleet.run({"a": [call("skill"), call("memory"), "Done."]})
     assert fleet.calls() == [("skill", "done"), ("memory", "done")]
+
+
+def test_skills_may_be_grouped_in_folders_and_their_files_linked(tmp_path):
+    files = {
+        ".claude/skills/web/forms/SKILL.md": skill("forms", "x"),
+        ".claude/skills/web/forms/example/SKILL.md": skill("sample", "x"),
+        ".claude/skills/ship/notes.txt": "",
+        "docs/ship.md": skill("ship", "<ship>"),
+    }
+    project = Project(tmp_path, files, a={"tools": "Skill, Write"})
+    (project.path / ".claude/skills/ship/SKILL.md").symlink_to("../../../docs/ship.md")
+    (project.path / ".claude/skills/web/loop").symlink_to("..")
+    fleet = load_fleet(project.path)
+    assert ([each.name for each in fleet.agents["a"].skills], fleet.warnings) == (
+        ["ship", "forms"],
+        (),
+    )
+    calls = [call("Skill", skill="ship"), call("Write", file_path="docs/ship.md", content="x")]
+    project.run({"a": [*calls, "Done."]})
+    assert "<ship>" in project.results("a")[0] and project.calls()[1] == ("Write", "denied")

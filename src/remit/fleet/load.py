@@ -12,7 +12,7 @@ from remit.fleet.keys.agent import AgentReader, Surroundings
 from remit.fleet.keys.approvers import with_approvers
 from remit.fleet.keys.config import read_config, refuse_shed_rules
 from remit.fleet.keys.hooks import report_other_hooks
-from remit.fleet.keys.instructions import project_instructions
+from remit.fleet.keys.instructions import names_above, project_instructions
 from remit.fleet.keys.limits import call_limits
 from remit.fleet.keys.python_tools import ToolFolders
 from remit.fleet.keys.skills import SkillFolder
@@ -117,6 +117,7 @@ class _Loader:
             own.append(reader.read())
             self._protected += reader.schema_files
         self._protected += around.skills.used
+        self._protected += names_above(real(self._layout.folder)) if around.project else ()
         inner_agents = [bind(agent, around.ask, around.deny) for agent in inner_agents]
         if around.project or any(a.instructions and a.instructions.project for a in inner_agents):
             own, inner_agents = (

@@ -6,12 +6,13 @@ from pathlib import Path
 from remit.fleet.findings import Findings
 from remit.fleet.keys.instructions import (
     AT_THE_TOP,
+    folders_above,
     follow,
     imports_of,
     instruction_files,
     is_open_below,
 )
-from remit.fleet.keys.skills import covers
+from remit.fleet.keys.skills import covers, skill_files
 from remit.fleet.syntax.files import links_on_the_way, real
 from remit.fleet.values import Agent, Document, Skill
 from remit.policy.builtins import READ, SKILL
@@ -52,23 +53,28 @@ class Documents:
     def read(self, findings: Findings) -> list[Document]:
         """What it is given of the workspace, which therefore carries the workspace's labels.
 
-        Only the instruction file that `instructions: true` names needs no Read rule.
+        Instruction files need no Read rule with `instructions: true`. Nor do those above the
+        workspace in its repository, if the agent may read the workspace's own.
         """
-        agent, own = self._agent, self.own()
+        agent, own, workspace = self._agent, self.own(), self._workspace
         starts = [path for document in own for path in imports_of(document)]
-        named: list[Path] = []
-        if agent.instructions and agent.instructions.project != self._workspace:
-            files = instruction_files(self._workspace)
-            starts += files
-            named = files if agent.reads_instructions else []
+        # Each instruction file that needs no Read rule, and the folder that it speaks for.
+        named: dict[Path, Path] = {}
+        if agent.instructions and agent.instructions.project != workspace:
+            files = instruction_files(workspace)
+            if agent.reads_instructions or self._may_read(workspace / AT_THE_TOP[0]):
+                named = {f: up for up in folders_above(workspace) for f in instruction_files(up)}
+            starts += [*named, *files]
+            named |= dict.fromkeys(files if agent.reads_instructions else (), workspace)
         shown = {real(document.path) for document in own}
 
         def admits(path: Path) -> bool:
-            if real(path) in shown or not is_open_below(path, self._workspace):
+            folder = named.get(path, workspace)
+            if real(path) in shown or not is_open_below(path, folder):
                 return False
             is_named = (
                 path in named
-                and real(path).parent in (self._workspace, path.parent)
+                and real(path).parent in (folder, path.parent)
                 and real(path).name in AT_THE_TOP
             )
             return self.is_unbanned(path) if is_named else self._may_read(path)
@@ -76,6 +82,20 @@ class Documents:
         imported = agent.memory and agent.memory.imported
         starts += [imported] if imported and os.path.isfile(imported) else []
         return follow(starts, admits, findings)
+
+    def for_folders_of(self, file: Path) -> list[Path]:
+        """The instructions and skills that it may read in the subfolders which lead to `file`."""
+        instructions = self._agent.instructions
+        if not instructions or not file.is_relative_to(self._workspace):
+            return []
+        folders = reversed(file.parents[: len(file.relative_to(self._workspace).parts) - 1])
+        return [
+            path
+            for folder in folders
+            if folder != instructions.project
+            for path in (*instruction_files(folder), *skill_files(folder / ".claude" / "skills"))
+            if is_open_below(path, self._workspace) and self._may_read(path)
+        ]
 
     def _may_read(self, path: Path) -> bool:
         """As Read judges it, but that it cannot ask."""

@@ -12,6 +12,7 @@ from remit.policy.builtins import (
     BASH,
     FILE_TOOLS,
     MEMORY,
+    READ,
     SKILL,
     WEB_FETCH,
     WEB_SEARCH,
@@ -44,6 +45,11 @@ class Toolbox:
             elif name == SKILL:
                 documents = Documents(agent, Policy(agent.name, agent.grant, places))
                 tools.append(SkillTool(documents.allowed(agent.skills), documents))
+            elif name == READ and agent.instructions:
+                from remit.tools.files.tools import read_tool
+
+                documents = Documents(agent, Policy(agent.name, agent.grant, places))
+                tools.append(read_tool(documents.for_folders_of))
             elif name == MEMORY and agent.memory:
                 tools.append(MemoryTool(Notes(Path(places.state, agent.memory.folder))))
             else:

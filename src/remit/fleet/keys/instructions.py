@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from remit.core.repository import enclosing
 from remit.core.text import one_line
 from remit.fleet.findings import Findings, Invalid, position, quoted
 from remit.fleet.schema import strings_in
@@ -34,6 +35,18 @@ def instruction_files(folder: Path) -> list[Path]:
     """As in Claude Code, AGENTS.md stands in for a CLAUDE.md that is absent."""
     names = [name for name in _CLAUDE if os.path.isfile(folder / name)] or [_SHARED]
     return [folder / name for name in (*names, _PERSONAL) if os.path.isfile(folder / name)]
+
+
+def folders_above(folder: Path) -> list[Path]:
+    """From the top of the repository that holds `folder` down to its parent."""
+    repository = enclosing(str(folder))
+    top = Path(repository.top) if repository else folder
+    return [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
+
+
+def names_above(project: Path) -> list[Path]:
+    """Where instructions above a project may be. No agent may change or make these files."""
+    return [folder / name for folder in folders_above(project) for name in AT_THE_TOP]
 
 
 def is_open_below(path: Path, folder: Path) -> bool:
@@ -86,12 +99,18 @@ def project_instructions(project: Path, findings: Findings) -> Instructions:
     rules = project / ".claude" / "rules"
     found = list_files(rules, ".md", _is_visible, Findings()).files if rules.is_dir() else []
     scoped = {rule: patterns for rule in found if (patterns := _patterns(rule))}
-    starts = [*instruction_files(project), *(rule for rule in found if rule not in scoped)]
-    own = follow(starts, lambda path: _is_own(path, project), findings)
+    folders = [*folders_above(project), project]
+    starts = [file for folder in folders for file in instruction_files(folder)]
+    starts += (rule for rule in found if rule not in scoped)
+
+    def is_own(path: Path) -> bool:
+        return any(_is_own(path, folder) for folder in folders)
+
+    own = follow(starts, is_own, findings)
     named = [(path, path) for path in (*starts, *scoped)]
     named += [(document.path, path) for document in own for path in imports_of(document)]
     for source, path in named:
-        if not (_is_own(path, project) or (source != path and is_open_below(path, project))):
+        if not (is_own(path) or (source != path and is_open_below(path, project))):
             message = f"{quoted(os.path.relpath(path, project))} is hidden or outside the project"
             findings.warn("not-loaded", position(source), f"{message}, and is not loaded")
     listed = [(rule, patterns) for rule, patterns in scoped.items() if _is_own(rule, project)]

@@ -19,6 +19,7 @@ from remit.policy.rules import Rule
 
 MOST_SKILLS = 1000
 _LONGEST_DESCRIPTION = 1024
+_DEEPEST = 4
 
 
 @dataclass
@@ -35,13 +36,13 @@ class SkillFolder:
     def skills(self) -> Mapping[str, Skill]:
         self.used.append(self.path)
         skills: dict[str, Skill] = {}
-        for file in self._files():
+        for file in skill_files(self.path):
             try:
                 skill = self._read(file)
                 if len(skills) == MOST_SKILLS or skills.setdefault(skill.name, skill) is not skill:
                     message = f"its name is taken, or there are more than {MOST_SKILLS:,}"
                     raise Invalid("not-loaded", position(file), message)
-                self.used.append(file.parent)
+                self.used += (file.parent, file)
             except Invalid as invalid:
                 flaw = invalid.finding
                 message = f"this skill is not loaded: {flaw.message}"
@@ -66,22 +67,10 @@ class SkillFolder:
         offered = (skill for skill in self.skills.values() if skill.offered) if rules else ()
         return tuple(skill for skill in offered if any(covers(rule, skill) for rule in rules))
 
-    def _files(self) -> list[Path]:
-        try:
-            folders = [self.path / name for name in sorted(os.listdir(self.path))]
-        except OSError:
-            return []
-        files = ([folder / "SKILL.md", folder / "skill.md"] for folder in folders)
-        return [found[0] for each in files if (found := list(filter(os.path.lexists, each)))]
-
     def _read(self, file: Path) -> Skill:
         folder = file.parent
-        inside = is_open_below(folder, self.project) or is_open_below(folder, self.path)
-        if not (inside and is_open_below(file, folder)) or real(self.path).is_relative_to(
-            real(folder)
-        ):
-            message = "a link leads to a hidden file, out of the project, or to all of it"
-            raise Invalid("not-loaded", position(file), message, "put a copy in its place")
+        if problem := self._problem_with_links(file):
+            raise Invalid("not-loaded", position(file), problem, "put a copy in its place")
         text = read_text(file)
         front = find_frontmatter(text, position(file))
         keys = read_keys(front, Findings()) if front else {}
@@ -99,6 +88,37 @@ class SkillFolder:
             offered=written.get("disable-model-invocation", "").lower()
             not in ("true", "yes", "on"),
         )
+
+    def _problem_with_links(self, file: Path) -> str | None:
+        tops, folder = (self.project, self.path), file.parent
+        if not all(any(is_open_below(path, top) for top in tops) for path in (folder, file)):
+            return "a link leads to a hidden file, or out of the project"
+        if real(self.path).is_relative_to(real(folder)):
+            return "its folder is a link to one that holds all the skills"
+        if real(file).suffix.lower() != ".md":
+            return "it is a link to a file that is not Markdown"
+        return None
+
+
+def skill_files(top: Path) -> list[Path]:
+    """The SKILL.md of each skill below `top`. Folders may group skills; a skill holds no other."""
+    found, seen, folders = list[Path](), {real(top)}, [(top, 0)]
+    for folder, depth in folders:
+        try:
+            inner = [folder / name for name in sorted(os.listdir(folder))]
+        except OSError:
+            continue
+        for path in inner:
+            if files := list(filter(os.path.lexists, (path / "SKILL.md", path / "skill.md"))):
+                found.append(files[0])
+            elif _may_hold_skills(path) and depth < _DEEPEST and real(path) not in seen:
+                seen.add(real(path))
+                folders += [(path, depth + 1)] * (len(folders) < MOST_SKILLS)
+    return found
+
+
+def _may_hold_skills(path: Path) -> bool:
+    return os.path.isdir(path) and not path.name.startswith(".") and path.name != "node_modules"
 
 
 def covers(rule: Rule, skill: Skill) -> bool:

@@ -3,9 +3,10 @@
 import asyncio
 import base64
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from remit.core.images import Image
 from remit.core.masks import Masks
@@ -30,17 +31,22 @@ from remit.workspace.changes import Store
 from remit.workspace.stage.layers import locate
 
 TIMEOUT = 30.0
+_MOST_GUIDES = 20
 _PATH = {"path": "file_path"}
 
 
 @dataclass(frozen=True, slots=True)
 class _Reader:
-    """`function` does the work. `glob` names the argument that selects files, in a search."""
+    """`function` does the work. `glob` names the argument that selects files, in a search.
+
+    `guides` gives the instruction files that apply to a file.
+    """
 
     spec: ToolSpec
     function: str
     glob: str | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
+    guides: Callable[[Path], Sequence[Path]] | None = None
 
     def normalised(self, arguments: JsonObject) -> JsonObject:
         if self.spec.name == GREP:
@@ -63,9 +69,17 @@ class _Reader:
             if reply.seen and not job.prefix:
                 earlier = Seen.recalled(site.seen.get(job.path), site.oldest_in_view)
                 seen[job.path] = str(Seen.parse(reply.seen).read_in(site.step, earlier))
-            return Result(reply.text, reply.ok, seen=seen, images=images)
+            note = self._unread_guides(job, site) if seen else ""
+            return Result(reply.text + note, reply.ok, seen=seen, images=images)
 
         return Plan(actions, run)
+
+    def _unread_guides(self, job: Job, site: Site) -> str:
+        guides = self.guides(Path(job.path)) if self.guides else ()
+        read = (job.path, *site.seen) if guides else ()
+        names = [job.shown(str(path)) for path in guides if os.path.realpath(path) not in read]
+        listed = ", ".join(names[:_MOST_GUIDES])
+        return f"\n[Instructions and skills for this folder, to read: {listed}]" if names else ""
 
     def _split(self, arguments: JsonObject) -> tuple[str, JsonObject]:
         """The path that a call is about, and its arguments as the worker takes them."""
@@ -195,8 +209,13 @@ _EDIT = _spec(
     replace_all=_FLAG,
 )
 
+
+def read_tool(guides: Callable[[Path], Sequence[Path]] | None = None) -> Tool:
+    return _Reader(_READ, "read:read", aliases=_PATH, guides=guides)
+
+
 FILE_TOOLS: dict[str, Tool] = {
-    READ: _Reader(_READ, "read:read", aliases=_PATH),
+    READ: read_tool(),
     GREP: _Reader(_GREP, "search:grep", "glob", {"-i": "ignore_case"}),
     GLOB: _Reader(_GLOB, "search:glob", "pattern"),
     WRITE: _Writer(_WRITE),
