@@ -183,8 +183,7 @@ def test_the_prompt_states_the_situation_and_carries_the_examples(tmp_path):
     fleet.run({"lead": [call("child", brief="Go."), "ok"], "child": ["ok"]})
     lead, child = fleet.requests("lead")[0], fleet.requests("child")[0]
     assert "Delegating is your only way to evidence." in lead.system
-    assert "Your effects are: read, your answer. Any other effect is outside" in lead.system
-    assert "You hold Read(src/**) and no other tool." in child.system
+    assert "limited to their scopes: Read(src/**)." in child.system
     assert [message.text for message in lead.examples[0]] == ["Q", "", "R", "A"]
 
 

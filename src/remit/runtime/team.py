@@ -26,6 +26,7 @@ from remit.runtime.agent.background import Background
 from remit.runtime.agent.grading import VERDICT
 from remit.runtime.agent.pauses import waits_for_people
 from remit.runtime.options import Options
+from remit.tools.skills import with_skill_folders
 from remit.workspace.explain.advice import advice
 from remit.workspace.explain.hints import hints
 from remit.workspace.sandboxes import Sandboxes
@@ -68,7 +69,7 @@ class Team:
     def as_grader(self, name: str) -> Member:
         member = self.members[name]
         agent = replace(member.agent, output=VERDICT)
-        return replace(member, agent=agent, system=prompts.system_prompt(agent, self.fleet))
+        return replace(member, agent=agent, system=prompts.system_prompt(agent))
 
     def current(self, member: Member) -> Member:
         """`member` with the tools that it has since the last `refresh`."""
@@ -134,6 +135,7 @@ class Team:
         policy = Policy(
             agent.name, agent.grant, places_of(self.fleet, agent, self._workspace, self.settings)
         )
+        policy = with_skill_folders(agent, policy)
         await self._require_confinement(agent, policy)
         tools = await self._toolbox.tools_of(agent, policy.places)
         if wrap := self._options.wrap:
@@ -156,7 +158,7 @@ class Team:
             tools={name: Offer.of(tool) for name, tool in tools.items()},
             delegates=delegates,
             specs=tuple(specs),
-            system=prompts.system_prompt(agent, self.fleet),
+            system=prompts.system_prompt(agent),
             examples=tuple(map(prompts.worked, agent.examples)),
             offered=tuple(spec.name for spec in specs),
             held=tuple(map(str, agent.grant.held)),

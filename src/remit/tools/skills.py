@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from remit.core.text import one_line
 from remit.core.values import JsonObject
 from remit.fleet.findings import Findings, Invalid
 from remit.fleet.keys.instructions import is_open_below
-from remit.fleet.syntax.files import list_files, read_text
-from remit.fleet.values import Skill
+from remit.fleet.syntax.files import list_files, read_text, real
+from remit.fleet.values import Agent, Skill
 from remit.policy.actions import Use
-from remit.policy.builtins import SKILL
+from remit.policy.builtins import BASH, SKILL
+from remit.policy.decision import Policy
 from remit.tools.documents import Documents
 from remit.tools.tool import Permit, Plan, Result, Site, ToolError
 
@@ -53,7 +55,8 @@ class SkillTool:
                 raise ToolError(f"there is no such skill; choose from {', '.join(self._skills)}")
             if "file" in arguments:
                 return Result(self._file(skill.body.path.parent, arguments["file"]))
-            return Result(skill_text(skill, site.policy.places.shown) + self._listing(skill))
+            text = skill_text(skill, site.policy.places.shown) + self._listing(skill)
+            return Result(text, seen={source_of(skill): str(site.step)})
 
         return Plan([Use(SKILL)], run)
 
@@ -78,7 +81,27 @@ class SkillTool:
         return inside and self._documents.is_unbanned(path)
 
 
+def source_of(skill: Skill) -> str:
+    """The key under which `seen` holds the step at which a delegation last loaded `skill`."""
+    return f"the skill {skill.name}"
+
+
+def with_skill_folders(agent: Agent, policy: Policy) -> Policy:
+    """`policy`, whose commands can also read the agent's skills that lie outside the workspace.
+
+    A skill's scripts can then be run. Deny rules and the names of secrets still hide its files.
+    """
+    grant = policy.grant
+    skills = Documents(agent, policy).allowed((*agent.preloaded, *agent.skills))
+    folders = dict.fromkeys(real(skill.body.path.parent) for skill in skills)
+    outside = [str(f) for f in folders if not f.is_relative_to(policy.places.workspace)]
+    if not (outside and grant.holds(BASH)):
+        return policy
+    sandbox = replace(grant.sandbox, read=(*grant.sandbox.read, *outside))
+    return Policy(policy.agent, replace(grant, sandbox=sandbox), policy.places)
+
+
 def skill_text(skill: Skill, shown: Callable[[str], str]) -> str:
-    folder = shown(str(skill.body.path.parent))
+    folder = shown(str(real(skill.body.path.parent)))
     body = skill.body.text.replace("${CLAUDE_SKILL_DIR}", folder)
     return f"The skill {skill.name}, in {folder}. It gives you no other tool.\n\n{body}"

@@ -300,3 +300,17 @@ def test_500_turns_of_26_kb_pass_through_32000_tokens_and_a_kill(tmp_path):
         root = journal.record(run).root
     assert (len(root.turns), set(root.returned.labels)) == (502, {"private", "untrusted"})
     assert len({each.steps for each in root.compactions}) == len(root.compactions)
+
+
+@pytest.mark.parametrize("count", [9, 60])
+def test_a_loaded_skill_outlasts_compaction_if_it_fits(tmp_path, count):
+    texts = {"ship": "Always " * 200 + "tag it.", "huge": "Never " * 2000 + "again."}
+    files = {f"skills/{name}/SKILL.md": text for name, text in texts.items()}
+    solo = {"tools": "page, Skill", "maxTurns": 100}
+    fleet = Fixture(tmp_path, {"solo": solo}, files={"tools/page.py": PAGE, **files})
+    script = [*(call("Skill", skill=name) for name in texts), *pages(count), "done"]
+    model = Narrow({"solo": script}, 8000, 8000)
+    assert (play(fleet, model).output, model.refused) == ("done", 0)
+    assert any(request.summarising for request in model.requests) == (count == 60)
+    shown = model.requests[-1].messages[0].shown
+    assert texts["ship"] in shown and "no more room for the skill huge" in shown

@@ -75,13 +75,14 @@ class Compactor:
     ) -> bool:
         conversation, began = self._conversation, time.monotonic()
         capacity = window * size / tokens
-        fixed = size_of_request(conversation.request(Shortening(summarised=conversation.steps)))
+        barest = Shortening(summarised=conversation.steps, window=window)
+        fixed = size_of_request(conversation.request(barest))
         if fixed >= capacity and not refused:
             return False
         # Beside a long brief, the steps get half of what is left, or else half of what they had.
         room = max(_FULL * capacity - fixed, (capacity - fixed) / 2)
         room = room if room > 0 else (size - fixed) / 2
-        view = _plan(conversation, room - len(conversation.view.summary))
+        view = replace(_plan(conversation, room - len(conversation.view.summary)), window=window)
         if view.summarised > conversation.view.summarised:
             longest = int(_MOST_SUMMARY * room)
             summary = await summarise(conversation, view, self._ask, int(capacity / 2), longest)

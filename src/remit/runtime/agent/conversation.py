@@ -13,6 +13,7 @@ from remit.journal.record import CallRecord, DelegationRecord
 from remit.models import sizes
 from remit.runtime.agent import prompts, slips
 from remit.runtime.agent.context import AgentContext, by_id
+from remit.tools.skills import source_of
 
 # So many characters stay of a result that is set aside.
 STUB = 120
@@ -31,6 +32,7 @@ class Shortening:
     summary: str = ""
     set_aside: int = 0
     longest_result: int | None = None
+    window: int = 0
 
     def longest_in(self, step: int) -> int | None:
         if step < self.set_aside:
@@ -64,7 +66,9 @@ class Conversation:
             self.compacted = record.compacted or self.compacted
         self.view = Shortening()
         if c := self.compacted:
-            self.view = Shortening(c.steps, c.summarised, c.summary, c.set_aside, c.longest_result)
+            self.view = Shortening(
+                c.steps, c.summarised, c.summary, c.set_aside, c.longest_result, c.window
+            )
         self._images: dict[ImageRef, Image | None] = {}
 
     @classmethod
@@ -125,7 +129,27 @@ class Conversation:
                 messages += self.exchange(leg, number, view.longest_in(number))
             if leg.record.run.cancelled and end >= view.summarised:
                 messages.append(Prompt(prompts.STOPPED, objection=True))
+        if isinstance(first := messages[0], Prompt) and (skills := self._lasting_skills(view)):
+            messages[0] = replace(first, note=_both(first.note, skills))
         return messages
+
+    def _lasting_skills(self, view: Shortening) -> str:
+        """The skills whose results have been shortened. Like the brief, they are instructions."""
+        end = max(view.summarised, view.set_aside, view.steps * bool(view.longest_result))
+        sources = set(map(source_of, self.context.member.agent.skills)) if end else set()
+        steps = {
+            source: int(leg.record.seen[source])
+            for leg in self.legs
+            for source in leg.record.seen.keys() & sources
+        }
+        texts = {
+            source: call.ended.text
+            for step, source in sorted(((n, s) for s, n in steps.items() if n < end), reverse=True)
+            for number, leg in self.numbered(step, step + 1)
+            for call in _calls(leg, number)
+            if call.ended and source in call.ended.seen
+        }
+        return prompts.lasting_skills(texts, view.window)
 
     def always_shows(self, leg: Leg) -> bool:
         """Whether its opening outlasts a summary: the first task, the present one, and facts."""

@@ -7,11 +7,11 @@ from functools import lru_cache
 from itertools import count
 
 from remit.core.messages import Call, CallResult, Message, Prompt, Reply, ToolSpec
-from remit.core.values import Effect, JsonObject, as_text
-from remit.fleet.values import Agent, Example, Fleet
+from remit.core.values import JsonObject, as_text
+from remit.fleet.values import Agent, Example
 from remit.journal.events import Delegated, Fact
+from remit.models.sizes import BYTES_A_TOKEN, size_of_text
 from remit.policy.builtins import AGENT, BASH, READERS
-from remit.policy.grant import union
 
 LAST_TURN = (
     "(This is your last turn. Call no tool: answer with what you have, and say what is left.)"
@@ -24,24 +24,23 @@ _FACTS = {
 }
 
 
-def system_prompt(agent: Agent, fleet: Fleet) -> str:
-    return "\n\n".join(filter(None, [agent.prompt.strip(), " ".join(_situation(agent, fleet))]))
+def system_prompt(agent: Agent) -> str:
+    return "\n\n".join(filter(None, [agent.prompt.strip(), " ".join(_situation(agent))]))
 
 
-def _situation(agent: Agent, fleet: Fleet) -> Iterator[str]:
-    rules = [str(rule) for rule in agent.grant.held if rule.tool != AGENT]
-    delegates = [fleet.agents[name].tool_name for name in agent.grant.delegates]
-    if rules:
-        yield f"You hold {', '.join(rules)} and no other tool."
-    if delegates:
-        yield f"You can delegate to {', '.join(delegates)}; a delegate sees only what you send it."
-    if not rules:
+def _situation(agent: Agent) -> Iterator[str]:
+    """Only what the list of tools does not say. Bash describes its own scopes."""
+    held = [rule for rule in agent.grant.held if rule.tool != AGENT]
+    scoped = {rule.tool for rule in held if rule.scope} - {BASH}
+    if limits := [str(rule) for rule in held if rule.tool in scoped]:
+        yield f"These tools are limited to their scopes: {', '.join(limits)}."
+    if agent.grant.delegates:
+        yield "A delegate sees only what you send it."
+    if not held:
+        delegates = agent.grant.delegates
         yield "Delegating is your only way to evidence." if delegates else "You hold no tools."
     if agent.min_delegations:
         yield f"Answer only after {agent.min_delegations} or more delegations have succeeded."
-    reach = union(below.grant.effects for below in fleet.reachable(agent.name))
-    effects = ", ".join([*(effect for effect in Effect if effect in reach), "your answer"])
-    yield f"Your effects are: {effects}. Any other effect is outside your task."
     if agent.output:
         yield f"Answer with only JSON that fits this schema: {json.dumps(agent.output.json)}"
         if '"grounded": true' in json.dumps(agent.output.json):
@@ -88,6 +87,18 @@ def repeat_warning(times: int) -> str:
         f"(You have now made this call {times} times with this same result. "
         "Try something else, or answer with what you have.)"
     )
+
+
+def lasting_skills(texts: Mapping[str, str], window: int) -> str:
+    """As many of the loaded skills, in order, as fit a quarter of `window`."""
+    room, parts = window // 4 * BYTES_A_TOKEN, []
+    for source, text in texts.items():
+        if (size := size_of_text(text)) <= room:
+            room -= size
+            parts.append(f"(You loaded this skill earlier, and it still applies.)\n{text}")
+        else:
+            parts.append(f"(There is no more room for {source}; load it again to use it.)")
+    return "\n\n".join(parts)
 
 
 def worked(example: Example) -> list[Message]:
