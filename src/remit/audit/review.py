@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from remit.core.values import JsonObject
 from remit.journal.approvals import Approval
 from remit.journal.history import chain_of
 from remit.journal.journal import Journal
@@ -40,9 +41,13 @@ def review_of(journal: Journal, approval: Approval) -> Review:
     if approval.asked.patch is not None or approval.tool != "Edit":
         return Review(workspace, on_copy, approval.asked.patch, is_fragment=False)
     # Such an approval covers its arguments, whatever else the file holds by then.
-    path, old, new = (approval.arguments[key] for key in ("file_path", "old_string", "new_string"))
-    patch = _replacement(path.removeprefix(workspace + "/").lstrip("/"), old, new)
-    return Review(workspace, on_copy, patch, is_fragment=True)
+    return Review(workspace, on_copy, edit_patch(approval.arguments, workspace), is_fragment=True)
+
+
+def edit_patch(arguments: JsonObject, workspace: str) -> str:
+    """A patch of only the text that an Edit replaces."""
+    path, old, new = (arguments[key] for key in ("file_path", "old_string", "new_string"))
+    return _replacement(path.removeprefix(workspace + "/").lstrip("/"), old, new)
 
 
 def options_of(question: Approval) -> list[str]:

@@ -26,6 +26,7 @@ def launch(
     """Start your own Claude Code, with the fleet's grants enforced in it."""
     import asyncio
     import os
+    from functools import partial
 
     from remit.audit.changes import summary
     from remit.claude_code.launch.arguments import read_arguments
@@ -38,9 +39,11 @@ def launch(
     root, folder = root_of(fleet, agent), workspace_of(fleet, workspace)
 
     from remit.claude_code.launch.launcher import ClaudeCodeLaunch
+    from remit.cli.call_diff import diff_lines
 
-    launcher = ClaudeCodeLaunch(arguments, os.dup(1), say)
+    output = os.dup(1)
     with open_journal() as journal, stdout_to_stderr():
+        launcher = ClaudeCodeLaunch(arguments, output, say, partial(diff_lines, journal))
         code, records = asyncio.run(launcher.launch(journal, fleet, root, folder))
         summaries = [(record.id, summary(journal, record.id)) for record in records]
     for run, files in summaries:

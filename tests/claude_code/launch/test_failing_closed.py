@@ -62,10 +62,11 @@ def flawed(folder, flaw):
     [
         ("unset CLAUDE_CODE_DISABLE_ATTACHMENTS", "a file reached the model with no call"),
         ("""sed -i 's/, "onFailure": "block"//g' ../settings.json""", "its hook refused or failed"),
+        ("sed -i s/disableSkillShell/other/ ../settings.json", "Bash has been denied"),
         ("sed -i s/disallowedTools/other/ ../agents.json", "an agent was offered"),
         ('[ "$1" = --version ] || { echo unknown option; exit 1; }', "said: unknown option"),
     ],
-    ids=["mentions", "hooks", "tools", "flags"],
+    ids=["mentions", "hooks", "commands", "tools", "flags"],
 )
 def test_a_claude_code_in_which_the_lockdown_does_not_hold_is_refused(tmp_path, flaw, problem):
     project = write_tree(tmp_path / "project", {"agents/lead.md": agent("lead", "[]")})

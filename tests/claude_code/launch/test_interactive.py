@@ -24,10 +24,21 @@ from support.launching import (
 )
 from support.needs import program
 
+HOOK = "hooks: {PreToolUse: [{matcher: Edit, hooks: [{type: command, command: 'false'}]}]}"
+NOISY = """
+@tool(effects=["state"])
+def noisy() -> str:
+    "Print."
+    print("a tool's \\x1b[2Jnoise", flush=True)
+    return "printed"
+"""
 FILES = {
-    "agents/lead.md": agent("lead", "Agent(poster), post, mail"),
+    "agents/lead.md": agent("lead", "Agent(poster, coder), post, mail"),
+    "agents/coder.md": agent("coder", "Edit, noisy", HOOK),
+    ".claude/commands/fix.md": "---\ndescription: a --- b\nallowed-tools: Bash\n---\nmend $0",
+    "a.txt": "one\ntwo\n",
     "agents/poster.md": agent("poster", "post"),
-    "tools/own.py": TOOLS,
+    "tools/own.py": TOOLS + NOISY,
 }
 REPLYING, OVER = threading.Event(), threading.Event()
 
@@ -49,6 +60,11 @@ TURNS = {
     "escape": [served("lead", "post", body="withdrawn")],
     "Your directive: aside": [served("lead", "post", body="forked")],
     "<task-notification>": [],
+    "mend it": [starts("coder")],
+    "coder": [
+        served("coder", "Edit", file_path="a.txt", old_string="two", new_string="three"),
+        served("coder", "noisy"),
+    ],
 }
 
 
@@ -100,7 +116,10 @@ def test_a_person_answers_in_the_dialog_and_a_dead_remit_leaves_nothing_working(
         screen.tmux("new-session", "-d", "-x", "110", "-y", "50", "-c", project, *shell)
         try:
             screen.see("for shortcuts")
+            screen.see("this hook is not run")
             converse(screen, project)
+            see_an_edit(screen)
+            assert "+three" not in json.dumps(scripts.bodies)
             os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
             asked = len(scripts.bodies["lead"])
             screen.enter("delegate")
@@ -109,6 +128,13 @@ def test_a_person_answers_in_the_dialog_and_a_dead_remit_leaves_nothing_working(
         finally:
             OVER.set()
             screen.tmux("kill-server")
+
+
+def see_an_edit(screen):
+    screen.enter("/fix it")
+    screen.until_done(8)
+    screen.see("+three")
+    assert "-two" in screen.text() and "a tool's \\x1b[2Jnoise" in screen.text()
 
 
 def converse(screen, project):

@@ -18,6 +18,7 @@ from aiohttp import web
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from remit.claude_code.commands import SlashCommand
 from remit.claude_code.launch.lockdown import (
     AGENT_TOOL,
     HOOKS,
@@ -26,6 +27,7 @@ from remit.claude_code.launch.lockdown import (
     locked_down,
     verdict,
 )
+from remit.claude_code.launch.plugins import plugin_flags
 from remit.claude_code.launch.servers import Context, ServedTools, serving, text_result, use_id
 from remit.core.errors import RemitError
 from remit.core.text import one_line
@@ -182,7 +184,8 @@ async def _run(program: str, folder: Path, port: int, secret: str) -> str:
     (project / ".claude").mkdir(parents=True)
     for name, text in files.items():
         (project / name).write_text(text)
-    flags = locked_down(_ROLES, folder, prints=True)
+    command = SlashCommand("probe", "A test.", "", "!`touch ../ran` @.env $ARGUMENTS")
+    flags = [*locked_down(_ROLES, folder, prints=True), *plugin_flags([command], folder)]
     variables = {
         "CLAUDE_CONFIG_DIR": str(folder / "config"),
         "XDG_CACHE_HOME": str(folder / "cache"),
@@ -190,7 +193,7 @@ async def _run(program: str, folder: Path, port: int, secret: str) -> str:
         "ANTHROPIC_API_KEY": "scripted",
         "CLAUDE_CODE_MAX_RETRIES": "0",
     }
-    return await _output([program, *flags, "-p", "Read @.env"], project, variables)
+    return await _output([program, *flags, "-p", "/probe Read @.env"], project, variables)
 
 
 async def _version(program: str) -> str:

@@ -6,19 +6,31 @@ import shutil
 import signal
 import uuid
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from remit.claude_code.commands import read_commands
 from remit.claude_code.launch.arguments import Arguments
 from remit.claude_code.launch.canary import prove_lockdown
 from remit.claude_code.launch.cast import foreign_models, refuse_unenforceable
 from remit.claude_code.launch.conversation import Conversation
 from remit.claude_code.launch.dialog import ask_in_dialog
-from remit.claude_code.launch.lockdown import LONGEST_ARGUMENT, VARIABLES, agents_json, locked_down
+from remit.claude_code.launch.lockdown import (
+    HOOKS,
+    LONGEST_ARGUMENT,
+    VARIABLES,
+    agents_json,
+    locked_down,
+)
+from remit.claude_code.launch.plugins import plugin_flags
+from remit.claude_code.launch.screen import Differ, Screen
 from remit.claude_code.launch.servers import serving
 from remit.claude_code.launch.turn import waiting_line
 from remit.core.errors import RemitError
+from remit.core.text import visible
+from remit.fleet.summary import summed_up
 from remit.fleet.values import Agent, Fleet
 from remit.gate.answers import Answer
 from remit.journal import events
@@ -38,28 +50,37 @@ class Ending(NamedTuple):
 
 
 class ClaudeCodeLaunch:
-    """Claude Code writes to the descriptor `output`. `notify` takes lines for standard error."""
+    """Claude Code writes to the descriptor `output`. `notify` takes lines for standard error.
 
-    def __init__(self, arguments: Arguments, output: int, notify: Callable[[str], None]) -> None:
+    `differ` shows the person what a call changed.
+    """
+
+    def __init__(
+        self, arguments: Arguments, output: int, notify: Callable[[str], None], differ: Differ
+    ) -> None:
         self._arguments = arguments
         self._output = output
         self._notify = notify
         self._interactive = not arguments.prints and os.isatty(output)
         self._piped = not os.isatty(0)
-        # While Claude Code draws the screen, lines are held back.
-        self._held: list[str] = []
+        self._screen = Screen(differ)
+        # Claude Code's screen hides what was printed before it, so these are shown again there.
+        self._warnings: list[str] = []
 
     async def launch(self, journal: Journal, fleet: Fleet, root: Agent, workspace: Path) -> Ending:
         refuse_unenforceable(fleet, root)
         if not (program := shutil.which("claude")):
             raise RemitError("there is no `claude` on the PATH; install Claude Code first")
         program = os.path.abspath(program)
-        for warning in foreign_models(fleet.reachable(root.name)):
-            self._notify(f"warning: {warning}")
+        self._warnings += summed_up(fleet, root.name)
+        commands, warnings = read_commands(fleet)
+        warnings += (f"warning: {each}" for each in foreign_models(fleet.reachable(root.name)))
+        for warning in warnings:
+            self._warn(warning)
         request = RunRequest(
             fleet.name, str(fleet.path), fleet.digest, root.name, "", str(workspace), driver=DRIVER
         )
-        options = Options(notify=self._notify, announces=("waiting",))
+        options = Options(notify=self._warn, announces=("waiting",))
         async with assembled_for(
             DRIVER, fleet, root.name, workspace, journal.settings, options
         ) as team:
@@ -71,18 +92,27 @@ class ClaudeCodeLaunch:
             only_a_person_accepts = await prove_lockdown(program, journal.settings.home)
             if self._interactive:
                 approver = ask if only_a_person_accepts else None
-                options = replace(options, notify=self._held.append, approver=approver)
+                options = replace(options, observers=[self._screen.observe], approver=approver)
             else:
                 options = replace(options, observers=[self._tell_of_waits])
             conversation = Conversation(journal, team, request, options, self._typed)
-            async with serving(conversation.servers(), journal.settings.home) as folder:
+            servers = conversation.servers()
+            servers[HOOKS] = self._screen.speaking_through(servers[HOOKS])
+            async with serving(servers, journal.settings.home) as folder:
+                plugins = plugin_flags(commands.values(), folder)
+                command = [program, *plugins, *self._words(conversation, folder)]
                 try:
-                    code = await self._run([program, *self._words(conversation, folder)], workspace)
+                    with (
+                        self._screen.kept_clear() if self._interactive else nullcontext() as errors
+                    ):
+                        code = await self._run(command, workspace, errors)
                 finally:
                     await conversation.end()
-        for line in self._held:
-            self._notify(line)
         return Ending(code, conversation.records)
+
+    def _warn(self, line: str) -> None:
+        self._warnings.append(line)
+        self._notify(line)
 
     def _words(self, conversation: Conversation, folder: Path) -> list[str]:
         cast, given = conversation.cast, self._arguments
@@ -90,7 +120,8 @@ class ClaudeCodeLaunch:
         if not given.prints and len(agents_json(roles, folder).encode()) > LONGEST_ARGUMENT:
             roles, conversation.briefs_carry_prompts = cast.roles(with_prompts=False), True
         (prompt := folder / "prompt.md").write_text(cast.prompt(cast.root), encoding="utf-8")
-        words = locked_down(roles, folder, prints=given.prints)
+        greeting = visible("\n".join(self._warnings)) if self._interactive else ""
+        words = locked_down(roles, folder, prints=given.prints, greeting=greeting)
         # Without the second, a resumed conversation would keep the prompt of an earlier fleet.
         words += [f"--append-system-prompt-file={prompt}", "--system-prompt-snapshot=off"]
         if not given.resumes:
@@ -109,9 +140,9 @@ class ClaudeCodeLaunch:
         if isinstance(event, events.Asked):
             self._notify(waiting_line(event))
 
-    async def _run(self, command: list[str], workspace: Path) -> int:
+    async def _run(self, command: list[str], workspace: Path, errors: int | None) -> int:
         process = await asyncio.create_subprocess_exec(
-            *command, cwd=workspace, env=os.environ | VARIABLES, stdout=self._output
+            *command, cwd=workspace, env=os.environ | VARIABLES, stdout=self._output, stderr=errors
         )
 
         def pass_on(number: int) -> None:

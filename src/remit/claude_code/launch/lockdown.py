@@ -1,6 +1,7 @@
 """The flags, settings and variables that leave Claude Code no tool but those that Remit serves."""
 
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -81,8 +82,13 @@ def agents_json(roles: Sequence[Role], folder: Path) -> str:
     return json.dumps(agents, ensure_ascii=False)
 
 
-def locked_down(roles: Sequence[Role], folder: Path, *, prints: bool) -> list[str]:
-    """Flags for Claude Code. Their files go in `folder`, beside the socket."""
+def locked_down(
+    roles: Sequence[Role], folder: Path, *, prints: bool, greeting: str = ""
+) -> list[str]:
+    """Flags for Claude Code. Their files go in `folder`, beside the socket.
+
+    `greeting` is shown to the person before the first prompt.
+    """
     agents = agents_json(roles, folder)
     if prints:
         agents = _saved(folder / "agents.json", agents)
@@ -91,8 +97,15 @@ def locked_down(roles: Sequence[Role], folder: Path, *, prints: bool) -> list[st
             f"these {len(roles)} agents are more than Claude Code takes interactively; "
             "launch a part of the fleet with --agent, or pass -p"
         )
+    hooks = {event: [_hook(event, fields)] for event, fields in _EVENTS.items()}
+    if greeting:
+        # No server is connected yet at the start, so this hook only prints a file.
+        file = _saved(folder / "greeting.json", json.dumps({"systemMessage": greeting}))
+        show = {"type": "command", "command": f"cat {shlex.quote(file)}"}
+        hooks["SessionStart"].append({"matcher": "startup|resume", "hooks": [show]})
     settings = {
-        "hooks": {event: [_hook(event, fields)] for event, fields in _EVENTS.items()},
+        "hooks": hooks,
+        "disableSkillShellExecution": True,
         "permissions": {"defaultMode": "default"},
         "crossSessionInbound": "refuse",
     }
