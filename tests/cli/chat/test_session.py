@@ -58,6 +58,18 @@ def pending():
         return journal.approvals.pending()
 
 
+def test_a_projects_commands_are_sent_as_prompts(tmp_path, server):
+    files = {f".claude/commands/{name}.md": f"Do {name}: $0" for name in ("fix-it", "diff")}
+    with chat(Fixture(tmp_path, SOLO, files=files)) as terminal:
+        terminal.enter("/fix-it now")
+        terminal.at_prompt("Heard 1.")
+        terminal.enter("/project:diff too")
+        terminal.at_prompt("Heard 2.")
+        terminal.enter("/fix-ti now")
+        terminal.at_prompt("did you mean /fix-it?")
+    assert said(server.requests[-1]) == ["Do fix-it: now", "Do diff: too"]
+
+
 def test_turns_remember_each_other_and_a_later_chat_goes_on(tmp_path, server):
     fleet = Fixture(tmp_path, SOLO)
     with chat(fleet) as terminal:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from rich.text import Text
 
 from remit.audit import changes
+from remit.claude_code.commands import PROJECT, SlashCommand, read_commands
 from remit.cli.output import console
 from remit.cli.quoting import patch_lines, width_of
 from remit.core.messages import Usage
@@ -34,7 +35,22 @@ _KEYS = {
 
 
 def show_help(chat: Chat) -> list[Text]:
-    return _columns([*HELP.items(), *_KEYS.items()])
+    return _columns([*every_command(chat).items(), *_KEYS.items()])
+
+
+def every_command(chat: Chat) -> dict[str, str]:
+    """What each does, the chat's own first."""
+    own = project_commands(chat).items()
+    return HELP | {word: f"{each.hint} {each.description}".strip() for word, each in own}
+
+
+def project_commands(chat: Chat) -> dict[str, SlashCommand]:
+    """By the word that is typed. The files are read again each time."""
+    taken = (*HELP, "/quit")
+    return {
+        f"/{PROJECT}:{name}" if f"/{name.lower()}" in taken else f"/{name}": command
+        for name, command in read_commands(chat.fleet)[0].items()
+    }
 
 
 def show_grants(chat: Chat) -> list[Text]:

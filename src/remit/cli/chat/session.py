@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rich.text import Text
 
+from remit.claude_code.commands import read_commands
 from remit.cli.chat import commands
 from remit.cli.chat.transcript import PROMPT, Transcript
 from remit.cli.editor import InterruptError, LineEditor
@@ -32,7 +33,7 @@ from remit.runtime.lifecycle.outcome import outcome_of
 from remit.runtime.lifecycle.requests import root_of
 
 # A path, such as /etc/hosts, is no command.
-_COMMAND = re.compile(r"/[A-Za-z?]*")
+_COMMAND = re.compile(r"/(?:[A-Za-z?][\w:-]*)?")
 _RUNS_REMEMBERED = 500
 _TURNS_RECALLED = 2
 # Ctrl-C again within this time is impatience, and must not cut the turn's cleaning up short.
@@ -71,7 +72,7 @@ class Session:
         self._interrupted_at = 0.0
         earlier = reversed(own_runs(chat.journal, chat.fleet, _RUNS_REMEMBERED))
         history = [as_text(entry.request.task).removesuffix(f"\n\n{_UNDONE}") for entry in earlier]
-        self._editor = LineEditor(history, commands.HELP)
+        self._editor = LineEditor(history, commands.every_command(chat))
 
     async def serve(self) -> int:
         """Returns the exit code."""
@@ -111,6 +112,8 @@ class Session:
         model = chat.model or chat.fleet.agents[chat.agent].model or chat.fleet.model
         setting = one_line(f"of {chat.fleet.name} · {model} · {chat.workspace}", 400)
         shown.show([Text.assemble((one_line(chat.agent), "bold"), " ", (setting, "dim")), Text()])
+        for warning in read_commands(chat.fleet)[1]:
+            shown.say(warning, "yellow")
         turns = chat.turns()
         if older := len(turns[:-_TURNS_RECALLED]):
             shown.say(f"… {counted(older, 'earlier turn')}\n")
@@ -131,9 +134,13 @@ class Session:
             if typed is None or typed.strip().lower() in ("/exit", "/quit"):
                 return
             hint, draft, text, before = "", "", typed.strip(), self._chat.last
-            is_command = bool(text and _COMMAND.fullmatch(text.split()[0]))
+            word = text.split()[0] if text.startswith("/") else ""
+            own = commands.project_commands(self._chat).get(word) if word else None
+            is_command = bool(not own and _COMMAND.fullmatch(word))
             try:
-                if is_command:
+                if own:
+                    await self._send(own.prompt(text.removeprefix(word).strip()))
+                elif is_command:
                     await self._command(*text.split())
                 elif text:
                     await self._send(text)
@@ -152,7 +159,7 @@ class Session:
         chat, shown, name = self._chat, self._shown, word.lower()
         name = "/help" if name in ("/", "/?") else name
         if name not in commands.HELP:
-            near = closest(name, commands.HELP)
+            near = closest(name, commands.every_command(chat))
             hint = f"did you mean {near}?" if near else "/help lists them"
             raise RemitError(f"there is no command {word}; {hint}")
         if rest:
