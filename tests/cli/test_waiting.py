@@ -12,6 +12,7 @@ from support.model_server import MODEL, ModelServer, calls, offered, results, te
 from support.terminals import Terminal
 
 import remit
+from remit.audit.review import Review
 from remit.cli.waiting import show_approval
 from remit.core.errors import RemitError
 from remit.journal.approvals import Approval
@@ -35,12 +36,12 @@ def shown(arguments, patch=None, untrusted=(), **console):
     rest = {"rule": None, "reason": "so", "digest": "", "untrusted": untrusted}
     asked = Asked("c0.1", "solo", "a1", "send", arguments, patch, (), {}, **rest)
     out = Console(file=io.StringIO(), **console)
-    show_approval(Approval("r1", "pending", asked), out)
+    show_approval(Approval("r1", "pending", asked), Review("/w", False, patch, False), out)
     return out.file.getvalue()
 
 
 def test_a_patch_is_shown_file_by_file_and_summed_up_last():
-    assert shown({}, PATCH).splitlines()[2:] == [
+    assert shown({}, PATCH).splitlines()[3:] == [
         "  patch",
         "  ┌ modified a.py  +1 -1",
         "  │ @@ -1,1 +1,1 @@",
@@ -75,8 +76,8 @@ def test_what_only_looks_like_a_space_is_spelled_out():
 def test_a_long_line_stays_whole_behind_the_gutter():
     body = "日本 " * 30
     lines = shown({"body": body}, force_terminal=True, color_system=None, width=30).splitlines()
-    assert all(line.startswith(("  │ ", "  ┆ ")) for line in lines[3:])
-    assert "".join(line[4:] for line in lines[3:]) == body
+    assert all(line.startswith(("  │ ", "  ┆ ")) for line in lines[4:])
+    assert "".join(line[4:] for line in lines[4:]) == body
 
 
 def test_a_padded_name_cannot_begin_a_line_of_its_own():
@@ -94,6 +95,17 @@ def test_a_question_is_answered_by_command_and_never_approved(tmp_path, typed, m
         invoke("approve", waiting.id)
     assert f"remit resume {waiting.run}" in invoke("answer", waiting.id, typed).stderr
     assert (fleet.resume().status, fleet.results("solo")) == ("done", [meant])
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_gated_edit_is_shown_as_a_diff_in_its_workspace(tmp_path, copy):
+    keys = {"tools": "Edit", "ask": "Edit", **({"sandbox": "{workspace: copy}"} if copy else {})}
+    fleet = Fixture(tmp_path, {"solo": keys}, workspace={"a.txt": "one\ntwo\n"})
+    edit = call("Edit", file_path="a.txt", old_string="one\ntwo", new_string="one\nthree")
+    fleet.run({"solo": [edit, "Done."]})
+    lines = invoke("approvals").stdout.strip().splitlines()
+    assert f"  in {'a private copy of ' * copy}{fleet.workspace}" in lines
+    assert lines[-3:] == ["  │  one", "  │ -two", "  │ +three"]
 
 
 def test_an_answer_approves_no_call(tmp_path):

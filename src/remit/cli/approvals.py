@@ -19,17 +19,19 @@ By = Annotated[
 
 def approvals(as_json: AsJson = False) -> None:
     """Show each call and question that waits for a person, exactly as it is."""
+    from remit.audit.review import review_of
     from remit.cli.waiting import show_approval
     from remit.journal.journal import open_journal
 
     with open_journal() as journal:
         pending = journal.approvals.pending()
+        reviews = [] if as_json else [review_of(journal, approval) for approval in pending]
     if as_json:
         print_json([approval.to_json() for approval in pending])
         return
     out = console()
-    for approval in pending:
-        show_approval(approval, out)
+    for approval, review in zip(pending, reviews, strict=True):
+        show_approval(approval, review, out)
         out.print()
     if any(not approval.is_question for approval in pending):
         say("Answer with `remit approve ID` or `remit reject ID`.")
@@ -61,7 +63,7 @@ def answer(
     by: By = None,
 ) -> None:
     """Reply to an agent's question. That approves nothing."""
-    from remit.cli.waiting import meant
+    from remit.audit.review import meant
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle.people import current_user
 

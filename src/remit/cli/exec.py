@@ -34,6 +34,7 @@ def exec(
     """Run one command through an agent's gate and sandbox, with no model."""
     import asyncio
     from dataclasses import replace
+    from functools import partial
 
     from remit.cli.running import until_signalled
     from remit.core.errors import RemitError
@@ -61,11 +62,7 @@ def exec(
     request = RunRequest(
         fleet.name, str(fleet.path), fleet.digest, chosen.name, line, folder, driver="exec"
     )
-    options = Options(notify=say)
-    if on_terminal := bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        from remit.cli.prompt import ask_on_terminal
-
-        options = replace(options, approver=ask_on_terminal)
+    on_terminal = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
     calls: list[CallRecord] = []
 
     async def unanswerable(direct: Direct) -> None:
@@ -85,6 +82,11 @@ def exec(
         await direct.finish(direct.root, None, _problem(calls[0]) or _failure(calls[0]))
 
     with open_journal() as journal:
+        options = Options(notify=say)
+        if on_terminal:
+            from remit.cli.prompt import ask_on_terminal
+
+            options = replace(options, approver=partial(ask_on_terminal, journal))
         try:
             outcome = asyncio.run(
                 until_signalled(run_directly(journal, fleet, request, options, caller))

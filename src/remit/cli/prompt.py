@@ -10,20 +10,25 @@ import tty
 
 from rich.console import Console
 
+from remit.audit.review import meant, review_of
 from remit.cli.output import console
 from remit.cli.progress import Progress
-from remit.cli.waiting import meant, show_approval
+from remit.cli.waiting import show_approval
 from remit.core.text import one_line
 from remit.gate.answers import Answer, Approver
 from remit.journal.approvals import Approval
+from remit.journal.journal import Journal
 from remit.runtime.lifecycle.people import current_user
 
 
-async def ask_on_terminal(approval: Approval, *, with_task: bool = True) -> Answer | None:
+async def ask_on_terminal(
+    journal: Journal, approval: Approval, *, with_task: bool = True
+) -> Answer | None:
+    review = await asyncio.to_thread(review_of, journal, approval)
     out = console(stderr=True)
     out.bell()
     out.print()
-    show_approval(approval, out, with_task=with_task)
+    show_approval(approval, review, out, with_task=with_task)
     mid_line = _drop_typeahead()
     try:
         if approval.is_question:
@@ -33,10 +38,10 @@ async def ask_on_terminal(approval: Approval, *, with_task: bool = True) -> Answ
         out.print()
 
 
-def terminal_approver(shown: Progress, *, with_task: bool = True) -> Approver:
+def terminal_approver(journal: Journal, shown: Progress, *, with_task: bool = True) -> Approver:
     async def ask(approval: Approval) -> Answer | None:
         with shown.paused():
-            return await ask_on_terminal(approval, with_task=with_task)
+            return await ask_on_terminal(journal, approval, with_task=with_task)
 
     return ask
 

@@ -56,7 +56,7 @@ def run_in_foreground(
     if os.isatty(0) and os.isatty(2):
         from remit.cli.prompt import terminal_approver
 
-        options = replace(options, approver=terminal_approver(shown))
+        options = replace(options, approver=terminal_approver(journal, shown))
     work = _unless_input_is_late(go(options)) if given and given.silent_pipe else go(options)
     code = None
     try:

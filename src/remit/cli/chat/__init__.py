@@ -62,7 +62,7 @@ def chat(
         talk = Chat(
             journal,
             fleet,
-            shown.options(),
+            shown.options(journal),
             agent=agent,
             workspace=workspace,
             model=model,

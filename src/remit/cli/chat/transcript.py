@@ -18,6 +18,7 @@ from remit.core.text import one_line, visible
 from remit.core.values import Json, as_text
 from remit.journal import events
 from remit.journal.events import ROOT, Event
+from remit.journal.journal import Journal
 from remit.journal.record import DelegationRecord, RunRecord
 from remit.runtime.options import Options
 
@@ -37,10 +38,10 @@ class Transcript(LiveTree):
         self._pieces: list[str] = []
         self._after_entries = False
 
-    def options(self) -> Options:
+    def options(self, journal: Journal) -> Options:
         """Someone who chats needs no notice of each answer."""
         return Options(
-            approver=terminal_approver(self, with_task=False),
+            approver=terminal_approver(journal, self, with_task=False),
             observers=[self.observe],
             on_delta=self.on_delta,
             notify=self.tell,
