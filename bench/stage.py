@@ -3,8 +3,9 @@
 python bench/stage.py size [FILES ...]
 python bench/stage.py install [FILES]
 
-`size` times a delegation's first and later commands. `install` times `npm install` of a local
-package in a plain shell and under Remit, in turns. Both need bubblewrap and Landlock.
+`size` times the first and later commands of two runs, against one `stat` walk of the workspace in
+Python. `install` times `npm install` of a local package in a plain shell and under Remit, in turns.
+Both need bubblewrap and Landlock.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import compileall
 import io
 import os
 import shutil
+import stat
 import statistics
 import subprocess
 import sys
@@ -67,8 +69,36 @@ async def seconds(sandbox: Sandbox, *argv: str) -> float:
     return time.perf_counter() - start
 
 
+def walk(folder: str) -> None:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if stat.S_ISDIR(entry.stat(follow_symlinks=False).st_mode):
+                walk(entry.path)
+
+
+def walk_seconds(workspace: Path) -> float:
+    start = time.perf_counter()
+    walk(str(workspace))
+    return time.perf_counter() - start
+
+
+async def one_run(stage: str, workspace: Path) -> tuple[float, float, float]:
+    """The seconds of the first command with the exit, of a later command, and of a walk."""
+    later, walks = [], []
+    async with delegation(stage, workspace) as sandbox:
+        first = await seconds(sandbox, "cat", "note.txt")
+        for _ in range(LATER):
+            walks.append(walk_seconds(workspace))
+            later.append(await seconds(sandbox, "cat", "note.txt"))
+        leaving = time.perf_counter()
+    return first + time.perf_counter() - leaving, statistics.median(later), statistics.median(walks)
+
+
 async def size(folder: Path, counts: list[int]) -> None:
-    print("| files | stage | first command | a later one |\n|---|---|---|---|")
+    print(
+        "| files | stage | walk | first run: first command and exit | second run | later command |"
+    )
+    print("|---|---|---|---|---|---|")
     for count in counts:
         workspace = folder / str(count)
         for file in (workspace / "node_modules" / name for name in names(count)):
@@ -79,12 +109,10 @@ async def size(folder: Path, counts: list[int]) -> None:
         # The listing of a folder that has only just changed is not kept.
         time.sleep(2)
         for stage in STAGES:
-            async with delegation(stage, workspace) as sandbox:
-                first, *later = [
-                    await seconds(sandbox, "cat", "note.txt") for _ in range(LATER + 1)
-                ]
-            cells = f"{first:.2f} s | {statistics.median(later):.2f} s"
-            print(f"| {count:,} | {stage} | {cells} |", flush=True)
+            first, _, _ = await one_run(stage, workspace)
+            second, later, unit = await one_run(stage, workspace)
+            cells = (f"{each:.2f} s, {each / unit:.1f} walks" for each in (first, second, later))
+            print(f"| {count:,} | {stage} | {unit:.2f} s | {' | '.join(cells)} |", flush=True)
 
 
 async def install(folder: Path, count: int) -> None:
@@ -119,9 +147,9 @@ def main(what: str = "", *numbers: str) -> None:
     if what not in ("size", "install"):
         raise SystemExit(__doc__)
     compileall.compile_dir(remit.__path__[0], quiet=1)
-    counts = [*map(int, numbers)] or [20_000, 200_000]
+    counts = [*map(int, numbers)] or ([40_000, 200_000] if what == "size" else [20_000])
     with tempfile.TemporaryDirectory() as temp:
-        folder = Path(temp).resolve()
+        os.environ["REMIT_MIRROR_DIR"] = str(folder := Path(temp).resolve())
         asyncio.run(size(folder, counts) if what == "size" else install(folder, counts[0]))
 
 
