@@ -34,6 +34,10 @@ __all__ = ["Process", "Ran", "Sandbox", "SandboxError", "SandboxTimeout", "Sandb
 # What to tell the model about a command, from its output and exit code.
 Explain = Callable[[str, int, Policy, Launch], list[str]]
 
+_LEFT_OTHERS = (
+    "what this left running was ended with it; to keep a process going, use run_in_background"
+)
+
 
 class Ran(NamedTuple):
     """`output` ends with the sandbox's notes. `stopped` names the limit that ended the command."""
@@ -146,9 +150,9 @@ class Sandbox:
                 settled = await surface.finish(process, call_id, may_wait=True)
         hide = Masks().hide
         output = written.take(lambda text: hide(surface.relocation.outward(text)))
-        notes = [*settled.notes]
-        if code and surface.launch.backend:
-            notes += self.stage.git.notes
+        notes = [*settled.notes, *[_LEFT_OTHERS] * process.left_others]
+        if code is not None and surface.launch.backend:
+            notes += self.stage.git.notes if code else ()
             notes += self._run.explain(output, code, self._policy, surface.launch)
         return Ran(noted(output, notes), code, process.stopped, settled)
 

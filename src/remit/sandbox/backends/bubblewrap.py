@@ -103,8 +103,8 @@ def enter(launch: Launch) -> None:
     if profile.overlays and launch.mounts_first:
         _mount_overlays(profile.overlays)
     argv = [launch.program, *_ISOLATION, "--seccomp", str(rules)]
-    if profile.overlays:
-        argv.append("--as-pid-1")  # See inside/renames.py.
+    if not profile.trusted:
+        argv.append("--as-pid-1")  # See inside/parent.py.
     wanted = mounts(profile)
     if temp := dict(profile.placed).get(TMP):
         for mount in wanted:

@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 
 from remit.sandbox.host import guardian
-from remit.sandbox.inside import script  # noqa: F401 (forks then find it loaded)
+from remit.sandbox.inside import parent, script  # noqa: F401 (forks then find them loaded)
 
 # A guardian's control socket, then its worker's stdin, stdout, stderr and channel.
 DESCRIPTORS = 5

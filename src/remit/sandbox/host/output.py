@@ -10,6 +10,11 @@ _END = KEPT_AT_EACH_END + _MARGIN
 # A return to the start of the line, after which something else is written on it.
 _REDRAW = re.compile(rb"(?:\r|\x1b\[[01]?G)(?=(?:\x1b\[[0-9;?]*[A-Za-z])*[^\r\n\x1b])")
 
+# A line with no more frames than this may be a file's text, with old Macintosh line endings.
+_FEW_FRAMES = 10
+_REDRAWN = b"[redrawn] "
+_LONGEST_FRAMES = 8192
+
 
 class Output:
     """Holds the start and the end of a stream. Of a line that is redrawn, the last frame stays."""
@@ -20,10 +25,10 @@ class Output:
     def add(self, data: bytes) -> None:
         kept = self._kept
         # The unfinished last line may be redrawn by what comes now.
-        start = max(kept.rfind(b"\n") + 1, _END if self._left_out else 0)
+        start = max(kept.rfind(b"\n") + 1, len(kept) - _LONGEST_FRAMES)
         fresh = bytes(kept[start:]) + data
         if _REDRAW.search(fresh):
-            fresh = b"\n".join(_REDRAW.split(line)[-1] for line in fresh.split(b"\n"))
+            fresh = b"\n".join(map(_last_frame, fresh.split(b"\n")))
         kept[start:] = fresh
         self._left_out += max(0, len(kept) - 2 * _END)
         del kept[_END:-_END]
@@ -45,3 +50,9 @@ class Output:
         if left_out := total - len(head) - len(tail):
             head += f"\n[{left_out:,} bytes of output left out]\n".encode()
         return (head + tail).decode(errors="replace")
+
+
+def _last_frame(line: bytes) -> bytes:
+    frames = _REDRAW.split(line)
+    is_redrawn = len(frames) > (1 if line.startswith(_REDRAWN) else _FEW_FRAMES)
+    return _REDRAWN + frames[-1] if is_redrawn else line

@@ -20,7 +20,7 @@ from remit.fs.folders import remove_tree
 from remit.policy.paths import TEMP_PREFIX
 from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.sandbox.host.output import Output
-from remit.sandbox.inside import worker
+from remit.sandbox.inside import parent, worker
 from remit.sandbox.profile import Launch, python_running
 
 MOST_REPLY = 64 * 2**20
@@ -44,17 +44,19 @@ class _Tail(asyncio.Protocol):
 class Process:
     """A process under a guardian. When it ends, so does everything that it started.
 
-    `stopped` names the bound that ended it, and `refusals` are those of its proxy.
+    `stopped` names the bound that ended it, and `refusals` are those of its proxy. After `read`,
+    `left_others` says that it exited while processes that it had started still ran.
     """
 
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
 
-    def __init__(self, control: socket.socket) -> None:
+    def __init__(self, control: socket.socket, channel: socket.socket) -> None:
+        self.left_others = False
         self.stopped: str | None = None
         self.refusals: dict[str, None] = {}
         self.cleanup = ExitStack()
-        self._control = control
+        self._control, self._channel = control, channel
         self._is_killed = False
         self._tail = _Tail()
         self.ended = asyncio.ensure_future(self._hear_guardian())
@@ -118,6 +120,8 @@ class Process:
             code = await self.wait()
         finally:
             timer.cancel()
+        with suppress(OSError):
+            self.left_others = self._channel.recv(1) == parent.LEFT_RUNNING
         if code is None and passed:
             self.stopped = self.stopped or passed[0]
         return code
@@ -245,7 +249,7 @@ class Launcher:
             os.close(descriptor)
         control.setblocking(False)
         channel.setblocking(False)
-        process = Process(control)
+        process = Process(control, channel)
         self._running.add(process)
         process.cleanup.callback(self._running.discard, process)
         process.cleanup.enter_context(channel)

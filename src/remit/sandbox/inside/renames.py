@@ -1,8 +1,7 @@
 """Letting commands rename folders on an overlay, which can rename only those that are new.
 
 Before each rename of an older folder, this moves its content into a new one of the same name. It
-runs inside the sandbox with the command's own rights, so it enforces nothing. It is the sandbox's
-first process, which no command can kill.
+runs inside the sandbox with the command's own rights, so it enforces nothing.
 """
 
 import _thread
@@ -19,32 +18,20 @@ if TYPE_CHECKING:
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _GO_ON = bytes(12) + (1).to_bytes(4, "little")
 _CWD, _EXCHANGE, _PATH_MAX = 0xFFFFFF9C, 2, 4096
-_signal = __import__("_signal")
 
 
-def supervise(seccomp: int, program: bytes, names: dict[int, str]) -> None:
-    """Return in a child, whose renames this process attends to until that child ends."""
+def supervise(seccomp: int, program: bytes, names: dict[int, str]) -> _thread.LockType:
+    """Stop each rename of this thread and its children. Release the lock to attend to them."""
     listeners: list[int] = []
-    (has_forked := _thread.allocate_lock()).acquire()
+    (may_start := _thread.allocate_lock()).acquire()
     # A filter binds the thread that installs it, so this one can rename without being stopped.
-    _thread.start_new_thread(_attend, (has_forked, listeners, names))
+    _thread.start_new_thread(_attend, (may_start, listeners, names))
     listeners.append(linux.filter_calls(seccomp, program, supervised=True, repeatable=True))
-    if (child := posix.fork()) == 0:
-        posix.close(listeners[0])
-        return
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    posix.closerange(0, listeners[0])
-    has_forked.release()
-    while (ended := posix.wait())[0] != child:
-        pass
-    code = posix.waitstatus_to_exitcode(ended[1])
-    posix._exit(code if code >= 0 else 128 - code)
+    return may_start
 
 
-def _attend(
-    has_forked: _thread.LockType, listeners: list[int], names: dict[int, str]
-) -> "NoReturn":
-    has_forked.acquire()
+def _attend(may_start: _thread.LockType, listeners: list[int], names: dict[int, str]) -> "NoReturn":
+    may_start.acquire()
     import fcntl
 
     while True:

@@ -34,10 +34,10 @@ def main() -> "NoReturn":
 def work() -> "NoReturn":
     job = marshal.loads(_receive())
     environment = job["environment"]
-    if "renames" in job:
-        from remit.sandbox.inside.renames import supervise
+    if posix.getpid() == 1 or job["kind"] in ("exec", "script"):
+        from remit.sandbox.inside.parent import stay_above
 
-        supervise(*job["renames"])
+        stay_above(CHANNEL, job)
     if job["proxy"]:
         _offer_listener(environment)
     else:

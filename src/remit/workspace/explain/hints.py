@@ -18,6 +18,12 @@ _OFFLINE = re.compile(
     r"|network (connectivity )?(is|was) disabled|no matching distribution",
     re.I,
 )
+_NO_SERVER = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
+_COMPLAINT = re.compile(r"^[\w./-]+: |^(\w+ )?\[?(?i:error|err!|warning)\b")
+_IN_MIRROR = (
+    "on {}, commands work on a copy at another path, and {} itself is closed; in scripts and "
+    "quoted text, use relative paths or $PWD"
+)
 _SOCKET = re.compile(r"socket|\blisten\b|\bbind\b", re.I)
 _ABSENT = re.compile(r"no such file|permission denied|not a git repository", re.I)
 _UNKNOWN_PROGRAM = re.compile(r"command not found|interpreter is not found")
@@ -29,18 +35,26 @@ _NAMES = {"landlock": "Landlock", "seatbelt": "Seatbelt"}
 
 
 def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[str]:
+    """A pipe or a `;` hides a failure, so after a success the lines that complain still count."""
     lines = output.splitlines()
+    if not exit_code:
+        output = "\n".join(lines := list(filter(_COMPLAINT.search, lines)))
     found = _reach(lines, policy)
     denied = list(filter(_DENIED.search, lines))[:_MOST_LINES]
+    workspace = policy.places.workspace
+    if not found and not launch.mounts and any(workspace in line for line in denied):
+        found.append(_IN_MIRROR.format(_NAMES.get(launch.backend or ""), workspace))
     if lacking := _backend_lacks(output, denied, launch.backend):
         found.append(lacking)
     elif denied and exit_code == CANNOT_RUN:
         found.append("the program is not executable, or lies where commands cannot see it")
     elif denied and not found:
         found.append("outside the workspace, commands see little, and can write only in $TMPDIR")
-    if _OFFLINE.search(output) and not policy.grant.sandbox.network:
+    if any(map(_NO_SERVER.search, filter(_OFFLINE.search, lines))):
+        found.append("localhost is this delegation's own; start a server with run_in_background")
+    elif _OFFLINE.search(output) and not policy.grant.sandbox.network:
         found.append("commands have no network")
-    if left_out := _left_out(policy):
+    if left_out := _left_out(policy) if exit_code else None:
         found += left_out
     elif _UNKNOWN_PROGRAM.search(output):
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")

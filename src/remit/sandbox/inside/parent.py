@@ -1,0 +1,48 @@
+"""The process that stays above a command, inside the sandbox, to see what it leaves running.
+
+On bubblewrap it is the sandbox's first process, which no command can kill.
+"""
+
+import posix
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Sent to Remit if the command ended while processes that it started were still running.
+LEFT_RUNNING = b"&"
+# Such processes get this long to finish, as the writer of a process substitution does at once.
+_GRACE_SECONDS = 0.1
+_signal, _time = __import__("_signal"), __import__("time")
+
+
+def stay_above(channel: int, job: "dict[str, Any]") -> None:
+    """Return in a child. This process exits with that child's code."""
+    attending, waits_for_all = None, job.get("lasting") and not job.get("server")
+    if "renames" in job:
+        from remit.sandbox.inside.renames import supervise
+
+        attending = supervise(*job["renames"])
+    if sys.platform == "linux" and posix.getpid() != 1:
+        from remit.sandbox.backends import linux
+
+        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+    if (child := posix.fork()) == 0:
+        return
+    if attending:
+        attending.release()
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    posix.closerange(0, channel)
+    while (ended := posix.wait())[0] != child:
+        pass
+    deadline = _time.monotonic() + _GRACE_SECONDS
+    try:
+        while waits_for_all or _time.monotonic() < deadline:
+            if not posix.waitpid(-1, 0 if waits_for_all else posix.WNOHANG)[0]:
+                _time.sleep(_GRACE_SECONDS / 20)
+        posix.write(channel, LEFT_RUNNING)
+    except OSError:
+        pass  # No child is left.
+    code = posix.waitstatus_to_exitcode(ended[1])
+    posix._exit(code if code >= 0 else 128 - code)

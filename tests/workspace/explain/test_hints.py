@@ -1,0 +1,36 @@
+"""A result says what the sandbox did differently from a shell."""
+
+import pytest
+from support.files import write_tree
+from support.sandboxing import SECRET, only_bubblewrap, only_landlock, opened, output, sh
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("command", ["nohup sleep 60 >/dev/null 2>&1 &", "setsid -f sleep 60"])
+async def test_a_process_that_is_left_running_is_said_to_be_ended(surface, tmp_path, command):
+    async with opened(tmp_path) as sandbox:
+        said = await output(sandbox, command)
+        assert "was ended" in said and "run_in_background" in said
+        assert await output(sandbox, "sleep 0 & wait; echo a | cat") == "a\n"
+
+
+@only_bubblewrap
+async def test_a_missing_server_is_not_blamed_on_the_network(backend, tmp_path):
+    async with opened(tmp_path) as sandbox:
+        said = (await sh(sandbox, "curl -sS localhost:5000")).output
+    assert "run_in_background" in said and "no network" not in said
+
+
+async def test_a_hint_outlasts_a_pipe(backend, tmp_path, workspace):
+    write_tree(workspace, {".env": SECRET, "a.py": "# offline: permission denied\n"})
+    async with opened(tmp_path) as sandbox:
+        assert "commands cannot see .env" in await output(sandbox, "cat .env 2>&1 | tail")
+        assert "[sandbox" not in await output(sandbox, "cat a.py; grep -Hn offline a.py")
+
+
+@only_landlock
+async def test_a_script_that_opens_the_real_path_is_told_why_it_fails(backend, tmp_path, workspace):
+    write_tree(workspace, {"a": "", "script": f"cat {workspace}/a"})
+    async with opened(tmp_path) as sandbox:
+        assert "use relative paths" in (await sh(sandbox, "sh script")).output
