@@ -5,13 +5,14 @@ it all again. So Remit asks for the hour only where there is a reason to expect 
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import pairwise
 
 from remit.fleet.values import Agent
 from remit.journal.record import DelegationRecord
 
 _SHORT_CACHE_SECONDS = 300
+_RECENT_TURNS = 20
 
 
 def waits_for_people(agent: Agent) -> bool:
@@ -21,7 +22,7 @@ def waits_for_people(agent: Agent) -> bool:
     return asked or any(grant.declaration(tool).approval for tool in grant.known_tools)
 
 
-def has_paused(records: Iterable[DelegationRecord]) -> bool:
-    """Whether this conversation has had such a pause, as for a slow command or a follow-up."""
-    times = [turn.at for record in records for turn in record.turns]
+def has_paused(records: Sequence[DelegationRecord]) -> bool:
+    """Whether this conversation has lately had such a pause, as for a slow command or a follow-up."""
+    times = [turn.at for record in records[-3:] for turn in record.turns[-_RECENT_TURNS:]]
     return any(b - a > _SHORT_CACHE_SECONDS for a, b in pairwise([*times, time.time()]))
