@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 import ssl
 import subprocess
@@ -20,6 +21,8 @@ from remit.core.messages import Prompt
 from remit.models.hosted import http, patience
 from remit.models.hosted import model as limits
 from remit.models.model import ModelError
+from remit.models.specs import open_model
+from remit.policy import hosts
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("impatient")]
 
@@ -216,3 +219,18 @@ async def test_an_untrusted_certificate_says_how_to_trust_it(monkeypatch, spec, 
         async with opened(spec) as model:
             with pytest.raises(ModelError, match=r"is not trusted \(self.signed.*SSL_CERT_FILE"):
                 await model.reply(FIRST)
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(certificate))
+        async with opened(spec) as model:
+            assert (await model.reply(FIRST)).text == "hello"
+
+
+@pytest.mark.parametrize("spec", ["openai:a", "anthropic:a", "vllm:a"])
+async def test_the_proxy_of_the_environment_that_is_passed_in_is_used(monkeypatch, spec):
+    """Remit is told that the model's server, which is on loopback, is another machine."""
+    async with served(monkeypatch, spec, HELLO) as (_, server):
+        monkeypatch.setattr(hosts, "is_local", lambda host: False)
+        with ModelServer(in_turn(HELLO)) as proxy:
+            model = open_model(spec, print, {**os.environ, "http_proxy": proxy.url, "no_proxy": ""})
+            assert (await model.reply(FIRST)).text == "hello"
+            await model.close()
+    assert proxy.paths[0].startswith(f"{server.url}/v1/") and not server.requests

@@ -38,6 +38,8 @@ class Adapter:
         self.model = model
         self.failures = failures
         self._connections = connections
+        # Retries are Remit's. The client for an endpoint has been made with none.
+        self._retries_itself = not (target.endpoint or "max_retries" in model.unsupported_settings)
         place = f" at {target.endpoint.url.hostname}" if target.endpoint else ""
         self._origin = f"{target.adapter}:{target.model}{place}, adapted"
         self._binds_thoughts = target.adapter == "anthropic" or "claude" in target.model.lower()
@@ -88,7 +90,7 @@ class Adapter:
             settings["thinking"] = False if request.effort == "none" else request.effort
         if output_tokens:
             settings["max_tokens"] = output_tokens
-        if not self._connections and "max_retries" not in self.model.unsupported_settings:
+        if self._retries_itself:
             settings["max_retries"] = 0
         if type(self.model).__name__ == "OpenAIResponsesModel":
             settings["openai_store"] = False  # type: ignore[typeddict-unknown-key]

@@ -40,24 +40,41 @@ def provider_class(target: Target) -> type[providers.Provider[Any]]:
 def connect(target: Target, environment: Mapping[str, str]) -> Adapter:
     """Opens no connection yet. Raises RemitError if a setting is missing."""
     kind, endpoint = provider_class(target), target.endpoint
-    failures, connections = Failures.at(target.name, endpoint), None
+    connections: httpx2.AsyncClient | None
+    if endpoint:
+        failures = Failures.at(target.name, endpoint)
+    else:
+        variable, key = key_among(kind.credential_env_vars, environment)
+        place = variable or f"the key for {target.provider}"
+        failures = Failures(target.name, target.provider, place, "its address", key)
     try:
         if endpoint:
-            connections = _connections(target, endpoint, environment)
+            connections = _connections(target, str(endpoint), environment)
             provider = _at(endpoint, kind, connections)
         else:
-            variable, key = key_among(kind.credential_env_vars, environment)
-            place = variable or f"the key for {target.provider}"
-            failures = Failures(target.name, target.provider, place, "its address", key)
-            takes_key = key and "api_key" in inspect.signature(kind).parameters
-            if takes_key and "/" not in target.adapter:
-                provider = kind(api_key=key)  # type: ignore[call-arg]
-            else:
-                provider = providers.infer_provider(target.adapter)
+            provider, connections = _at_its_own(target, kind, failures.key, environment)
         model = models.infer_model(f"{target.adapter}:{target.model}", lambda _: provider)
     except Exception as error:  # Each provider's SDK has its own errors for a missing setting.
         raise RemitError(f"{target.name}: {failures.quote(str(error))}") from None
     return Adapter(target, model, failures, connections)
+
+
+def _at_its_own(
+    target: Target, kind: Any, key: str, environment: Mapping[str, str]
+) -> tuple[Any, httpx2.AsyncClient | None]:
+    """The provider at the address that its adapter knows, and the connections if they are Remit's.
+
+    A few SDKs have a kind of connection of their own, and find the machine's proxy themselves.
+    """
+    takes = inspect.signature(kind).parameters
+    if "/" in target.adapter:
+        return providers.infer_provider(target.adapter), None
+    options = {"api_key": key} if key and "api_key" in takes else {}
+    provider = kind(**options)
+    if "http_client" not in takes or not ("openai_client" in takes or target.adapter == "google"):
+        return provider, None
+    connections = _connections(target, provider.base_url, environment)
+    return kind(**options, http_client=connections), connections
 
 
 def _at(endpoint: Endpoint, kind: Any, connections: httpx2.AsyncClient) -> Any:
@@ -85,19 +102,20 @@ def _at(endpoint: Endpoint, kind: Any, connections: httpx2.AsyncClient) -> Any:
     return kind(api_key=key, base_url=str(endpoint), http_client=connections)
 
 
-def _connections(
-    target: Target, endpoint: Endpoint, environment: Mapping[str, str]
-) -> httpx2.AsyncClient:
+def _connections(target: Target, url: str, environment: Mapping[str, str]) -> httpx2.AsyncClient:
     """On aiohttp, whose pool stays quick with thousands of requests in flight."""
     client: Any
     if target.adapter == "anthropic":
         from anthropic import DefaultAioHttpClient as client
     else:
         from openai import DefaultAioHttpClient as client
+    proxy, context = http.way_out(url, environment)
     made: httpx2.AsyncClient = client(
         limits=httpx2.Limits(max_connections=http.room_for_connections()),
         timeout=httpx2.Timeout(http.SILENCE_SECONDS, connect=http.CONNECT_SECONDS, pool=None),
         follow_redirects=False,
-        trust_env=not endpoint.is_local,
+        trust_env=False,
+        proxy=proxy,
+        verify=context or True,
     )
     return made

@@ -24,11 +24,6 @@ class Endpoint:
         # A path or a query may hold a token.
         return f"{self.url.scheme}://{self.url.netloc}"
 
-    @property
-    def is_local(self) -> bool:
-        """Whether it is a plain server on this machine, which no proxy could reach."""
-        return self.url.scheme == "http" and self.url.hostname in ("localhost", "127.0.0.1", "::1")
-
     def require_key(self, provider: str) -> None:
         """A server other than the provider's own may need none."""
         if not self.key and self.url.hostname in (urlsplit(h).hostname for h in _HOMES.values()):

@@ -3,6 +3,7 @@
 import codecs
 import json
 import resource
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from sseclient import SSEClient
 
 from remit.core.text import encodable
 from remit.core.values import JsonObject
+from remit.egress.machine import proxy_for, tls_context
 from remit.models.hosted.endpoints import Endpoint
 from remit.models.hosted.patience import asked_wait
 from remit.models.wire.common import ErrorReply, NoReply, UnreadableReply, object_of
@@ -40,16 +42,17 @@ class Server:
         headers = {"Content-Type": "application/json"}
         if endpoint.key:
             headers["Authorization"] = f"Bearer {endpoint.key}"
+        proxy, context = way_out(str(endpoint), environment)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=room_for_connections(), force_close=not keeps_connections
+                limit=room_for_connections(), force_close=not keeps_connections, ssl=context or True
             ),
             headers=headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(
                 sock_connect=CONNECT_SECONDS, sock_read=None if queues else SILENCE_SECONDS
             ),
-            trust_env=not endpoint.is_local,
+            proxy=proxy,
         )
 
     async def ask(
@@ -137,6 +140,13 @@ def _dump(body: JsonObject) -> bytes:
     except PydanticSerializationError:
         # A lone surrogate, as in a file name that is not UTF-8. Providers reject even its escape.
         return encodable(json.dumps(body, ensure_ascii=False, default=str)).encode()
+
+
+def way_out(url: str, environment: Mapping[str, str]) -> tuple[str | None, ssl.SSLContext | None]:
+    """The machine's proxy for `url`, and its certificate authorities if they are needed."""
+    proxy = proxy_for(url, environment)
+    is_secure = any(each.startswith("https:") for each in (url, proxy or ""))
+    return proxy, tls_context(environment) if is_secure else None
 
 
 def room_for_connections() -> int:

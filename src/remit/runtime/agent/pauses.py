@@ -23,6 +23,6 @@ def waits_for_people(agent: Agent) -> bool:
 
 
 def has_paused(records: Sequence[DelegationRecord]) -> bool:
-    """Whether this conversation has lately had such a pause, as for a slow command or a follow-up."""
+    """Whether the conversation has lately paused so long, as for a slow command or a follow-up."""
     times = [turn.at for record in records[-3:] for turn in record.turns[-_RECENT_TURNS:]]
     return any(b - a > _SHORT_CACHE_SECONDS for a, b in pairwise([*times, time.time()]))
