@@ -181,9 +181,8 @@ def test_text_from_files_cannot_drive_the_terminal_or_forge_a_line(tmp_path, rea
 
 
 def test_every_code_has_a_title_and_is_in_the_docs():
-    files = [
-        f for part in ("fleet", "check") for f in (REPOSITORY / "src/remit" / part).rglob("*.py")
-    ]
+    parts = ("fleet", "check", "analysis", "claude_code")
+    files = [f for part in parts for f in (REPOSITORY / "src/remit" / part).rglob("*.py")]
     raising = r'(?:Invalid\(|Hazard\(|[._](?:error|warn)\(|\.add\([^,()]+,)\s*"([a-z-]+)"'
     used = {code for file in files for code in re.findall(raising, file.read_text())}
     section = (REPOSITORY / "docs/check.md").read_text().partition("## Findings")[2]

@@ -1,9 +1,8 @@
 """The fleet as `remit run` enforces it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from remit.analysis.claims import check_claims, check_denylist
 from remit.analysis.graph import AgentNode, Graph, unique_keys
@@ -18,27 +17,18 @@ from remit.core.errors import Position
 from remit.core.values import Effect
 from remit.fleet.findings import Findings
 from remit.fleet.load import ParsedFleet, read_fleet
+from remit.fleet.parsed import WrittenAgent
 from remit.fleet.places import places_of, workspace_of
 from remit.fleet.resolving.nesting import renamer
-from remit.fleet.syntax.agent_file import AgentFile
-from remit.fleet.syntax.table import Value
 from remit.fleet.values import Agent, Fleet
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.policy.paths import Places
 
 
-class _Member(NamedTuple):
-    """`keys` are the file's, with those that remit.toml replaces."""
-
-    agent: Agent
-    file: AgentFile
-    keys: dict[str, Value]
-
-
-def read_as_remit(path: Path) -> tuple[Report, list[Waiver]]:
-    parsed = read_fleet(path)
-    fleet, members = parsed.fleet, _members(parsed)
+def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, list[Waiver]]:
+    parsed = read_fleet(path, tried=ceilings)
+    fleet, members = parsed.fleet, parsed.members()
     keys = unique_keys([member.agent.name for member in members])
     nodes = [node_of(key, m.agent) for key, m in zip(keys, members, strict=True)]
     graph, findings = Graph(nodes), Findings(list(parsed.findings))
@@ -62,19 +52,6 @@ def read_as_remit(path: Path) -> tuple[Report, list[Waiver]]:
     return replace(found, pauses=pauses(fleet.agents), hosts=destinations(fleet)), waivers
 
 
-def _members(parsed: ParsedFleet) -> list[_Member]:
-    members = _own(parsed)
-    for entry, inner in parsed.nested.items():
-        rename, agents = renamer(entry, inner.fleet), parsed.fleet.agents
-        members += [m._replace(agent=agents[rename(m.agent.name)]) for m in _members(inner)]
-    return members
-
-
-def _own(parsed: ParsedFleet) -> list[_Member]:
-    pairs = zip(parsed.agents, parsed.files, strict=True)
-    return [_Member(agent, file, parsed.keys_of(file)) for agent, file in pairs]
-
-
 class _Checker:
     def __init__(self, parsed: ParsedFleet, graph: Graph, findings: Findings) -> None:
         self._fleet: Fleet = parsed.fleet
@@ -84,7 +61,7 @@ class _Checker:
         self._fleet_wide = frozenset(_fleet_wide(parsed))
         self._places: dict[Path | None, Places] = {}
 
-    def check(self, member: _Member, node: AgentNode) -> None:
+    def check(self, member: WrittenAgent, node: AgentNode) -> None:
         agent, file, keys = member
         findings = self._findings.about(agent.name)
         check_claims(node, file, self._graph, findings)
@@ -102,7 +79,7 @@ class _Checker:
         RuleChecker(policy, agent.at, file.declared or (), findings).check(self._fleet_wide)
         self._check_sandboxes(member, findings)
 
-    def _check_sandboxes(self, member: _Member, findings: Findings) -> None:
+    def _check_sandboxes(self, member: WrittenAgent, findings: Findings) -> None:
         agent, fix = member.agent, "add what it needs to the sandbox instead"
         if agent.grant.sandbox.off:
             message = f"what {agent.name} runs has your files, network and environment"
@@ -120,8 +97,8 @@ class _Checker:
 
 
 def _fleet_wide(parsed: ParsedFleet) -> Iterator[Position]:
-    if config := parsed.config:
-        yield from (entry.at for entry in (*config.deny, *config.ask))
+    for source in filter(None, (parsed.config, *parsed.fleet.ceilings)):
+        yield from (entry.at for entry in (*source.deny, *source.ask))
     for inner in parsed.nested.values():
         yield from _fleet_wide(inner)
 
@@ -130,7 +107,7 @@ def _waivers(
     parsed: ParsedFleet, findings: Findings, rename: Callable[[str], str], *, outermost: bool
 ) -> Iterator[Waiver]:
     """A nested fleet's waivers cover its own agents, and nothing outside it."""
-    for agent, file, keys in _own(parsed):
+    for agent, file, keys in parsed.members(nested=False):
         names, files = {rename(agent.name)}, {file.at.file}
         yield from read_waivers(
             keys.get("waive"), findings, agents=names, files=files, inherited=not outermost

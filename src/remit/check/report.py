@@ -1,6 +1,7 @@
 """What can each agent at a path really do? Nothing of the fleet is imported, started or fetched."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,20 +22,26 @@ __all__ = ["Report", "check"]
 
 # Within a severity, these come first: each means that an agent can do what was meant to be shut.
 _GRAVEST = (
-    *("exceeds-lock", "exceeds-effects", "sandbox-off", "no-prompts", "settings-dropped"),
-    "ungated-send",
+    *(
+        "exceeds-ceiling",
+        "exceeds-lock",
+        "exceeds-effects",
+        "sandbox-off",
+        "no-prompts",
+    ),
+    *("settings-dropped", "ungated-send"),
     *("reviewer-writes", "denylist-gap", "open-delegation", "generic-clone", "scope-ignored"),
     *("memory-writes", "runs-commands", "command-is-shell", "broken-yaml", "tools-omitted"),
 )
 
 
-def check(path: Path, reading: Runner | None = None) -> Report:
+def check(path: Path, reading: Runner | None = None, ceilings: Sequence[Path] = ()) -> Report:
     """Never raises for what the files hold. By default, the files say which reading applies."""
     findings = Findings()
     with findings.guard():
         layout = find_layout(path, findings)
         if (reading or _default_reading(layout)) == "remit":
-            found, waivers = read_as_remit(path)
+            found, waivers = read_as_remit(path, ceilings)
         else:
             findings.all.extend(_against_lock(path, layout.folder))
             found, waivers = read_as_claude_code(path, layout, findings)

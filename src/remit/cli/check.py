@@ -46,6 +46,15 @@ def check(
     ] = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid graph.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    policy: Annotated[
+        Path | None,
+        typer.Option(
+            "--policy",
+            metavar="FILE",
+            parser=filled_path,
+            help="Also hold the fleet to this organisation's ceiling.",
+        ),
+    ] = None,
 ) -> None:
     """Show what each agent can really do, and how to narrow it. Needs no model."""
     from remit.check import exports
@@ -56,7 +65,12 @@ def check(
         raise RemitError("--json and --mermaid both write to standard output; choose one")
     if not os.path.lexists(os.path.expanduser(path)):
         raise RemitError(f"{path}: there is no such file or folder; name a fleet or an agent file")
-    report = reports.check(path, runner.value if runner else None)
+    if policy and runner is Runner.CLAUDE_CODE:
+        raise RemitError("a ceiling binds only what Remit runs; leave out --as or --policy")
+    if policy:
+        report = reports.check(path, "remit", [policy.expanduser().absolute()])
+    else:
+        report = reports.check(path, runner.value if runner else None)
     if as_json:
         print_json(exports.as_json(report))
     elif mermaid:

@@ -2,11 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from remit.fleet.ceiling.holding import held_to_ceilings
 from remit.fleet.findings import Findings, Invalid, did_you_mean, position, quoted
 from remit.fleet.keys.agent import AgentReader, Surroundings
 from remit.fleet.keys.approvers import with_approvers
@@ -82,12 +83,15 @@ def _has_sound_agents(parsed: ParsedFleet) -> bool:
     )
 
 
-def read_fleet(path: Path, *, locked: bool = True) -> ParsedFleet:
-    """Never raises for what the files hold. Nested fleets are held to their locks in any case."""
+def read_fleet(path: Path, *, locked: bool = True, tried: Sequence[Path] = ()) -> ParsedFleet:
+    """Never raises for what the files hold. Nested fleets are held to their locks in any case.
+
+    `tried` are files of ceilings to apply besides those in force.
+    """
     findings = Findings()
     with findings.guard():
         parsed = _Loader(find_layout(path, findings), findings, (), []).read()
-        return held_to_lock(parsed) if locked else parsed
+        return held_to_ceilings(held_to_lock(parsed) if locked else parsed, tried)
     return ParsedFleet(Fleet(path.name, path, {}), findings.in_order())
 
 

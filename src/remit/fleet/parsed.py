@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from remit.core.errors import Finding
 from remit.fleet.findings import Findings
@@ -13,6 +14,14 @@ from remit.fleet.resolving.nesting import renamer
 from remit.fleet.syntax.agent_file import AgentFile
 from remit.fleet.syntax.table import Value
 from remit.fleet.values import Agent, Fleet
+
+
+class WrittenAgent(NamedTuple):
+    """`keys` are the file's, with those that remit.toml replaces."""
+
+    agent: Agent
+    file: AgentFile
+    keys: dict[str, Value]
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class ParsedFleet:
     config: Config | None = None
     nested: Mapping[str, "ParsedFleet"] = field(default_factory=dict)
     layout: Layout | None = None
+    # `fleet` before an organisation's ceiling was put on it.
+    as_written: Fleet | None = None
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -69,6 +80,15 @@ class ParsedFleet:
         override = self.config.overrides.get(file.name) if self.config else None
         return {**file.keys, **(override.entries() if override else {})}
 
+    def members(self, *, nested: bool = True) -> list[WrittenAgent]:
+        """Each agent with its file. Those of nested fleets have their names and rules in this."""
+        pairs = zip(self.agents, self.files, strict=True)
+        found = [WrittenAgent(agent, file, self.keys_of(file)) for agent, file in pairs]
+        for entry, inner in self.nested.items() if nested else ():
+            rename, agents = renamer(entry, inner.fleet), self.fleet.agents
+            found += [m._replace(agent=agents[rename(m.agent.name)]) for m in inner.members()]
+        return found
+
     def origins(self) -> dict[str, Origin]:
         """Where each agent of `fleet` comes from."""
         origins = {agent.name: Origin() for agent in self.agents}
@@ -81,7 +101,7 @@ class ParsedFleet:
 
     def snapshot(self) -> Lock:
         """What a lock would record now, but for the digests of MCP tools."""
-        fleet = self.fleet
+        fleet = self.as_written or self.fleet
         return snapshot(fleet.agents, self.origins(), fleet.limits.calls, self._workspace())
 
     def _workspace(self) -> str | None:

@@ -1,5 +1,6 @@
 """A loaded fleet."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,8 @@ from remit.core.messages import Effort
 from remit.core.values import Effect, Json, JsonObject
 from remit.fleet.schema import Schema
 from remit.fleet.sources import Sources
+from remit.fleet.syntax.entries import WrittenRule
+from remit.policy import commands, hosts
 from remit.policy.builtins import AGENT
 from remit.policy.grant import Declaration, Grant, SandboxGrant
 from remit.policy.rules import Rule
@@ -64,6 +67,34 @@ class Ceiling:
 
     effects: frozenset[Effect]
     at: Position
+
+
+@dataclass(frozen=True, slots=True)
+class OrganisationCeiling:
+    """One ceiling's file. `keys` locates its keys. None for `models` or `hosts` allows any."""
+
+    at: Position
+    keys: Mapping[str, Position]
+    deny: tuple[WrittenRule, ...]
+    ask: tuple[WrittenRule, ...]
+    models: tuple[str, ...] | None
+    hosts: tuple[str, ...] | None
+    dollars_per_day: float | None
+    unsandboxed: bool
+
+    def allows_model(self, spec: str) -> bool:
+        """Options such as `,effort=low` are no part of a model's name."""
+        name = re.sub(r"\s|^pydantic-ai:|(,\s*\w+\s*=[^,]*)+$", "", spec.lower())
+        return self.models is None or any(commands.matches(each, name) for each in self.models)
+
+    def allows_host(self, host: str) -> bool:
+        """`host` may be a pattern itself, all of whose hosts must then be allowed."""
+        return self.hosts is None or any(hosts.matches(each, host) for each in self.hosts)
+
+    def refusal(self, what: str, key: str) -> str:
+        if key not in self.keys:
+            return f"{what}, and could get round the organisation's ceiling in {self.at.file}"
+        return f"{what}, which the organisation's ceiling forbids ({key}, at {self.keys[key]})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +259,7 @@ class Fleet:
     texts: tuple[str, ...] = ()
     broken: tuple[Finding, ...] = ()
     adoptable: bool = False
+    ceilings: tuple[OrganisationCeiling, ...] = ()
     sources: Sources | None = field(default=None, compare=False, repr=False)
 
     def reachable(self, name: str) -> list[Agent]:

@@ -25,6 +25,7 @@ from remit.runtime.agent import prompts
 from remit.runtime.agent.background import Background
 from remit.runtime.agent.grading import VERDICT
 from remit.runtime.agent.pauses import waits_for_people
+from remit.runtime.ceilings import require_model, under_current_ceilings
 from remit.runtime.options import Options
 from remit.tools.skills import with_skill_folders
 from remit.workspace.explain.advice import advice
@@ -121,6 +122,7 @@ class Team:
             return spec
         if spec not in self._models:
             environment = self.settings.environment
+            require_model(self.fleet, spec, environment)
             self._models[spec] = open_model(spec, self._options.notify, environment)
             stack.push_async_callback(self._models[spec].close)
             for key in ("dollars", "dollars_per_day"):
@@ -195,6 +197,6 @@ async def assembled(
 ) -> AsyncIterator[Team]:
     """The team below `root`. No process or connection of it outlives the block."""
     async with AsyncExitStack() as stack:
-        team = Team(fleet, workspace, settings, options)
+        team = Team(under_current_ceilings(fleet), workspace, settings, options)
         await team.prepare(root, stack)
         yield team

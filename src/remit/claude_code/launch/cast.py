@@ -16,6 +16,7 @@ from remit.core.text import encodable
 from remit.core.values import Effect, as_text, digest
 from remit.fleet.findings import Invalid
 from remit.fleet.values import Agent, Fleet
+from remit.runtime.ceilings import require_launch
 from remit.runtime.team import Member, Team
 
 _LONGEST_TOOL = 64
@@ -26,6 +27,7 @@ _ALIASES = ("sonnet", "opus", "haiku", "fable")
 
 def refuse_unenforceable(fleet: Fleet, root: Agent) -> None:
     """Claude Code hands an answer on by itself, and tells Remit nothing of what it spends."""
+    require_launch(fleet)
     problems = [
         f"{agent.at}: '{key}' of {agent.name} cannot be enforced in Claude Code"
         for agent in fleet.reachable(root.name)

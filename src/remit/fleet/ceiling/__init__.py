@@ -1,0 +1,1 @@
+"""An organisation's ceiling: limits on every fleet of a machine, which can only subtract."""

@@ -1,0 +1,65 @@
+"""The parts of an organisation's ceiling that only a run can check, as they depend on settings."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from remit.core.errors import RemitError
+from remit.fleet.ceiling.reading import LAUNCHED_MODEL, read_ceilings
+from remit.fleet.findings import Findings
+from remit.fleet.load import load_fleet
+from remit.fleet.values import Fleet, FleetError
+from remit.models.specs import address_of
+from remit.models.targets import ADAPTERS_BY_HOST, Target, resolve
+
+
+def under_current_ceilings(fleet: Fleet) -> Fleet:
+    """A worker or a program may hold a fleet that it loaded before a ceiling changed."""
+    findings = Findings()
+    ceilings = tuple(read_ceilings(findings))
+    if findings.all:
+        raise FleetError(findings.in_order())
+    if ceilings == fleet.ceilings:
+        return fleet
+    if (now := load_fleet(fleet.path)).digest != fleet.digest:
+        raise RemitError(
+            f"{fleet.path}: the fleet and the organisation's ceiling have both changed since they "
+            "were loaded; start this program again"
+        )
+    return now
+
+
+def require_model(fleet: Fleet, spec: str, environment: Mapping[str, str]) -> None:
+    """A listed model may be used at its provider's own address. Any other must be in `hosts`."""
+    for ceiling in fleet.ceilings:
+        if ceiling.models is None and ceiling.hosts is None:
+            continue
+        target = resolve(spec, environment)
+        if not ceiling.allows_model(target.name):
+            refusal = ceiling.refusal(f"the model is {target.name}", "models")
+            raise RemitError(f"{fleet.path}: {refusal}; name another with --model")
+        if (address := address_of(target, environment)) is None:
+            continue
+        host = urlsplit(address).hostname or ""
+        if ceiling.models is not None and _is_providers_own(target, host):
+            continue
+        if ceiling.hosts is None or not ceiling.allows_host(host):
+            key = "models" if ceiling.hosts is None else "hosts"
+            refusal = ceiling.refusal(f"{target.name} would be asked at {host}", key)
+            raise RemitError(f"{fleet.path}: {refusal}; that address must be in its hosts")
+
+
+def require_launch(fleet: Fleet) -> None:
+    """Remit cannot see which model Claude Code uses, or where, so a ceiling must name it."""
+    for ceiling in fleet.ceilings:
+        is_limited = ceiling.models is not None or ceiling.hosts is not None
+        if is_limited and not (ceiling.models and ceiling.allows_model(LAUNCHED_MODEL)):
+            key = "hosts" if ceiling.models is None else "models"
+            refusal = ceiling.refusal("Claude Code would use a model of its own", key)
+            raise RemitError(f"{fleet.path}: {refusal}; its models must list {LAUNCHED_MODEL}")
+
+
+def _is_providers_own(target: Target, host: str) -> bool:
+    if target.endpoint:
+        default = resolve(target.name, {}).endpoint
+        return default is not None and str(default) == str(target.endpoint)
+    return ADAPTERS_BY_HOST.get(host) == target.adapter
