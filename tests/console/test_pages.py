@@ -285,3 +285,23 @@ def test_the_inbox_counts_the_answers_that_it_does_not_list(tmp_path, client, mo
             approval.id, approved=True, by=Person("me"), reason=None
         )
     assert "Not listed: 2 earlier answers" in words(client.get("/"))
+
+
+@pytest.mark.both_journals
+def test_a_failed_call_stays_in_the_inbox_behind_later_answers(tmp_path, client, monkeypatch):
+    monkeypatch.setattr(inbox, "_MOST_ANSWERED", 1)
+    fleet = Fixture(tmp_path, {"a": {"tools": "Bash", "ask": "Bash"}})
+    for text in ("echo no quota; exit 3", "echo earlier", "echo later"):
+        fleet.run({"a": [call("Bash", command=text), "over"]})
+        fleet.approve()
+    page = words(client.get("/"))
+    assert "no quota" in page and "echo later" in page and "Not listed: 1 earlier answer" in page
+
+
+@pytest.mark.both_journals
+def test_a_search_finds_the_words_of_an_error(tmp_path, client):
+    fleet = Fixture(tmp_path, {"a": {"tools": "[]", "output": "{type: integer}"}})
+    outcome = fleet.run({"a": lambda request: "words"})
+    word = max(re.findall("[a-z]+", outcome.error), key=len)
+    page = client.get(f"/runs?search={word.upper()}").text
+    assert outcome.run in page and f"<b>{word}</b>" in page

@@ -122,8 +122,8 @@ def apply(journal: Journal, run: str) -> Outcome:
     """Make the changes on each of the run's copies in the real workspace: all of them, or none."""
     run = _at_rest(journal, run, APPLY)
     workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
-    if copies and journal.runs.get(run).status == "waiting":
-        raise ChangeError(f"{run} waits, and needs its copy; finish it, or `remit cancel {run}`")
+    if why := _unready(journal, run, copies):
+        raise ChangeError(why)
     store, changed, notes = store_of(journal), list[str](), _taken_over(journal, run)
     refused: dict[str, str] = {}
     done: list[str] = []
@@ -149,6 +149,31 @@ def apply(journal: Journal, run: str) -> Outcome:
     if not changed and not notes:
         notes.append(f"{run} has no changes that wait on a copy.")
     return Outcome("applied", workspace, tuple(changed), refused, tuple(notes), tuple(done))
+
+
+def obstacles(journal: Journal, run: str) -> list[str]:
+    """Why `apply` could now make none of the changes of a run at rest. This changes nothing."""
+    workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
+    if why := _unready(journal, run, copies):
+        return [why]
+    lines = []
+    for copy in copies:
+        changes = copy.changes()
+        refused = Sieve(changes, since=copy.facts().get("since")).refused
+        if changes and not refused:
+            return []
+        lines += [f"{shown(path, workspace)} {why}" for path, why in sorted(refused.items())]
+    merges = (_merge(run, copy, workspace, copies) for copy in copies)
+    return [*_at_most(lines), *dict.fromkeys(merges)] if lines else []
+
+
+def _unready(journal: Journal, run: str, copies: Sequence[Copy]) -> str | None:
+    if copies and journal.runs.get(run).status == "waiting":
+        return f"{run} waits, and needs its copy; finish it, or `remit cancel {run}`"
+    for copy in copies:
+        if not os.path.isdir(copy.workspace):
+            return f"the workspace {copy.workspace} is gone; if it has moved, move it back first"
+    return None
 
 
 def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:

@@ -31,7 +31,7 @@ def log(
         str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of it.")
     ] = None,
     last: Annotated[int, typer.Option(min=1, metavar="N", help="How many runs to list.")] = 20,
-    search: Annotated[str, _filter("WORDS", "Only runs with these in the task or answer.")] = "",
+    search: Annotated[str, _filter("WORDS", "Words in the task, answer or error.")] = "",
     status: Annotated[str, _filter("NAME", "Only runs that are done, failed, waiting, …")] = "",
     fleet: Annotated[str, _filter("NAME", "Only runs of this fleet; a path will do.")] = "",
     since: Annotated[str, _filter("YYYY-MM-DD", "Only runs from this day on.")] = "",

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from remit.console.console import Console
 from remit.console.guard import Guard
-from remit.console.pages import approval, changes, denials, fleets, inbox, run, runs
+from remit.console.pages import approval, changes, conversation, denials, fleets, inbox, run, runs
 from remit.core.errors import RemitError
 from remit.journal.database import JournalError
 
@@ -43,6 +43,7 @@ def build_app(console: Console) -> ASGIApp:
         Route("/approvals/{approval}", partial(approval.answer, console), methods=["POST"]),
         Route("/runs", partial(runs.listing, console)),
         Route("/runs/{run}", partial(run.detail, console)),
+        Route("/runs/{run}/conversation", partial(conversation.detail, console)),
         Route("/runs/{run}/cancel", partial(run.cancel, console), methods=["POST"]),
         Route("/runs/{run}/resume", partial(run.resume, console), methods=["POST"]),
         Route("/runs/{run}/calls/{call}", partial(run.call, console)),

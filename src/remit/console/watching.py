@@ -13,7 +13,8 @@ from remit.journal.record import RunRecord
 from remit.journal.runs import RunEntry
 from remit.journal.search import status_of
 
-_MOST_RUNS = 32
+# More than the Inbox reads at each poll.
+_MOST_RUNS = 64
 
 
 class WatchedRun:

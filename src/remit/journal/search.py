@@ -14,6 +14,7 @@ from remit.core.text import closest, searchable, visible
 from remit.core.values import Json
 from remit.fleet.values import Fleet
 from remit.journal import codec
+from remit.journal.conversations import is_last_match
 from remit.journal.events import INTERRUPTED, ROOT, Answered, Ended, Stopped
 from remit.journal.holders import is_held, shown_status, still_holds
 from remit.journal.journal import Journal
@@ -24,6 +25,7 @@ STATUSES = ("queued", "running", "waiting", "interrupted", "done", "failed", "ca
 MOST_TERMS, LONGEST_SEARCH = 20, 1000
 _TERM = re.compile(r'["“”]([^"“”]+)["“”]|([^\s"“”]+)')
 _IN_TEXT = "EXISTS (SELECT 1 FROM run_texts t WHERE t.run = runs.id AND t.text LIKE ? ESCAPE '!')"
+_IN_ERROR = "LOWER(error) LIKE ? ESCAPE '!' OR error LIKE ? ESCAPE '!'"
 _IS_CANCELLED = "(cancelled = 1 AND status <> 'done')"
 _ROOT_RETURNED = f"""
     SELECT 1 FROM events e WHERE e.run = runs.id AND e.id = '{ROOT}' AND e.type = 'returned'"""
@@ -54,7 +56,7 @@ _MOST_MARKED_AT_ONCE = 500
 
 @dataclass(frozen=True, slots=True)
 class RunFilter:
-    """Each of `terms` must stand in the task or the answer, or start the run's id.
+    """Each of `terms` must stand in the task, the answer or the error, or start the run's id.
 
     `fleet` is a name or an absolute path. `since` and `until` are local days, both included.
     """
@@ -117,12 +119,24 @@ def status_of(entry: RunEntry) -> str:
 
 
 def find_runs(
-    journal: Journal, wanted: RunFilter, most: int, *, before: float | None = None
+    journal: Journal,
+    wanted: RunFilter,
+    most: int,
+    *,
+    before: float | None = None,
+    once: bool = False,
 ) -> list[RunEntry]:
-    """The newest runs that match, of those that started before `before`."""
-    conditions = [*_conditions(wanted), *([("started < ?", [before])] if before else [])]
+    """The newest runs that match, of those that started before `before`.
+
+    With `once`, only the last run that matches stands for each conversation.
+    """
+    conditions = _conditions(wanted)
     where = " AND ".join(f"({sql})" for sql, _ in conditions) or "1 = 1"
     values = [value for _, some in conditions for value in some]
+    if once:
+        where, values = f"{where} AND {is_last_match(where)}", values * 2
+    if before:
+        where, values = f"{where} AND started < ?", [*values, before]
     if wanted.status not in ("running", "interrupted"):
         return journal.runs.select(where, values, most=most)
     # Only the holder's process tells these two apart.
@@ -143,13 +157,19 @@ def _conditions(wanted: RunFilter) -> list[tuple[str, list[Any]]]:
         found.append(("started >= ?", [datetime.combine(wanted.since, time.min).timestamp()]))
     if wanted.until:
         found.append(("started <= ?", [datetime.combine(wanted.until, time.max).timestamp()]))
-    for term in map(searchable, wanted.terms):
-        literal = re.sub("[!%_]", r"!\g<0>", term)
+    for typed in wanted.terms:
+        term = searchable(typed)
+        # An error is stored as it was, and a database may lower only ASCII letters.
+        sql, values = f"{_IN_TEXT} OR {_IN_ERROR}", [*map(_anywhere, (term, term, visible(typed)))]
         if re.fullmatch("r[0-9a-f]{4,}", term):
-            found.append((f"id LIKE ? OR {_IN_TEXT}", [f"{term}%", f"%{literal}%"]))
-        else:
-            found.append((_IN_TEXT, [f"%{literal}%"]))
+            sql, values = f"id LIKE ? OR {sql}", [f"{term}%", *values]
+        found.append((sql, values))
     return found
+
+
+def _anywhere(text: str) -> str:
+    literal = re.sub("[!%_]", r"!\g<0>", text)
+    return f"%{literal}%"
 
 
 def fleet_names(journal: Journal) -> list[str]:
@@ -240,6 +260,19 @@ def answers_since(journal: Journal, since: float) -> list[Answered]:
         WHERE answered IS NOT NULL AND run IN (SELECT id FROM runs WHERE updated > ?)"""
     given = (cast(Answered, codec.decode(data)) for (data,) in journal.database.query(sql, [since]))
     return sorted((each for each in given if each.at > since), key=lambda each: -each.at)
+
+
+def failed_since(journal: Journal, since: float) -> set[str]:
+    """The ids of the approvals whose calls started, and have since ended badly."""
+    sql = """
+        SELECT a.id, e.data FROM runs r
+        JOIN events e ON e.run = r.id JOIN approvals a ON a.run = e.run AND a.call = e.id
+        WHERE r.updated > ? AND e.type = 'ended' AND a.status = 'used'
+        AND (e.status <> 'done' OR e.tool = 'Bash')
+        AND r.id IN (SELECT run FROM approvals WHERE status = 'used')"""
+    rows = journal.database.query(sql, [since])
+    endings = ((approval, cast(Ended, codec.decode(data))) for approval, data in rows)
+    return {approval for approval, ended in endings if ended.status != "done" or ended.exit_code}
 
 
 def own_runs(journal: Journal, fleet: Fleet, most: int) -> list[RunEntry]:

@@ -140,7 +140,7 @@ def test_markup_is_inert_and_every_page_fits_a_phone(shared, page, tmp_path):
         page.goto(page.home + path)
         assert_inert(page)
     page.goto(f"{page.home}approvals/{outcome.approvals[0].id}")
-    assert page.locator("pre").all_text_contents() == [wide] * 3
+    assert page.locator("pre:visible").all_text_contents() == [wide] * 3
     assert_inert(page)
     # These arrive through the script that keeps the page live.
     page.goto(f"{page.home}runs/{outcome.run}")

@@ -18,29 +18,42 @@ _STALE = "The changes are no longer those that you saw. Review them again."
 _ACTING = threading.Lock()
 
 
-class Report(NamedTuple):
+class Receipt(NamedTuple):
+    """`after` is the digest of the run's changes once this was done."""
+
     status: str
     headline: str
     lines: list[str]
     changed: bool = False
+    after: str = ""
 
 
 def detail(console: Console, request: Request) -> Response:
+    journal = console.journal
     with console.watcher.read(request.path_params["run"]) as run:
-        entry, is_held = run.entry, run.is_held
-    diff = changes.diff(console.journal, entry.id)
+        entry, progress, is_held = run.entry, run.seq, run.is_held
     if "raw" in request.query_params:
-        applied = request.query_params.get("of") == "applied"
+        diff, applied = changes.diff(journal, entry.id), request.query_params.get("of") == "applied"
         text = raw_part(request, diff.applied if applied else diff.unapplied)
         return console.page(request, "raw", text=text, back=f"/runs/{entry.id}/changes")
+
+    def patches() -> dict[str, object]:
+        diff = changes.diff(journal, entry.id)
+        report = console.reports.get(request.query_params.get("report", ""))
+        # A report is shown only for as long as the changes are as it left them.
+        current = isinstance(report, Receipt) and report.after == _digest(diff)
+        return {"diff": diff, "seen": _digest(diff), "report": report if current else None}
+
+    summary = changes.summary(journal, entry.id)
+    obstacles = changes.obstacles(journal, entry.id) if summary.waiting and not is_held else []
     return console.page(
         request,
         "changes",
+        version=(progress, is_held, summary, obstacles),
+        costly=patches,
         entry=entry,
         is_held=is_held,
-        diff=diff,
-        seen=_digest(diff),
-        report=console.reports.get(request.query_params.get("report", "")),
+        obstacles=obstacles,
     )
 
 
@@ -52,27 +65,28 @@ def act(console: Console, request: Request) -> Response:
     # The same form may come twice, from a double click or a second tab. If the first one has
     # changed the files, its report stands.
     with _ACTING:
-        earlier = console.reports.get(key)
+        report = console.reports.get(key)
         if form.get("seen") == _digest(changes.diff(console.journal, run)):
-            console.reports[key] = _done(console, run, form["action"])
-        elif not (isinstance(earlier, Report) and earlier.changed):
-            console.reports[key] = Report(
-                "failed", f"Nothing was {_DONE[form['action']]}.", [_STALE]
-            )
+            report = _done(console, run, form["action"])
+        elif not (isinstance(report, Receipt) and report.changed):
+            report = Receipt("failed", f"Nothing was {_DONE[form['action']]}.", [_STALE])
+        else:
+            return console.redirect(f"/runs/{run}/changes?report={key}")
+        console.reports[key] = report._replace(after=_digest(changes.diff(console.journal, run)))
     return console.redirect(f"/runs/{run}/changes?report={key}")
 
 
-def _done(console: Console, run: str, action: str) -> Report:
+def _done(console: Console, run: str, action: str) -> Receipt:
     perform, done = changes.apply if action == "apply" else changes.undo, _DONE[action]
     try:
         outcome = perform(console.journal, run)
     except RemitError as error:
-        return Report("failed", f"Nothing was {done}.", [str(error)])
+        return Receipt("failed", f"Nothing was {done}.", [str(error)])
     changed = bool(outcome.changed)
     if outcome.refused:
         amount = "Not everything" if changed else "Nothing"
-        return Report("failed", f"{amount} was {done}.", outcome.lines(), changed)
-    return Report("done", f"{done.capitalize()}.", outcome.lines(), changed)
+        return Receipt("failed", f"{amount} was {done}.", outcome.lines(), changed)
+    return Receipt("done", f"{done.capitalize()}.", outcome.lines(), changed)
 
 
 def _digest(diff: changes.Diff) -> str:

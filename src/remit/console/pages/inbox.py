@@ -13,17 +13,20 @@ from remit.console.views.text import ago
 from remit.core.values import as_text
 from remit.journal.approvals import Approval
 from remit.journal.events import Answered
-from remit.journal.search import RunFilter, answers_since, find_runs, pending_ids
+from remit.journal.search import RunFilter, answers_since, failed_since, find_runs, pending_ids
 
-_MOST_PENDING, _MOST_STALLED, _MOST_ANSWERED = 200, 50, 20
+_MOST_PENDING, _MOST_STALLED, _MOST_ANSWERED, _MOST_FAILED = 200, 50, 20, 40
 _DAY = 86_400
 
 
 def inbox(console: Console, request: Request) -> Response:
     journal = console.journal
     order, stalled = pending_ids(journal), console.stalled()
-    answers = answers_since(journal, time.time() - _DAY)
-    answered = _outcomes(console, answers[:_MOST_ANSWERED])
+    answers = answers_since(journal, since := time.time() - _DAY)
+    latest, earlier = answers[:_MOST_ANSWERED], answers[_MOST_ANSWERED:]
+    failed = failed_since(journal, since) if earlier else set()
+    kept = [answer for answer in earlier if answer.approval in failed][:_MOST_FAILED]
+    answered = _outcomes(console, [*latest, *kept])
     is_new = not find_runs(journal, RunFilter(), 1)
 
     def rows() -> dict[str, object]:
@@ -54,7 +57,7 @@ def inbox(console: Console, request: Request) -> Response:
         stalled=stalled[:_MOST_STALLED],
         more_stalled=len(stalled[_MOST_STALLED:]),
         answered=answered,
-        more_answered=len(answers[_MOST_ANSWERED:]),
+        more_answered=len(earlier) - len(kept),
         is_new=is_new,
     )
 

@@ -1,6 +1,7 @@
 """The page of one run."""
 
 import asyncio
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,6 +13,7 @@ from remit.console.pages.addresses import number_in, raw_part
 from remit.console.views import timeline as timelines
 from remit.console.views.text import ago
 from remit.console.watching import WatchedRun
+from remit.journal.conversations import conversation_of
 from remit.journal.images import load_image
 from remit.journal.record import CallRecord
 from remit.journal.search import marks_of
@@ -28,7 +30,11 @@ def detail(console: Console, request: Request) -> Response:
     narrow, first = query.get("only") == "attention", int(number_in(request, "from"))
     with console.watcher.read(request.path_params["run"]) as run:
         entry, timeline = run.entry, timelines.Timeline(run, narrow=narrow, first=first)
-        state = {"status": console.shown_status(run), "stalled": console.is_stalled(run)}
+        state: dict[str, Any] = {
+            "status": console.shown_status(run),
+            "stalled": console.is_stalled(run),
+        }
+        state["thread"] = conversation_of(console.journal, entry.id).runs
         is_one_command = entry.request.driver == "exec"
         return console.page(
             request,

@@ -10,6 +10,7 @@ from remit.console.views.matches import match_in
 from remit.core.errors import RemitError
 from remit.core.values import as_text
 from remit.journal import search
+from remit.journal.conversations import conversation_of
 
 _MOST_LISTED = 50
 _FIELDS = ("search", "status", "fleet", "since", "until")
@@ -23,17 +24,25 @@ def listing(console: Console, request: Request) -> Response:
         wanted = search.read_filter(**typed)
     except RemitError as error:
         problem = str(error)
-    found = [] if problem else search.find_runs(journal, wanted, _MOST_LISTED + 1, before=before)
+    found = (
+        []
+        if problem
+        else search.find_runs(journal, wanted, _MOST_LISTED + 1, before=before, once=True)
+    )
     entries = found[:_MOST_LISTED]
     ids = [entry.id for entry in entries]
-    answers = {run: search.answer_of(journal, run) for run in ids if wanted.terms}
+    # A row is headed by its conversation's first message, and stands for the last that matches.
+    conversations = {run: conversation_of(journal, run) for run in ids}
+    firsts = [journal.runs.get(conversations[run].runs[0]) for run in ids]
+    texts = {e.id: e.error or search.answer_of(journal, e.id) for e in entries if wanted.terms}
     response = console.page(
         request,
         "runs",
         entries=entries,
-        tasks=told_apart([as_text(entry.request.task) for entry in entries]),
+        tasks=told_apart([as_text(entry.request.task) for entry in firsts]),
+        conversations=conversations,
         marks=search.marks_of(journal, ids),
-        matches={run: match_in(answer, wanted.terms) for run, answer in answers.items()},
+        matches={run: match_in(text, wanted.terms) for run, text in texts.items()},
         typed=typed,
         problem=problem,
         statuses=search.STATUSES,

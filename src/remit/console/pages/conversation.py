@@ -1,0 +1,44 @@
+"""The page of a conversation: a run and its follow-ups, from the first message to the last."""
+
+import time
+from typing import NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from remit.audit import changes
+from remit.console.console import Console
+from remit.core.values import Json
+from remit.journal.conversations import conversation_of, entries_of
+from remit.journal.runs import RunEntry
+from remit.journal.search import Marks, answer_of, marks_of, status_of
+
+
+class Exchange(NamedTuple):
+    """One message, and what came of it."""
+
+    entry: RunEntry
+    marks: Marks
+    answer: Json
+    files: changes.Summary
+
+
+def detail(console: Console, request: Request) -> Response:
+    journal = console.journal
+    conversation = conversation_of(journal, journal.runs.get(request.path_params["run"]).id)
+    entries = entries_of(journal, conversation)
+
+    def exchanges() -> dict[str, object]:
+        marks = marks_of(journal, conversation.runs)
+        found = [
+            Exchange(e, marks[e.id], answer_of(journal, e.id), changes.summary(journal, e.id))
+            for e in entries
+        ]
+        paths = {path for each in found for path in (*each.files.changed, *each.files.waiting)}
+        return {"exchanges": found, "files": len(paths)}
+
+    # Apply and Undo leave no trace in the journal, so they show with the next minute.
+    version = (time.time() // 60, [(entry.updated, status_of(entry)) for entry in entries])
+    return console.page(
+        request, "conversation", version=version, costly=exchanges, conversation=conversation
+    )
