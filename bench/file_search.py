@@ -3,7 +3,7 @@
 python bench/file_search.py REPOSITORY
 
 Both search hidden files and heed the same ignore files. ripgrep uses every core and Grep one.
-"first" is a search by a worker that has not yet judged the paths.
+"first" is a run's first search, by a worker that started while the model took its first turn.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from remit.policy.decision import Policy
@@ -46,28 +48,41 @@ def ripgrep(pattern: str, path: Path, ignore_case: bool) -> tuple[float, int]:
     return time.perf_counter() - start, done.stdout.count(b"\n")
 
 
-async def compare(folder: Path, path: Path, state: str) -> None:
+@asynccontextmanager
+async def new_run(folder: Path, state: str) -> AsyncIterator[Site]:
     policy = Policy("bench", Grant((Rule("Grep"),)), Places(str(folder), str(Path.home()), state))
     sandboxes = Sandboxes()
     try:
         await sandboxes.require(policy, commands=False)
         await sandboxes.workers.warmed()
-        site = Site(policy, sandboxes.open(policy), Path(state))
-        ripgrep(PATTERNS[0], path, False)
-        print(f"  first: {(await grep(site, PATTERNS[0], path, False))[0] * 1000:.0f} ms")
+        yield Site(policy, sandboxes.open(policy), Path(state))
+    finally:
+        await sandboxes.close()
+
+
+def report(title: str, rounds: list[tuple[tuple[float, int], tuple[float, int]]]) -> None:
+    ours, theirs = (statistics.median(r[side][0] for r in rounds) for side in (0, 1))
+    lines = " and ".join(str(count) for _, count in rounds[0])
+    print(
+        f"  {title:23} {ours * 1000:5.0f} ms, ripgrep "
+        f"{theirs * 1000:4.0f} ms: {ours / theirs:.1f} times ({lines} lines)"
+    )
+
+
+async def compare(folder: Path, path: Path, state: str) -> None:
+    firsts = []
+    for _ in range(ROUNDS):
+        async with new_run(folder, state) as site:
+            theirs = ripgrep(PATTERNS[0], path, False)
+            firsts.append((await grep(site, PATTERNS[0], path, False), theirs))
+    report("first", firsts)
+    async with new_run(folder, state) as site:
         for pattern, ignore_case in ((p, i) for p in PATTERNS for i in (False, True)):
             rounds = [
                 (await grep(site, pattern, path, ignore_case), ripgrep(pattern, path, ignore_case))
                 for _ in range(ROUNDS)
             ]
-            ours, theirs = (statistics.median(r[side][0] for r in rounds) for side in (0, 1))
-            lines = " and ".join(str(count) for _, count in rounds[0])
-            print(
-                f"  {'-i' * ignore_case:2} {pattern:20} {ours * 1000:5.0f} ms, ripgrep "
-                f"{theirs * 1000:4.0f} ms: {ours / theirs:.1f} times ({lines} lines)"
-            )
-    finally:
-        await sandboxes.close()
+            report(f"{'-i' * ignore_case:2} {pattern}", rounds)
 
 
 async def main(folder: Path) -> None:

@@ -202,9 +202,11 @@ def distinctive(paths: PathPolicy, marks: Sequence[str] = ()) -> Callable[[str],
     names = PROTECTED_NAMES | {fold(name) for path in (*fixed, *marks) for name in path.split("/")}
     rules = (*paths.allow, *paths.within, *paths.ask, *paths.deny)
     endings = {last for rule in rules for last in patterns.parse(rule.scope or ".").segments[-1:]}
+    # These match every name alike.
+    endings -= {"*", "**"}
 
     def test(name: str) -> bool:
-        if secrets.is_secret(name) or fold(name) in names or name.startswith(TEMP_PREFIX):
+        if secrets.is_secret(name) or fold(name) in names or fold(name).startswith(TEMP_PREFIX):
             return True
         return any(patterns.fits(ending, name, loosely=True) for ending in endings)
 

@@ -209,3 +209,24 @@ async def test_a_search_that_could_not_have_matched_says_so(call, workspace, too
     write_tree(workspace, {"a.py": "one\ntwo\n", ".git/HEAD": "one"})
     first, *notes = await call.lines(tool, **arguments)
     assert note in notes[0] if note else (first, notes) == ("No matches.", [])
+
+
+@pytest.mark.parametrize(
+    ("allow", "deny"),
+    [
+        ("Read", "Read(*.log)"),
+        ("Read", "Read(src/m.py)"),
+        ("Read", "Read(src/deep/*)"),
+        ("Read(src/**)", "Read(**/Z*)"),
+        ("Read(**/*.py)", "Read(src/deep/**)"),
+        ("Read(src/*)", "Read(a.py)"),
+    ],
+)
+async def test_a_search_shows_exactly_the_files_that_read_may_open(workspace, allow, deny):
+    names = ("a.py", "b.log", "c.key", "m.py", "n.txt", "z.py")
+    paths = [f"{folder}{name}" for folder in ("", "src/", "src/deep/") for name in names]
+    write_tree(workspace, dict.fromkeys(paths, "x"))
+    call = Caller(policy_in(workspace, allow=[allow, "Glob"], deny=[deny]))
+    readable = [path for path in paths if (await call("Read", file_path=path)).ok]
+    assert 0 < len(readable) < len(paths)
+    assert await call.found("Glob", pattern="**") == sorted(readable)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 
 from remit.fs.descriptors import READ
 from remit.tools.files.calls import MOST_CHARACTERS, Job, Reply, served
@@ -24,6 +25,13 @@ _BLOCK = 1 << 16
 # Matches come in clusters, so the lines after one that may match are tried with it.
 _CLUSTER = 512
 _MOST_NAMED = 10
+_NEEDED = ("remit.tools.files.regexes", "pathspec.patterns.gitignore.spec", "charset_normalizer")
+
+
+def warm_up(_: object) -> None:
+    """Import what a search needs while the model is still thinking about its first turn."""
+    for module in _NEEDED:
+        import_module(module)
 
 
 @served

@@ -5,12 +5,13 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TypeAlias
 
 from remit.fs.descriptors import LIST
 from remit.fs.folders import open_folder
 from remit.fs.ignores import Ignore, ignored, ignores_in, in_force
+from remit.policy.paths import distinctive
 from remit.policy.patterns import below
 from remit.policy.secrets import may_be_certificate
 from remit.tools.files.calls import Job, holds_certificate
@@ -52,6 +53,9 @@ class Walk:
         self._selection = Selection(job.arguments["glob"])
         self._deadline = time.monotonic() + SECONDS
         self._grant = repr((job.policy, job.written != job.path and (job.written, job.path)))
+        self._is_distinctive = cache(distinctive(job.policy))
+        # By folder, whether its files are allowed if no rule tells their names apart.
+        self._alike: dict[str, bool] = {}
         self.gaps: dict[Gap, list[str]] = {}
         self.withheld = self.unfinished = False
 
@@ -171,20 +175,25 @@ class Walk:
                 yield path, descriptor, key if descriptor is not None else place_of(path, over)
 
     def _fate(self, path: str, names: list[str], ignores: Ignores) -> _Fate:
-        """A folder searched through a link gives each file two names, and both must be allowed."""
         if folder := path.endswith("/"):
             allowed = self._policy.enters(path := path[:-1])
+        elif self._is_distinctive(names[-1]):
+            allowed = self._allows(path, names)
         else:
-            certificate, written = holds_certificate(path, self._job.layers), self._job.written
-            spellings = (
-                [path] if written == self._job.path else [path, os.path.join(written, *names)]
-            )
-            allowed = all(self._policy.allows(each, certificate=certificate) for each in spellings)
+            if (parent := path.rpartition("/")[0]) not in self._alike:
+                self._alike[parent] = self._allows(path, names)
+            allowed = self._alike[parent]
         if not allowed:
             return _Fate.WITHHELD
         return (
             _Fate.IGNORED if ignores and ignored(ignores, path, folder=folder) else _Fate.SEARCHED
         )
+
+    def _allows(self, path: str, names: list[str]) -> bool:
+        """A folder searched through a link gives each file two names, and both must be allowed."""
+        certificate, written = holds_certificate(path, self._job.layers), self._job.written
+        spellings = [path] if written == self._job.path else [path, os.path.join(written, *names)]
+        return all(self._policy.allows(each, certificate=certificate) for each in spellings)
 
     def _link(self, path: str, names: list[str], fate: _Fate) -> Iterator[Found]:
         layers, selection = self._job.layers, self._selection
