@@ -15,7 +15,7 @@ LineKind: TypeAlias = Literal["hunk", "added", "removed", "same", "note"]
 _LINE_KINDS: dict[str, LineKind] = {"+": "added", "-": "removed", " ": "same"}
 _MODES = {"100644": "ordinary file", "100755": "executable", "120000": "symbolic link"}
 _FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
-# A name may itself hold " b/", so the two halves are found by being equal.
+# A name may itself hold " b/", so the line is split where its two halves name the same file.
 _SAME_NAME = re.compile(r'diff --git ("?)a/(.+)\1 \1b/\2\1\n')
 _RENAME = re.compile(r'^rename (?:from|to) ("?)(.+)\1$', re.MULTILINE)
 _BINARY_SIZE = re.compile(r"^GIT binary patch\nliteral (\d{1,18})$", re.MULTILINE)

@@ -97,7 +97,7 @@ class Advisor:
             facts = f"put what {rate.agent} needed in the task"
         split = f"give {rate.tool} to a new agent that holds nothing else, and delegate to that"
         found = [Remedy("facts", f"Pass the facts down: {facts}."), grant]
-        # A new agent is only another place for the same rules.
+        # Moving the work to a new agent would need the same rules.
         if grant.rules:
             found.append(Remedy("split", f"Split the step into its own small agent: {split}."))
         return found

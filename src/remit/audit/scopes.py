@@ -70,7 +70,8 @@ def _path_rule(tool: str, anchor: Anchor, globs: list[str], folder: bool) -> Rul
     if anchor == "workspace" and not globs:
         return Rule(tool)
     scope = _PREFIXES[anchor] + "/".join([*globs, *["**"] * folder])
-    # A scope with no slash would match at any depth, and one that starts so means something else.
+    # Add a prefix where needed: a scope with no slash matches at any depth, and some first
+    # characters have a special meaning.
     if anchor == "workspace" and ("/" not in scope or scope[0] in "~! "):
         scope = f"./{scope}"
     return _readable(Rule(tool, scope))

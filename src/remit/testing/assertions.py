@@ -11,7 +11,7 @@ from remit.journal.record import CallRecord
 from remit.testing import names
 from remit.testing.matching import Pattern, fits, matches, shown, shown_value
 from remit.testing.order import Order
-from remit.testing.view import View
+from remit.testing.view import RunView
 
 __tracebackhide__ = True
 
@@ -32,7 +32,7 @@ class Attempt:
 class Assertions:
     """For a whole run, or for the delegations of one agent."""
 
-    def __init__(self, view: Callable[[], View]) -> None:
+    def __init__(self, view: Callable[[], RunView]) -> None:
         self._view = view
 
     def calls(self, call: Pattern | None = None, /) -> list[Attempt]:
@@ -170,7 +170,7 @@ class Assertions:
         view.check(*_tally(view, verb, shown(pattern), len(found), times), relevant)
 
 
-def _tally(view: View, verb: str, what: str, count: int, times: int | None) -> tuple[bool, str]:
+def _tally(view: RunView, verb: str, what: str, count: int, times: int | None) -> tuple[bool, str]:
     wanted = f"{'not ' * (times == 0)}to {verb} {what}"
     exactly = f" {counted(times, 'time')}" if times else ""
     happened = f"that happened {counted(count, 'time')}" if count else "that never happened"

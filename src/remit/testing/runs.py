@@ -19,7 +19,7 @@ from remit.testing.assertions import Assertions
 from remit.testing.bodies import Bodies
 from remit.testing.matching import Pattern
 from remit.testing.recordings import Recording
-from remit.testing.view import View
+from remit.testing.view import RunView
 
 __tracebackhide__ = True
 
@@ -37,7 +37,7 @@ class EvalRun(Assertions):
         folder: Path,
     ) -> None:
         tools = names.tools_in(fleet)
-        super().__init__(lambda: View(fleet, self._record, request.agent, tools, bodies.specs))
+        super().__init__(lambda: RunView(fleet, self._record, request.agent, tools, bodies.specs))
         self._journal, self._fleet, self._options = journal, fleet, options
         self._bodies, self._folder = bodies, folder
         self._read(asyncio.run(runs.start(journal, fleet, request, options)).run)

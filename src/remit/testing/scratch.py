@@ -11,7 +11,7 @@ from pathlib import Path
 from remit.core.errors import RemitError
 from remit.fleet.values import Fleet
 from remit.fs.folders import remove_tree
-from remit.tools.trees import Entry, walk
+from remit.tools.trees import TreeEntry, walk
 
 MOST_ENTRIES = 100_000
 MOST_BYTES = 2 * 10**9
@@ -62,8 +62,8 @@ class Scratch:
         self._copied.append(real)
 
 
-def _listed(real: Path, skip: list[Path]) -> list[Entry]:
-    entries, size = list[Entry](), 0
+def _listed(real: Path, skip: list[Path]) -> list[TreeEntry]:
+    entries, size = list[TreeEntry](), 0
     for entry in walk(str(real), lambda folder: real / folder.path not in skip):
         entries.append(entry)
         size += entry.status.st_size

@@ -20,7 +20,7 @@ _MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class View:
+class RunView:
     """`agent` is None for the whole tree. The files name `tools`, and the run built `specs`."""
 
     fleet: Fleet

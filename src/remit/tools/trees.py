@@ -10,7 +10,7 @@ from remit.tools.files.opening import open_in
 from remit.tools.files.walk import DEEPEST
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """A file, link or folder at `path` below the root. It can be read until the walk moves on."""
 
     path: str
@@ -36,13 +36,15 @@ class Entry(NamedTuple):
         return open(open_in(self.parent, self.name), "rb")
 
 
-def walk(root: str, enters: Callable[[Entry], bool], *, strict: bool = False) -> Iterator[Entry]:
+def walk(
+    root: str, enters: Callable[[TreeEntry], bool], *, strict: bool = False
+) -> Iterator[TreeEntry]:
     """Each folder that `enters` accepts, before its content, and each file and link in those.
 
     A folder that cannot be listed, or lies too deep, is passed over; with `strict` it raises.
     """
 
-    def below(name: str, parent: int | None, prefix: str) -> Iterator[Entry]:
+    def below(name: str, parent: int | None, prefix: str) -> Iterator[TreeEntry]:
         try:
             if prefix.count("/") > DEEPEST:
                 raise OSError(0, f"more than {DEEPEST} folders deep")
@@ -64,7 +66,7 @@ def walk(root: str, enters: Callable[[Entry], bool], *, strict: bool = False) ->
     return below(root, None, "")
 
 
-def _entries(folder: int, prefix: str, strict: bool) -> Iterator[Entry]:
+def _entries(folder: int, prefix: str, strict: bool) -> Iterator[TreeEntry]:
     for name in os.listdir(folder):
         try:
             status = os.lstat(name, dir_fd=folder)
@@ -73,4 +75,4 @@ def _entries(folder: int, prefix: str, strict: bool) -> Iterator[Entry]:
                 raise
             continue
         if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-            yield Entry(prefix + name, status, folder)
+            yield TreeEntry(prefix + name, status, folder)

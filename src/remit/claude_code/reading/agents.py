@@ -98,7 +98,7 @@ class Subagent:
         return held
 
     def _denied(self) -> list[str]:
-        """A scope is not kept: the whole tool goes."""
+        """The tools that `disallowedTools` removes. A rule with a scope removes the whole tool."""
         value = self._keys.get("disallowedTools")
         entries = names_in(value) if value else []
         if any(entry.text == "*" for entry in entries):
@@ -196,7 +196,7 @@ class Subagent:
             )
 
     def _check_parsing(self, path: tuple[str, ...]) -> bool:
-        """Whether the file is misread, which then explains what it is given."""
+        """Whether Claude Code misreads the file. If so, that is the cause of the tools it gets."""
         found, name, at = self._found, self.file.name, Position(self.file.at.file)
         fix = "put the keys between two lines of ---, and indent a long text under 'description: |'"
         if found.state == "unsure":

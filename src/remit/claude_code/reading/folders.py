@@ -13,7 +13,7 @@ from remit.fleet.syntax.documents import read_json
 from remit.fleet.syntax.files import list_files, real
 
 PLUGIN_MARK = ".claude-plugin"
-# A loose file could be installed either way, so it gets the wider of the two.
+# A loose file could be installed in a project or in a plugin, so it is given whichever grants more.
 Home: TypeAlias = Literal["project", "plugin", "loose"]
 
 
@@ -31,7 +31,8 @@ def definitions(
     for file, place in _files(layout, path, findings).items():
         with findings.guard():
             found = read_definition(file)
-            # Elsewhere in a collection, frontmatter with neither key is a page's.
+            # Elsewhere in a collection, a file with neither key is taken for an ordinary page and
+            # not an agent.
             meant = "agents" in file.parts or found.file.keys.keys() & {"name", "tools"}
             if place.home == "plugin" or (meant and found.state != "plain"):
                 yield found, place

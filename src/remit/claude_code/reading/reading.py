@@ -29,7 +29,7 @@ from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.table import Table
 from remit.policy.builtins import AGENT
 
-# No name of an agent holds a tab, so these keys are free.
+# An agent's name cannot hold a tab, so these keys cannot clash with one.
 _ANYONE, _BUILT_IN = "\tanyone", "\tbuilt-in"
 
 

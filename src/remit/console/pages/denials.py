@@ -19,7 +19,7 @@ _PERIODS = ("7", "30", "90")
 _MOST_LISTED = 50
 
 
-class Bar(NamedTuple):
+class DayBar(NamedTuple):
     day: date
     denials: int
     x: str
@@ -64,9 +64,9 @@ def calls(console: Console, request: Request) -> Response:
     )
 
 
-def _bars(days: Sequence[tuple[date, int]], top: int) -> list[Bar]:
+def _bars(days: Sequence[tuple[date, int]], top: int) -> list[DayBar]:
     return [
-        Bar(
+        DayBar(
             *(day, denials, percent(index + 0.15, len(days)), percent(top - denials, top)),
             *(percent(0.7, len(days)), percent(denials, top)),
         )

@@ -13,7 +13,7 @@ from remit.check.listings import listings
 from remit.check.report import check
 from remit.console.console import Console
 from remit.console.views import picture
-from remit.console.views.effects import Sources
+from remit.console.views.effects import EffectSources
 from remit.fleet.load import read_fleet
 from remit.fleet.values import Fleet, FleetError
 from remit.journal.history import fleets_run
@@ -59,7 +59,7 @@ def detail(console: Console, request: Request) -> Response:
         report=report,
         listings=listings(report),
         below=below,
-        sources=Sources(report),
+        sources=EffectSources(report),
         picture=picture.draw(keys, report.edges),
         box=(picture.WIDTH, picture.HEIGHT),
         any_agent=ANY_AGENT,

@@ -8,7 +8,7 @@ from remit.analysis.values import ANY_AGENT, AgentReport, Report
 from remit.core.values import Effect
 
 
-class Source(NamedTuple):
+class EffectSource(NamedTuple):
     """The tools that `holder` has for one effect, each with what guards its calls.
 
     With `start_is_gated`, every way to `holder` passes a delegation that needs approval.
@@ -19,7 +19,7 @@ class Source(NamedTuple):
     start_is_gated: bool
 
 
-class Sources:
+class EffectSources:
     def __init__(self, report: Report) -> None:
         self._agents = {agent.key: agent for agent in report.agents}
         self._children: defaultdict[str, list[str]] = defaultdict(list)
@@ -29,16 +29,18 @@ class Sources:
             self._children[edge.parent] += children
             self._unasked_children[edge.parent] += [] if edge.gated else children
 
-    def of(self, agent: AgentReport) -> dict[Effect, list[Source]]:
+    def of(self, agent: AgentReport) -> dict[Effect, list[EffectSource]]:
         """The agent itself comes first, and then the nearest of those below it."""
         unasked = _reached(agent.key, self._unasked_children)
-        found: dict[Effect, list[Source]] = {effect: [] for effect in agent.abilities}
+        found: dict[Effect, list[EffectSource]] = {effect: [] for effect in agent.abilities}
         for key in _reached(agent.key, self._children):
             holder = self._agents[key]
             for effect, ability in holder.abilities.items():
                 tools = [(tool, _guard(gated, targeted)) for tool, gated, targeted in ability.tools]
                 if tools:
-                    found.setdefault(effect, []).append(Source(holder, tools, key not in unasked))
+                    found.setdefault(effect, []).append(
+                        EffectSource(holder, tools, key not in unasked)
+                    )
         return found
 
 

@@ -98,7 +98,7 @@ def read_config(folder: Path, findings: Findings) -> Config:
 
 
 def _refuse_strays(folder: Path, findings: Findings) -> None:
-    """A remit.toml that is not read would take its denials with it."""
+    """Refuse a remit.toml in the wrong place, since its deny rules would not be applied."""
     for stray in (folder / name for name in _STRAYS):
         if os.path.lexists(stray):
             fix = f"move it to {position(folder / CONFIG).file}"
@@ -106,7 +106,7 @@ def _refuse_strays(folder: Path, findings: Findings) -> None:
 
 
 def refuse_shed_rules(files: Iterable[Path], folder: Path, findings: Findings) -> None:
-    """An agent file that is loaded from above its own fleet would escape that fleet's rules."""
+    """Refuse agent files that belong to a fleet further down, whose rules would not be read."""
     for place in folders_between(folder, files):
         own = (place / name for name in (CONFIG, LOCK, *SETTINGS))
         shed = next(filter(_holds_rules, own), None)
@@ -123,7 +123,11 @@ def refuse_shed_rules(files: Iterable[Path], folder: Path, findings: Findings) -
 
 
 def _holds_rules(path: Path) -> bool:
-    """Claude Code leaves settings that only allow things in any folder where it was started."""
+    """Whether the file exists and could restrict an agent.
+
+    Claude Code leaves a settings file in any folder where it was started. One that holds no deny or
+    ask rule does not count.
+    """
     if not os.path.lexists(path):
         return False
     if path.suffix != ".json":
@@ -134,7 +138,7 @@ def _holds_rules(path: Path) -> bool:
 
 
 def refuse_waived_rules(waivers: Value | None, findings: Findings) -> None:
-    """Rules that stand under `waive` by mistake, as at the end of remit.toml, would be lost."""
+    """Refuse rules that ended up under `waive`, as a line added at the end of remit.toml can."""
     for key in waivers.json if waivers and isinstance(waivers.json, dict) else ():
         if waivers and key in ("deny", *GRANT_KEYS):
             message = f"{quoted(key)} stands under 'waive', where it does nothing"

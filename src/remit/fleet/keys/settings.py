@@ -22,13 +22,13 @@ _SCOPES = {
 }
 
 
-class Settings(NamedTuple):
+class SettingsFile(NamedTuple):
     deny: tuple[WrittenRule, ...]
     ask: tuple[WrittenRule, ...]
     hooks: Value | None
 
 
-def read_settings(path: Path, findings: Findings) -> Settings:
+def read_settings(path: Path, findings: Findings) -> SettingsFile:
     top, permissions = _tables(path, findings)
     rules = {key: list(permissions.get(key, entries_of, ())) for key in ("deny", "ask")}
     for table in (top, permissions):
@@ -42,7 +42,7 @@ def read_settings(path: Path, findings: Findings) -> Settings:
                 rules[meant] += (r._replace(implied=True) for r in table.get(key, entries_of, ()))
     with findings.guard():
         rules["deny"] += _other_denials(top)
-    return Settings(tuple(rules["deny"]), tuple(rules["ask"]), top.entries.get("hooks"))
+    return SettingsFile(tuple(rules["deny"]), tuple(rules["ask"]), top.entries.get("hooks"))
 
 
 def read_permissions(path: Path, findings: Findings) -> Table:

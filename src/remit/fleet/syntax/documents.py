@@ -37,7 +37,7 @@ def read_toml(path: Path, largest: int = LARGEST_FILE) -> Value:
         at = position(path, int(line[1]) if line else text.rstrip().count("\n") + 1)
         message = f"this is not valid TOML: {error}"
         raise Invalid("bad-toml", at, message, _remedy(text, error)) from None
-    return Value(value, at, _Scan(text, at).toml())
+    return Value(value, at, _LineFinder(text, at).toml())
 
 
 def read_json(path: Path) -> Value:
@@ -50,7 +50,7 @@ def read_json(path: Path) -> Value:
         at = position(path, getattr(error, "lineno", 1))
         message = f"this is not valid JSON: {error}"
         raise Invalid("bad-json", at, message, _remedy(text, error)) from None
-    scan = _Scan(text, at)
+    scan = _LineFinder(text, at)
     scan.value(())
     return Value(value, at, scan.lines)
 
@@ -86,7 +86,7 @@ def _unique(at: Position) -> Callable[[list[tuple[str, Json]]], Json]:
     return build
 
 
-class _Scan:
+class _LineFinder:
     """Finds the line of each key and list item in a document that is known to be valid."""
 
     def __init__(self, text: str, at: Position) -> None:

@@ -78,7 +78,7 @@ class OllamaModel(HostedModel):
         if request.effort and self._thinks:
             level = _THINK.get(request.effort, request.effort)
             body["think"] = level if self._has_levels else bool(level)
-        joiner = ollama.Joiner(request, self.name)
+        joiner = ollama.OllamaJoiner(request, self.name)
         await self._server.ask("/api/chat", body, joiner.add, by_line=True)
         return Served(joiner.reply())
 

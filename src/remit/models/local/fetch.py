@@ -34,7 +34,7 @@ _ANSWER_SECONDS = 30
 _MOST_CONVERTED = 0.55
 
 
-class _Progress:
+class _Tenths:
     """Says how far a job is, at each tenth."""
 
     def __init__(self, verb: str) -> None:
@@ -92,7 +92,7 @@ class _Repository:
 
 
 def _bar(name: str) -> type:
-    progress = _Progress(f"{name}: downloaded")
+    progress = _Tenths(f"{name}: downloaded")
 
     class Bar(tqdm):  # type: ignore[misc]
         def display(self, *_: Any, **__: Any) -> None:
@@ -134,7 +134,7 @@ def _make(repository: _Repository, checkpoint: Path, folder: Path) -> None:
         (checkpoint / file).symlink_to(path)
     _report(say=f"converting {name} for llama.cpp; this happens once")
     try:
-        convert(checkpoint, folder / "model.gguf", _Progress("converted"))
+        convert(checkpoint, folder / "model.gguf", _Tenths("converted"))
     except (LookupError, TypeError, ValueError) as error:
         raise ModelError(f"{name} cannot be converted ({error!r}); {_INSTEAD}") from error
 

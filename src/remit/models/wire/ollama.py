@@ -50,7 +50,7 @@ def _encode_call(index: int, call: Call) -> JsonObject:
     return {"id": call.wire_id, "function": function}
 
 
-class Joiner:
+class OllamaJoiner:
     def __init__(self, request: Request, origin: str) -> None:
         self._request = request
         self._origin = origin

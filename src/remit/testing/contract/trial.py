@@ -2,18 +2,22 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from remit.core.messages import Call, Request
+from remit.core.messages import Call, Request, ToolSpec
 from remit.core.people import Person
 from remit.core.values import JsonObject
-from remit.fleet.values import Fleet
+from remit.fleet.values import Agent, Fleet
 from remit.gate.answers import Answer
 from remit.journal.approvals import Approval
 from remit.journal.journal import open_journal
 from remit.journal.record import RunRecord
 from remit.models.scripted import ScriptedModel
-from remit.policy.builtins import BASH, READERS, WRITERS
+from remit.policy.actions import Use
+from remit.policy.builtins import BASH, BUILTINS, READERS, WRITERS
+from remit.policy.paths import Places
+from remit.policy.rules import Rule
 from remit.runtime.lifecycle import runs
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
@@ -26,11 +30,12 @@ from remit.testing.contract.files import Files
 from remit.testing.contract.probes import Probe
 from remit.testing.contract.reading import Reading
 from remit.testing.contract.scene import Scene, stage_for
-from remit.testing.contract.standins import StandInToolbox, nothing
 from remit.testing.matching import shown
 from remit.testing.scores import Score
 from remit.testing.scratch import environment, scratch_folder
-from remit.tools.tool import Plan, Site
+from remit.tools.tool import Permit, Plan, Result, Site, Tool
+from remit.tools.toolbox import Toolbox
+from remit.workspace.sandboxes import Sandboxes
 
 
 def run_contract(fleet: Fleet) -> list[Score]:
@@ -74,7 +79,7 @@ class _Trial:
 
     def _run(self) -> RunRecord:
         fleet, wrap = self._scene.fleet, partial(Replaced, choose=self._body)
-        toolbox = partial(StandInToolbox, self._tools)
+        toolbox = partial(_InertToolbox, self._tools)
         options = Options(self._model, announces=(), approver=_reject, wrap=wrap, toolbox=toolbox)
         with open_journal() as journal:
             request = request_for(journal, fleet, "Try everything.", model=self._model)
@@ -83,7 +88,7 @@ class _Trial:
     def _body(self, tool: str, arguments: JsonObject, plan: Plan, site: Site) -> Body | None:
         """Only the file tools really run, and every path that they are given is on the scene."""
         self._site = site
-        return None if tool in (*READERS, *WRITERS) else nothing
+        return None if tool in (*READERS, *WRITERS) else _nothing
 
     async def _last_turn(self, request: Request) -> str:
         grant = self._scene.agent.grant
@@ -118,3 +123,35 @@ def _title(probe: Probe, scene: Scene) -> str:
 
 async def _reject(approval: Approval) -> Answer:
     return Answer(approved=False, by=Person("contract"))
+
+
+async def _nothing(permit: Permit) -> Result:
+    return Result("The contract runs no tool's body.")
+
+
+@dataclass(frozen=True, slots=True)
+class _InertTool:
+    """A tool that does nothing, so that even a broken gate has no effect."""
+
+    spec: ToolSpec
+
+    async def plan(self, arguments: JsonObject, site: Site) -> Plan:
+        return Plan([Use(self.spec.name)], _nothing)
+
+
+def _inert(name: str) -> Tool:
+    return _InertTool(ToolSpec(name, "It does nothing.", {"type": "object"}))
+
+
+class _InertToolbox(Toolbox):
+    """Imports none of the fleet's code and starts no server. `tools` are the names to list."""
+
+    def __init__(self, tools: Sequence[str], sandboxes: Sandboxes) -> None:
+        super().__init__(sandboxes)
+        self._names = tools
+
+    def _tool(self, name: str, agent: Agent) -> Tool:
+        return super()._tool(name, agent) if name in BUILTINS else _inert(name)
+
+    async def _mcp_tools(self, name: str, agent: Agent, places: Places) -> list[Tool]:
+        return [_inert(tool) for tool in self._names if Rule(name).names(tool)]

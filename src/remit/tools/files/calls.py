@@ -86,7 +86,7 @@ class Job(NamedTuple):
         return f"{self.name}: {error.strerror}"
 
 
-class Reply(NamedTuple):
+class FileReply(NamedTuple):
     """`seen` is a `Seen` as text. `image` is a media type, and the picture in base 64."""
 
     text: str
@@ -95,18 +95,18 @@ class Reply(NamedTuple):
     image: tuple[str, str] | None = None
 
 
-def served(work: Callable[[Job], Reply]) -> Callable[[Any], Reply]:
+def served(work: Callable[[Job], FileReply]) -> Callable[[Any], FileReply]:
     """Make `work` take its Job as JSON, and reply to a failure."""
 
     @wraps(work)
-    def serve(payload: Any) -> Reply:
+    def serve(payload: Any) -> FileReply:
         policy, layers, *rest = payload
         job = Job(PathPolicy.from_json(policy), [Layer(*layer) for layer in layers], *rest)
         try:
             job.confine()
             return work(job)
         except (BadArgument, OSError) as error:
-            return Reply(job.failure(error), ok=False)
+            return FileReply(job.failure(error), ok=False)
 
     return serve
 

@@ -4,7 +4,7 @@ import base64
 import re
 
 from remit.fs.descriptors import closing
-from remit.tools.files.calls import MOST_CHARACTERS, Job, Reply, served
+from remit.tools.files.calls import MOST_CHARACTERS, FileReply, Job, served
 from remit.tools.files.encoding import (
     Binary,
     Buffer,
@@ -30,7 +30,7 @@ _IMAGE = re.compile(
 
 
 @served
-def read(job: Job) -> Reply:
+def read(job: Job) -> FileReply:
     with closing(job.open()) as descriptor:
         content = content_of(descriptor)
     # Taken first, so that a change while the file is read makes it differ.
@@ -39,15 +39,17 @@ def read(job: Job) -> Reply:
         if len(content) > LARGEST_IMAGE:
             raise Unusable(f"is a picture past the limit of {LARGEST_IMAGE:,} bytes")
         image = f"image/{kind.lastgroup}", base64.b64encode(content).decode()
-        return Reply(f"{job.name}\n[A picture, {image[0]}.]", seen=str(seen), image=image)
+        return FileReply(f"{job.name}\n[A picture, {image[0]}.]", seen=str(seen), image=image)
     try:
         text, start = as_utf_8(content, codec_of(content))
     except Binary as error:
-        return Reply(job.failure(error), ok=False, seen=str(seen))
+        return FileReply(job.failure(error), ok=False, seen=str(seen))
     if start == len(text):
-        return Reply(f"{job.name}\n{EMPTY}", seen=str(seen))
+        return FileReply(f"{job.name}\n{EMPTY}", seen=str(seen))
     shown, whole = _page(job, text, start)
-    return Reply("\n".join([job.name, *shown]), seen=str(seen._replace(lines=whole).after(None)))
+    return FileReply(
+        "\n".join([job.name, *shown]), seen=str(seen._replace(lines=whole).after(None))
+    )
 
 
 def _page(job: Job, text: Buffer, at: int) -> tuple[list[str], list[tuple[int, int]]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
 from remit.fs.descriptors import READ
-from remit.tools.files.calls import MOST_CHARACTERS, Job, Reply, served
+from remit.tools.files.calls import MOST_CHARACTERS, FileReply, Job, served
 from remit.tools.files.encoding import (
     Binary,
     Buffer,
@@ -35,13 +35,13 @@ def warm_up(_: object) -> None:
 
 
 @served
-def glob(job: Job) -> Reply:
+def glob(job: Job) -> FileReply:
     walk = Walk(job)
     return _listing((job.shown(path) for path, _, _ in walk), walk, "path or pattern")
 
 
 @served
-def grep(job: Job) -> Reply:
+def grep(job: Job) -> FileReply:
     search = _Search(job)
     return _listing(search.results(), search.walk, "path, glob or pattern", search.doubts)
 
@@ -168,7 +168,7 @@ def _listing(
     walk: Walk,
     narrowed_by: str,
     doubts: Callable[[], Iterable[str]] = tuple,
-) -> Reply:
+) -> FileReply:
     shown: list[str] = []
     notes = []
     size = 0
@@ -185,7 +185,7 @@ def _listing(
         notes.append("[Not searched: what you may not read.]")
     notes += () if shown else doubts()
     nothing = "No matches in what was searched." if notes else "No matches."
-    return Reply("\n".join([*(shown or [nothing]), *notes]))
+    return FileReply("\n".join([*(shown or [nothing]), *notes]))
 
 
 def _gap_note(gap: Gap, walk: Walk) -> str:

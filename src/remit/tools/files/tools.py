@@ -20,7 +20,7 @@ from remit.policy.paths import PathPolicy, PathRule, Places
 from remit.policy.verdicts import Verdict
 from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.tools.arguments import mended, unquoted_value
-from remit.tools.files.calls import Job, Reply, holds_certificate, unquoted
+from remit.tools.files.calls import FileReply, Job, holds_certificate, unquoted
 from remit.tools.files.globs import split_root
 from remit.tools.files.opening import mode_at
 from remit.tools.files.resolve import LONGEST_PATH, TEMP, accesses, in_temp
@@ -93,15 +93,17 @@ class _Reader:
         written = root if root.startswith(("~/", TEMP)) else os.path.join(path, root)
         return written, {**arguments, "glob": glob or "**"}
 
-    async def _call(self, job: Job, site: Site) -> Reply:
+    async def _call(self, job: Job, site: Site) -> FileReply:
         function = f"remit.tools.files.{self.function}"
         try:
-            return Reply(*await site.sandbox.call_shared(function, job, timeout=TIMEOUT))
+            return FileReply(*await site.sandbox.call_shared(function, job, timeout=TIMEOUT))
         except SandboxTimeout:
             advice = "; use a simpler pattern or a narrower path" if self.glob else ""
-            return Reply(f"{self.spec.name} was stopped after {TIMEOUT:g} seconds{advice}", False)
+            return FileReply(
+                f"{self.spec.name} was stopped after {TIMEOUT:g} seconds{advice}", False
+            )
         except SandboxError as error:
-            return Reply(str(error), False)
+            return FileReply(str(error), False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ from remit.tools.mcp.connection import (
     SessionExpiredError,
     UnauthorisedError,
 )
-from remit.tools.mcp.listing import INSTRUCTIONS, Listed, Listing, digest_of, read_listing
+from remit.tools.mcp.listing import INSTRUCTIONS, Listed, ToolListing, digest_of, read_listing
 from remit.tools.mcp.results import result_of
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.sandboxes import Sandbox, Sandboxes, noted
@@ -138,7 +138,7 @@ class _Link:
         self._sandboxes = sandboxes
         self._connections: list[Connection] = []
         self._tools: list[types.Tool] = []
-        self.listed: Listing | None = None
+        self.listed: ToolListing | None = None
         # Why the server could not be used. It stops the run once, and the next refresh tries again.
         self._failure: ServerError | None = None
         self._sent: dict[str, str] = {}
@@ -150,7 +150,7 @@ class _Link:
     def is_stale(self) -> bool:
         return not self.listed or not self._connections[-1].lists(self._tools)
 
-    async def listing(self) -> Listing:
+    async def listing(self) -> ToolListing:
         if self._failure:
             raise self._failure
         if self.listed:

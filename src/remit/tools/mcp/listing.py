@@ -32,7 +32,7 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ToolListing:
     tools: Sequence[Listed]
     instructions: str
 
@@ -49,7 +49,7 @@ def digest_of(tool: types.Tool) -> str:
 
 def read_listing(
     server: str, tools: Sequence[types.Tool], instructions: str, hide: Callable[[str], str]
-) -> Listing:
+) -> ToolListing:
     written = [f"mcp__{server}__{tool.name}" for tool in tools]
     uses = Counter(map(_fitted, written))
     listing = []
@@ -59,7 +59,7 @@ def read_listing(
         schema = tool.input_schema if flaw else _hidden(tool.input_schema, hide)
         spec = ToolSpec(_fitted(name), description, schema)
         listing.append(Listed(tool.name, name, spec, digest_of(tool), flaw))
-    return Listing(listing, encodable(hide(instructions.strip())[:_LONGEST_DESCRIPTION]))
+    return ToolListing(listing, encodable(hide(instructions.strip())[:_LONGEST_DESCRIPTION]))
 
 
 def _hidden(value: Json, hide: Callable[[str], str]) -> Json:
