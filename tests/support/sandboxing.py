@@ -110,7 +110,7 @@ class Driver:
         if self.uid:
             # Root's own Python and checkout may lie where no other user can read.
             python, source = _system_python(), self.folder / "source"
-            for package in ("core", "fs", "policy", "sandbox", "workspace"):
+            for package in ("core", "egress", "fs", "policy", "sandbox", "workspace"):
                 shutil.copytree(Path(remit.__path__[0], package), source / "remit" / package)
             shutil.copy(remit.__file__, source / "remit")
         script = shutil.copy(sandbox_driver.__file__, self.folder)

@@ -11,10 +11,9 @@ from yarl import URL
 
 from remit.core.text import one_line
 from remit.egress.machine import EgressError, tls_context
-from remit.egress.ways import Way
+from remit.egress.ways import CONNECT_SECONDS, Way
 
-CONNECT_SECONDS = 30
-_LONGEST_HEADER = 2**16
+LONGEST_HEADER = 2**16
 
 
 class _Checked(AbstractResolver):
@@ -52,7 +51,7 @@ class Client:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-            max_field_size=_LONGEST_HEADER,
+            max_field_size=LONGEST_HEADER,
         )
 
     @asynccontextmanager

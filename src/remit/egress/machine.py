@@ -1,12 +1,14 @@
 """The machine's own proxy and certificate authorities, which apply to all of Remit's traffic."""
 
 import os
+import re
 import ssl
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from remit.core.errors import RemitError
@@ -14,6 +16,7 @@ from remit.policy import hosts
 
 # Each tool has its own variable for a company's authority, and people set only some of them.
 _MORE_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -67,6 +70,15 @@ def bundles(environment: Mapping[str, str] = os.environ) -> tuple[str, ...]:
     return tuple(dict.fromkeys([main, *filter(os.path.isfile, named)]))
 
 
+def certificates() -> list[bytes]:
+    """Those authorities in PEM, and nothing else that their files hold, such as a key."""
+    try:
+        texts = [Path(file).read_bytes() for file in bundles()]
+    except OSError as error:
+        raise _unreadable(error.filename, error) from None
+    return list(dict.fromkeys(found for text in texts for found in _CERTIFICATE.findall(text)))
+
+
 def tls_context(environment: Mapping[str, str] = os.environ) -> ssl.SSLContext:
     """What checks a server's certificate. It is shared, so callers must not change it."""
     return _context(bundles(environment), environment.get("SSL_CERT_DIR") or None)
@@ -84,8 +96,10 @@ def _context(files: tuple[str, ...], folder: str | None) -> ssl.SSLContext:
         try:
             context.load_verify_locations(file, folder)
         except OSError as error:
-            raise EgressError(
-                f"cannot read certificates from {file}: {error.strerror}; "
-                f"check SSL_CERT_FILE, {', '.join(_MORE_BUNDLES)}"
-            ) from None
+            raise _unreadable(file, error) from None
     return context
+
+
+def _unreadable(file: str, error: OSError) -> EgressError:
+    variables = f"SSL_CERT_FILE, {', '.join(_MORE_BUNDLES)}"
+    return EgressError(f"cannot read certificates from {file}: {error.strerror}; check {variables}")

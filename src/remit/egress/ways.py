@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from remit.egress.machine import EgressError, proxy_for
 from remit.policy import addresses, hosts
 
+CONNECT_SECONDS = 30
+
 
 class NotPublicError(EgressError):
     """The host is not on the public internet, and no rule spells out its name."""

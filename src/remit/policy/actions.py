@@ -1,7 +1,7 @@
 """What a call would do. A tool describes a call as actions, and the policy judges each one."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,3 +54,17 @@ class Visit:
 
 
 Action: TypeAlias = Use | Delegate | Access | Command | Shell | Visit
+
+
+class Exchange(NamedTuple):
+    """A request or connection that a command made so many `times`: `GET example.com/v1/x`.
+
+    `rule` allowed it, and is None if it was refused. `needs` is the narrow route that does or
+    would allow it, if one should. `credential` names the one that it carried.
+    """
+
+    what: str
+    rule: str | None
+    needs: str | None
+    credential: str | None = None
+    times: int = 1

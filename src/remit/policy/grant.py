@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from remit.core.values import Effect, Label
 from remit.policy.approvers import Approvers
 from remit.policy.builtins import AGENT, BASH, BUILTINS, WRITERS
+from remit.policy.routes import Route, parse_route
 from remit.policy.rules import Rule
 
 BOTH_LABELS = frozenset(Label)
@@ -28,7 +29,10 @@ class Declaration:
 
 @dataclass(frozen=True, slots=True)
 class SandboxGrant:
-    """The `sandbox` key. Paths are as written: absolute, `~/`, or relative to the workspace."""
+    """The `sandbox` key. Paths are as written: absolute, `~/`, or relative to the workspace.
+
+    `network` holds the text of routes, each in its one spelling.
+    """
 
     off: bool = False
     read: tuple[str, ...] = ()
@@ -37,6 +41,14 @@ class SandboxGrant:
     network: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     copy: bool = False
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return tuple(map(parse_route, self.network))
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(route.host for route in self.routes))
 
 
 _BUILTINS = {name: Declaration(row.effects, row.labels, False) for name, row in BUILTINS.items()}
@@ -100,11 +112,11 @@ class Grant:
         if self.sandbox.off:
             return Declaration(approval=False)
         effects = set(BUILTINS[BASH].effects)
-        if self.sandbox.network:
-            effects |= {Effect.FETCH, Effect.SEND}
+        for route in self.sandbox.routes:
+            effects |= {Effect.FETCH, Effect.SEND} if route.sends else {Effect.FETCH}
         if self.rules_for(*WRITERS):
             effects.add(Effect.WRITE)
-        return Declaration(frozenset(effects), approval=False, hosts=self.sandbox.network)
+        return Declaration(frozenset(effects), approval=False, hosts=self.sandbox.hosts)
 
     @property
     def effects(self) -> frozenset[Effect]:

@@ -13,6 +13,7 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # Resolvers read 127.1, 0x7f000001 and 2130706433 as addresses.
 _ENDS_IN_NUMBER = re.compile(r"(.*\.)?(\d+|0x[0-9a-f]*)")
 _LONGEST_NAME = 253
+LOCALHOST = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
 def problem(scope: str) -> str | None:
@@ -39,7 +40,7 @@ def is_plain(host: str) -> bool:
 
 def is_local(host: str) -> bool:
     """Whether a `normal` host is this machine's loopback."""
-    return host in ("localhost", "::1") or (host.startswith("127.") and bool(_address(host)))
+    return host in LOCALHOST or (host.startswith("127.") and bool(_address(host)))
 
 
 def in_url(host: str) -> str:

@@ -12,6 +12,9 @@ Permission = Literal["none", "read", "write"]
 TMP = "/tmp"
 # While a backend confines a process, this descriptor leads to its guardian.
 GUARDIAN_LINE = 4
+# While bubblewrap is being started, this one is the network namespace that it is to share.
+NAMESPACE = 5
+LOOPBACK = "127.0.0.1"
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 # The interpreter behind any virtualenv. It starts with -S, so it needs nothing of that.
 _BASE = getattr(sys, "_base_executable", "")
@@ -74,22 +77,31 @@ class Overlay(NamedTuple):
     folder: str
 
 
+class Loopback(NamedTuple):
+    """A localhost that is shared with other processes. At `doors`, Remit answers.
+
+    On Landlock, `addresses` are those of the host that stand in for 127.0.0.1 and ::1.
+    """
+
+    doors: tuple[tuple[str, int], ...] = ()
+    addresses: tuple[str, ...] = ()
+
+
 class Profile(NamedTuple):
     """Nothing is reachable but `trees`, which lie at their own paths, and what is mounted.
 
     Only a backend that mounts gets `overlays`, and `placed`: paths with the writable folder that
-    lies there. `barred` are host scopes that are taken out of `network`. `private` are the folders
-    in which Unix sockets work, `$TMPDIR` first. `trusted` marks Remit's own file worker, for which
-    `unseen` folders are hidden where possible. A path of `software` may be shown as it was when the
-    process started.
+    lies there. Without a `loopback`, the process can reach no other by TCP. `private` are the
+    folders in which Unix sockets work, `$TMPDIR` first. `trusted` marks Remit's own file worker,
+    for which `unseen` folders are hidden where possible. A path of `software` may be shown as it
+    was when the process started.
     """
 
     folder: str
     trees: tuple[Node, ...] = ()
     overlays: tuple[Overlay, ...] = ()
     placed: tuple[tuple[str, str], ...] = ()
-    network: tuple[str, ...] = ()
-    barred: tuple[str, ...] = ()
+    loopback: Loopback | None = None
     private: tuple[str, ...] = ()
     trusted: bool = False
     unseen: tuple[str, ...] = ()

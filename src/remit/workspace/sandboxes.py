@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from remit.core.masks import Masks
 from remit.core.values import Json, JsonObject
+from remit.egress.network import Network
 from remit.fs.folders import move_tree, remove_tree
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
@@ -120,8 +121,12 @@ class Sandbox:
         return Stage(self._policy, self._folder or f"{self.temp}-stage")
 
     @cached_property
+    def network(self) -> Network:
+        return Network(self._policy, self._run.launcher.temp)
+
+    @cached_property
     def _surface(self) -> Surface:
-        return Surface(self._run, self._policy, self.stage, self.temp)
+        return Surface(self._run, self._policy, self.stage, self.temp, self.network)
 
     def layers(self) -> tuple[layers.Layer, ...]:
         """What lies over the real files for this delegation's file tools, from the top down."""
@@ -170,7 +175,9 @@ class Sandbox:
         call_id: str = "",
     ) -> tuple[Json, Settled]:
         """Call `module:function` in a process of its own, confined as a command is."""
-        surface = Surface(self._run, self._policy, self.stage, self.temp, extra_read, python=True)
+        surface = Surface(
+            self._run, self._policy, self.stage, self.temp, self.network, extra_read, python=True
+        )
         path = [*system.package_folders(), *map(os.path.realpath, filter(None, sys.path))]
         job = {"kind": "serve", "path": path, "whole": True}
         async with self._turn:
@@ -183,14 +190,16 @@ class Sandbox:
             finally:
                 settled = await surface.close(call_id)
         value = json.loads(moved.outward(json.dumps(value, ensure_ascii=False)))
-        return value, settled._replace(notes=(*process.refusals, *settled.notes))
+        return value, settled
 
     async def spawn(self, argv: Sequence[str], *, extra_read: Sequence[str] = ()) -> Process:
         """Start the sandbox's one server, which lasts until it is killed or this is closed.
 
         It works on a mirror, which `synchronise` brings in step with the real files.
         """
-        self._surface = Surface(self._run, self._policy, self.stage, self.temp, extra_read)
+        self._surface = Surface(
+            self._run, self._policy, self.stage, self.temp, self.network, extra_read
+        )
         job = {"kind": "exec", "argv": [*map(str, argv)], "server": True, "lasting": True}
         return await self._surface.start(job, may_overlay=False)
 
@@ -210,6 +219,8 @@ class Sandbox:
         if surface := self.__dict__.pop("_surface", None):
             async with self._turn:
                 await surface.close(self._last_call)
+        if network := self.__dict__.pop("network", None):
+            await network.close()
         self.__dict__.pop("stage", None)
         if temp := self.__dict__.pop("temp", None):
             if keep_temp and self._folder:

@@ -15,7 +15,7 @@ from support.sandboxing import working
 from remit.sandbox.backends import canary, landlock, linux, seatbelt, seccomp
 from remit.sandbox.host import descendants
 from remit.sandbox.host.processes import Launcher
-from remit.sandbox.profile import Launch, Node, Profile
+from remit.sandbox.profile import Launch, Loopback, Node, Profile
 
 ALLOW, NOTIFY, KILL, DENY = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x50000 | errno.EPERM
 
@@ -133,7 +133,12 @@ def test_seatbelt_denies_by_default_and_takes_paths_as_parameters():
     assert "network" not in text
     assert "(deny system-fcntl (fcntl-command 80 110))" in text.splitlines()
     assert text.count("(") == text.count(")")
-    assert seatbelt.refusal(profile._replace(network=("example.com",)))
+    doors = Loopback((("127.0.0.1", 50123), ("127.0.0.1", 5432)))
+    _, text, *_ = seatbelt.arguments(profile._replace(loopback=doors))
+    assert [line for line in text.splitlines() if "network" in line] == [
+        '(allow network-outbound (remote tcp "localhost:50123"))',
+        '(allow network-outbound (remote tcp "localhost:5432"))',
+    ]
 
 
 def test_doctor_says_why_a_backend_fails_and_how_to_fix_it(tmp_path):

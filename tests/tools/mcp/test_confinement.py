@@ -84,12 +84,12 @@ async def test_a_server_has_no_network_unless_named(backend, workspace):
     assert web.asked == []
 
 
-@pytest.mark.parametrize("backend", ["bubblewrap"], indirect=True)
 async def test_a_server_reaches_only_the_hosts_that_are_named(backend, workspace):
     with WebServer({"/named": "home"}) as web:
         async with connected(workspace, sandbox=SandboxGrant(network=("127.0.0.1",))) as server:
             assert (await server.call("get", url=f"{web.url}/named")).text == "home"
-            assert "403" in (await server.call("get", url=web.url_as("localhost"))).text
+            assert "refused" in (await server.call("get", url=web.url_as("localhost"))).text
+            assert "403" in (await server.call("get", url=web.url_as("other.test"))).text
     assert web.paths == ["/named"]
 
 

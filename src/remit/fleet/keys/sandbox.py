@@ -7,9 +7,9 @@ from typing import TypeVar
 from remit.core.errors import RemitError
 from remit.core.values import JsonObject
 from remit.fleet.findings import Findings, Invalid
-from remit.fleet.keys.declaration import host_names
-from remit.fleet.syntax.table import Table, Value
+from remit.fleet.syntax.table import Table, Value, require
 from remit.policy.grant import SandboxGrant
+from remit.policy.routes import parse_route
 
 _SHARED = ("read", "path", "scratch", "network", "env")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -22,14 +22,18 @@ def read_sandbox(value: Value, findings: Findings, extra_key: str = "workspace")
     if not isinstance(value.json, dict):
         raise value.wrong(f"off, or a table with {', '.join(_SHARED)} or {extra_key}")
     table = Table.of(value, (*_SHARED, extra_key), findings)
-    return SandboxGrant(
+    sandbox = SandboxGrant(
         read=table.get("read", paths, ()),
         path=table.get("path", paths, ()),
         scratch=table.get("scratch", paths, ()),
-        network=table.get("network", _hosts, ()),
+        network=table.get("network", lambda v: _routes(v, findings), ()),
         env=table.get("env", _variables, ()),
         copy=extra_key == "workspace" and table.get("workspace", _copy, False),
     )
+    for name in (route.credential for route in sandbox.routes if route.credential in sandbox.env):
+        message = f"{name} is in sandbox.env, so commands can read what 'as' is meant to hide"
+        raise Invalid("bad-value", value.child("env").at, message, "take it out of sandbox.env")
+    return sandbox
 
 
 def stored_sandbox(sandbox: SandboxGrant) -> JsonObject:
@@ -74,8 +78,27 @@ def _checked(value: Value, names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-def _hosts(value: Value) -> tuple[str, ...]:
-    return located(value, lambda: host_names(value.texts(), value.name))
+def _routes(value: Value, findings: Findings) -> tuple[str, ...]:
+    if isinstance(value.json, str):
+        routes = [route_text(value, text) for text in value.texts()]
+    else:
+        items = [value] if isinstance(value.json, dict) else value.items()
+        routes = [_route(item, findings) for item in items]
+    return tuple(dict.fromkeys(routes))
+
+
+def _route(value: Value, findings: Findings) -> str:
+    if not isinstance(value.json, dict):
+        return route_text(value, value.text())
+    entries = Table.of(value, ("allow", "as"), findings).entries
+    require(value, "allow")
+    credential = f" as {variable(entries['as'])}" if "as" in entries else ""
+    return route_text(value, entries["allow"].text() + credential)
+
+
+def route_text(value: Value, text: str) -> str:
+    """The one spelling of the route `text`, which stands at `value`."""
+    return located(value, lambda: str(parse_route(text)))
 
 
 def _copy(value: Value) -> bool:

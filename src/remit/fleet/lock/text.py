@@ -10,7 +10,7 @@ from remit.core.values import Json
 from remit.fleet.findings import Findings, Invalid
 from remit.fleet.keys.approvers import people_in
 from remit.fleet.keys.declaration import DECLARATION_KEYS, declare
-from remit.fleet.keys.sandbox import located, stored_sandbox
+from remit.fleet.keys.sandbox import located, route_text, stored_sandbox
 from remit.fleet.lock.locked import VERSION, Lock, LockedAgent, LockedServer
 from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.table import Table, Value, require
@@ -213,7 +213,7 @@ def _sandbox(value: Value, findings: Findings) -> SandboxGrant:
         read=get("read", _strings, ()),
         path=get("path", _strings, ()),
         scratch=get("scratch", _strings, ()),
-        network=get("network", _strings, ()),
+        network=get("network", lambda v: tuple(route_text(v, text) for text in _strings(v)), ()),
         env=get("env", _strings, ()),
         copy=get("copy", Value.flag, False),
     )

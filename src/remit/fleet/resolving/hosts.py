@@ -42,7 +42,7 @@ def hosts_of_servers(agent: Agent) -> Iterator[tuple[str, McpServer]]:
 
 
 def _of_sandbox(sandbox: SandboxGrant) -> list[str]:
-    return [ANY_HOST] if sandbox.off else list(sandbox.network)
+    return [ANY_HOST] if sandbox.off else list(sandbox.hosts)
 
 
 def _host_of(url: str) -> str:

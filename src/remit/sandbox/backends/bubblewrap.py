@@ -10,15 +10,24 @@ from typing import NamedTuple
 
 from remit.fs.folders import pin
 from remit.policy.patterns import below
-from remit.sandbox.backends import linux, seccomp
-from remit.sandbox.profile import TMP, Launch, Node, Overlay, Permission, Profile, python_running
+from remit.sandbox.backends import linux, namespace, seccomp
+from remit.sandbox.profile import (
+    NAMESPACE,
+    TMP,
+    Launch,
+    Node,
+    Overlay,
+    Permission,
+    Profile,
+    python_running,
+)
 
 # Bubblewrap reads the whole mount table for each mount, so their cost grows with the square.
 MOST_MOUNTS = 1000
 _SHARED_MEMORY = 256 * 2**20
 _LARGEST_COPY = 2**18
 _ISOLATION = (
-    *("--unshare-user-try", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts"),
+    *("--unshare-user-try", "--unshare-ipc", "--unshare-pid", "--unshare-uts"),
     *("--unshare-cgroup-try", "--cap-drop", "ALL", "--die-with-parent"),
 )
 _BIND = {"read": "--ro-bind", "write": "--bind"}
@@ -100,9 +109,13 @@ def enter(launch: Launch) -> None:
     # Pythons that are built for old C libraries, such as conda's, lack os.memfd_create.
     rules = linux.call("memfd_create", b"seccomp", 0)
     os.pwrite(rules, program, 0)
+    argv = [launch.program, *_ISOLATION, "--seccomp", str(rules)]
+    if profile.loopback:
+        namespace.join(NAMESPACE)
+    else:
+        argv.append("--unshare-net")
     if profile.overlays and launch.mounts_first:
         _mount_overlays(profile.overlays)
-    argv = [launch.program, *_ISOLATION, "--seccomp", str(rules)]
     if not profile.trusted:
         argv.append("--as-pid-1")  # See inside/parent.py.
     wanted = mounts(profile)

@@ -4,10 +4,11 @@ import os
 import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 
 from remit.fs.folders import remove_tree
 from remit.sandbox.errors import SandboxError
+from remit.sandbox.host.localhost import Localhost
 from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher
 from remit.sandbox.inside import probes
@@ -19,15 +20,18 @@ _SECONDS = 60
 
 async def flaw(launcher: Launcher, launch: Callable[[Profile, Bounds], Launch]) -> str | None:
     """What is wrong with a backend, or None if it allows and denies just what it should."""
-    with ExitStack() as made:
+    async with AsyncExitStack() as made:
         folder = tempfile.mkdtemp(dir=launcher.temp)
         made.callback(remove_tree, folder)
         targets = _targets(folder, made)
         trees = (*system_trees(), Node(f"{folder}/seen", "read"), Node(f"{folder}/open", "write"))
         profile = Profile(f"{folder}/open", trees, private=(f"{folder}/open",))
         job = {"kind": "canary", "targets": targets, "environment": {}}
+        made.push_async_callback((localhost := Localhost()).close)
         try:
-            process = await launcher.start(launch(profile, Bounds()), job)
+            await localhost.open(launch(profile, Bounds()))
+            confined = launch(profile._replace(loopback=localhost.loopback), Bounds())
+            process = await launcher.start(confined, job, localhost.descriptor)
         except SandboxError as error:
             return str(error)
         try:
@@ -44,7 +48,7 @@ async def flaw(launcher: Launcher, launch: Callable[[Profile, Bounds], Launch]) 
     return None
 
 
-def _targets(folder: str, made: ExitStack) -> dict[str, object]:
+def _targets(folder: str, made: AsyncExitStack) -> dict[str, object]:
     for name in ("seen", "open"):
         os.mkdir(f"{folder}/{name}")
     for name in ("seen/file", "hidden"):

@@ -12,6 +12,7 @@ from remit.sandbox.profile import GUARDIAN_LINE, Launch, Profile
 # Before version 3, a file that may only be read can still be truncated.
 OLDEST_ABI, IOCTL_ABI, SCOPES_ABI = 3, 5, 6
 _SCOPES = 0b11  # Abstract sockets and signals.
+_TCP = 0b11  # Binding and connecting, which only the supervisor may do.
 _READ = linux.EXECUTE | linux.READ_FILE | linux.READ_DIR
 _CHANGE = linux.WRITE_FILE | linux.TRUNCATE
 _CREATE = linux.MAKE_DIR | linux.MAKE_REG | linux.MAKE_FIFO | linux.MAKE_SYM | linux.MAKE_SOCK
@@ -41,7 +42,7 @@ def obstacle() -> tuple[str, str] | None:
 
 
 def refusal(profile: Profile) -> str | None:
-    return "it cannot confine traffic to the proxy of sandbox.network" if profile.network else None
+    return None
 
 
 def enter(launch: Launch) -> None:
@@ -52,7 +53,8 @@ def enter(launch: Launch) -> None:
     last = (
         linux.RESOLVE_UNIX if sockets else linux.IOCTL_DEV if abi >= IOCTL_ABI else linux.TRUNCATE
     )
-    rules = linux.Ruleset(2 * last - 1, _SCOPES if abi >= SCOPES_ABI else 0)
+    scopes, tcp = _SCOPES if abi >= SCOPES_ABI else 0, _TCP if abi >= linux.TCP_ABI else 0
+    rules = linux.Ruleset(2 * last - 1, scopes, tcp)
     for node in profile.nodes():
         if node.access != "none" and node.link is None:
             # Rights hold for all that is below a folder, so a split one can only be listed.
@@ -67,7 +69,7 @@ def enter(launch: Launch) -> None:
     os.chdir(profile.folder)
     linux.drop_capabilities()
     rules.enforce()
-    _filter_calls(signals=abi >= SCOPES_ABI, sockets=sockets, devices=not profile.trusted)
+    _filter_calls(profile, signals=abi >= SCOPES_ABI, sockets=sockets)
 
 
 def _allow(rules: linux.Ruleset, path: str, rights: int) -> None:
@@ -81,7 +83,9 @@ def _allow(rules: linux.Ruleset, path: str, rights: int) -> None:
         os.close(handle)
 
 
-def _filter_calls(**features: bool) -> None:
+def _filter_calls(profile: Profile, **features: bool) -> None:
+    features |= {"devices": not profile.trusted, "tcp": bool(profile.loopback)}
+
     def install(supervised: bool) -> int:
         program = seccomp.for_landlock(os.uname().machine, supervised=supervised, **features)
         return linux.filter_calls(seccomp.number("seccomp") or 0, program, supervised=supervised)
@@ -91,6 +95,11 @@ def _filter_calls(**features: bool) -> None:
             listener = install(True)
         except OSError:
             # A process can have one supervisor, and some containers are it already.
+            if profile.loopback and profile.loopback.doors:
+                raise OSError(
+                    "on Landlock, sandbox.network needs a seccomp supervisor, and this container "
+                    "has one already; allow user namespaces in it, for bubblewrap"
+                ) from None
             install(False)
             return
         socket.send_fds(line, [b"+"], [listener])

@@ -12,7 +12,7 @@ PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = (1 << n for n in range(6))
 MAKE_CHAR, MAKE_DIR, MAKE_REG, MAKE_SOCK, MAKE_FIFO, MAKE_BLOCK = (1 << n for n in range(6, 12))
 MAKE_SYM, REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = (1 << n for n in range(12, 17))
-SOCKETS_ABI = 9
+TCP_ABI, SOCKETS_ABI = 4, 9
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 # With the last, no signal interrupts a call once the supervisor has begun on it.
@@ -88,8 +88,8 @@ def landlock_abi() -> int:
 class Ruleset:
     """Landlock rules. Each of the `handled` rights is denied wherever it is not allowed."""
 
-    def __init__(self, handled: int, scopes: int = 0) -> None:
-        attributes = _words(handled, 0, scopes)
+    def __init__(self, handled: int, scopes: int = 0, tcp: int = 0) -> None:
+        attributes = _words(handled, tcp, scopes)
         self._handled = handled
         self._rules = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
 

@@ -36,8 +36,6 @@ def obstacle() -> tuple[str, str] | None:
 
 
 def refusal(profile: Profile) -> str | None:
-    if profile.network:
-        return "it cannot give sandbox.network a loopback of its own"
     if (count := len(_grants(profile))) > MOST_PATHS:
         return f"the grant needs {count:,} rules, and the limit is {MOST_PATHS:,}"
     return None
@@ -49,7 +47,13 @@ def arguments(profile: Profile) -> list[str]:
     grants += [("deny file-read* file-write*", "subpath", path) for path in profile.unseen]
     rules = (f'({verb} ({kind} (param "P{n}")))' for n, (verb, kind, _) in enumerate(grants))
     values = (word for n, (*_, path) in enumerate(grants) for word in ("-D", f"P{n}={path}"))
-    return ["-p", "\n".join([_BASE, *rules]), *values]
+    return ["-p", "\n".join([_BASE, *_network(profile), *rules]), *values]
+
+
+def _network(profile: Profile) -> list[str]:
+    """The host's localhost is the only one, so a process may not listen, and connects to doors."""
+    ports = [port for _, port in profile.loopback.doors] if profile.loopback else []
+    return [f'(allow network-outbound (remote tcp "localhost:{port:d}"))' for port in ports]
 
 
 def _grants(profile: Profile) -> list[tuple[str, str, str]]:

@@ -31,6 +31,8 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "open": (2, None), "openat": (257, 56), "link": (86, None), "linkat": (265, 37),
     "unlink": (87, None), "unlinkat": (263, 35),
     "rename": (82, None), "renameat": (264, 38), "renameat2": (316, 276),
+    "bind": (49, 200), "connect": (42, 203), "setsockopt": (54, 208),
+    "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "mq_open": (240, 180), "mq_unlink": (241, 181),
 }  # fmt: skip
 # Calls added after this one (setxattrat, file_setattr, ...) look absent, as on an older kernel.
@@ -60,6 +62,7 @@ _LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x06
 _WHOLE = 0xFFFFFFFF
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _NEW_USER_NAMESPACE = 1, 5, 0x10000000
+_TCP, _FAST_OPEN_OPTION, _FAST_OPEN_FLAG = 6, 30, 0x20000000
 _TERMINAL_INPUT = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
 # FS_IOC_SETFLAGS, FSSETXATTR, SETVERSION, ENABLE_VERITY and SET_ENCRYPTION_POLICY.
 _FILE_FLAGS = (0x40086602, 0x401C5820, 0x40087602, 0x40806685, 0x800C6613)
@@ -82,16 +85,32 @@ def for_namespaces(machine: str, *, metadata: bool = True) -> bytes:
 
 
 def for_landlock(
-    machine: str, *, signals: bool, supervised: bool, sockets: bool = False, devices: bool = False
+    machine: str,
+    *,
+    signals: bool,
+    supervised: bool,
+    sockets: bool = False,
+    devices: bool = False,
+    tcp: bool = False,
 ) -> bytes:
     """Closes what Landlock leaves open.
 
     `signals` and `sockets` say that Landlock keeps signals, and Unix sockets, inside the sandbox.
-    With `devices`, the supervisor also provides shared memory and pseudo-terminals.
+    With `devices`, the supervisor also provides shared memory and pseudo-terminals, and with `tcp`,
+    sockets on a loopback of the delegation's own.
     """
     rules = _common()
     refuse, allow, notify = (_step(_RETURN, a) for a in (_ERRNO | errno.EACCES, _ALLOW, _NOTIFY))
     rules["socket"] = _choice(0, (_UNIX,), _WHOLE, refuse, allow) if sockets else refuse
+    if supervised and tcp:
+        rules["socket"] = _choice(0, (_INET, _INET6), _WHOLE, rules["socket"], notify)
+        rules |= _always(("bind", "connect"), _NOTIFY)
+        # TCP Fast Open connects on a write, which is not supervised.
+        unknown = _step(_RETURN, _ERRNO | errno.EOPNOTSUPP)
+        for call, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+            rules[call] = _choice(flags, (0,), _FAST_OPEN_FLAG, unknown, allow)
+        option = _choice(2, (_FAST_OPEN_OPTION,), _WHOLE, allow, unknown)
+        rules["setsockopt"] = _choice(1, (_TCP,), _WHOLE, allow, option)
     # A datagram pair could still send to any address.
     kinds = allow if sockets else _only(1, (_STREAM, _SEQPACKET), mask=0xF)
     rules["socketpair"] = _only(0, (_UNIX,), then=kinds)

@@ -26,7 +26,7 @@ from remit.sandbox.profile import GUARDIAN_LINE, Bounds, Launch
 _ENTER = {"bubblewrap": bubblewrap.enter, "landlock": landlock.enter, "seatbelt": seatbelt.enter}
 
 
-def guard(control: int, streams: list[int]) -> None:
+def guard(control: int, streams: list[int], localhost: int | None = None) -> None:
     wake, wakener = os.pipe()
     os.set_blocking(wakener, False)
     signal.set_wakeup_fd(wakener, warn_on_full_buffer=False)
@@ -39,20 +39,21 @@ def guard(control: int, streams: list[int]) -> None:
     child = os.fork()
     if child == 0:
         line.detach()
-        _enter(launch, streams)
+        shared = [localhost] if launch.mounts and localhost is not None else []
+        _enter(launch, streams + shared)
     try:
         for stream in streams:
             os.close(stream)
-        ending = _watch(child, control, wake, launch, _supervisor(line, launch))
+        ending = _watch(child, control, wake, launch, _supervisor(line, launch, localhost))
     finally:
         descendants.end_all(child)
     os.write(control, json.dumps(ending).encode())
 
 
-def _supervisor(line: socket.socket, launch: Launch) -> Supervisor | None:
+def _supervisor(line: socket.socket, launch: Launch, localhost: int | None) -> Supervisor | None:
     """The child sends a seccomp listener, or closes the line, before it runs anything."""
     _, listeners, _, _ = socket.recv_fds(line, 1, 1)
-    return Supervisor(listeners[0], launch.profile) if listeners else None
+    return Supervisor(listeners[0], launch, localhost) if listeners else None
 
 
 def _watch(
@@ -113,7 +114,7 @@ def _enter(launch: Launch, streams: list[int]) -> NoReturn:
 
 
 def _keep_only(streams: list[int]) -> None:
-    """Make `streams` descriptors 0 to 4, and close every other."""
+    """Make `streams` the descriptors from 0 on, and close every other."""
     clear = [fcntl.fcntl(stream, fcntl.F_DUPFD, len(streams)) for stream in streams]
     for number, stream in enumerate(clear):
         os.dup2(stream, number, inheritable=number != GUARDIAN_LINE)

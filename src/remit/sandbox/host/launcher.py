@@ -13,8 +13,9 @@ from contextlib import suppress
 from remit.sandbox.host import guardian
 from remit.sandbox.inside import parent, script  # noqa: F401 (forks then find them loaded)
 
-# A guardian's control socket, then its worker's stdin, stdout, stderr and channel.
-DESCRIPTORS = 5
+# A guardian's control socket, then its worker's stdin, stdout, stderr and channel, and perhaps
+# the descriptor of a localhost.
+DESCRIPTORS = 6
 
 
 def main() -> None:
@@ -28,7 +29,7 @@ def main() -> None:
         with suppress(OSError):
             if os.fork() == 0:
                 try:
-                    guardian.guard(descriptors[0], descriptors[1:])
+                    guardian.guard(descriptors[0], descriptors[1:5], *descriptors[5:])
                 finally:
                     os._exit(0)
         for descriptor in descriptors:

@@ -44,7 +44,7 @@ class _Tail(asyncio.Protocol):
 class Process:
     """A process under a guardian. When it ends, so does everything that it started.
 
-    `stopped` names the bound that ended it, and `refusals` are those of its proxy. After `read`,
+    `stopped` names the bound that ended it. After `read`,
     `left_others` says that it exited while processes that it had started still ran.
     """
 
@@ -54,7 +54,6 @@ class Process:
     def __init__(self, control: socket.socket, channel: socket.socket) -> None:
         self.left_others = False
         self.stopped: str | None = None
-        self.refusals: dict[str, None] = {}
         self.cleanup = ExitStack()
         self._control, self._channel = control, channel
         self._is_killed = False
@@ -178,33 +177,16 @@ class Process:
     async def _begin(self, launch: Launch, job: JsonObject, channel: socket.socket) -> None:
         """Return once the worker says that it is confined."""
         loop = asyncio.get_running_loop()
-        ready, listeners = b"", list[int]()
+        ready = b""
         with suppress(ConnectionError):
             await loop.sock_sendall(self._control, pickle.dumps(launch))
             await loop.sock_sendall(channel, worker.frame(marshal.dumps(job)))
-            await _readable(channel)
-            ready, listeners, _, _ = socket.recv_fds(channel, 1, 1)
+            ready = await loop.sock_recv(channel, 1)
         if ready != worker.READY:
             raise SandboxError(f"the sandbox did not start: {await self._last_words()}")
-        if listeners:
-            from remit.sandbox.host.proxy import Proxy
-
-            with socket.socket(fileno=listeners[0]) as listener:
-                proxy = Proxy(launch.profile.network, launch.profile.barred, listener)
-            self.refusals = proxy.refusals
-            self.cleanup.callback(proxy.serving.cancel)
         if job["kind"] == "serve":
             self._replies, self._requests = await asyncio.open_unix_connection(sock=channel)
             self.cleanup.callback(self._requests.transport.abort)
-
-
-async def _readable(channel: socket.socket) -> None:
-    loop, event = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(channel, event.set)
-    try:
-        await event.wait()
-    finally:
-        loop.remove_reader(channel)
 
 
 class Launcher:
@@ -236,15 +218,15 @@ class Launcher:
             self._warm = process, ours
         return self._warm[1]
 
-    async def start(self, launch: Launch, job: JsonObject) -> Process:
-        """Start a worker on `job`. The caller must close the process."""
+    async def start(self, launch: Launch, job: JsonObject, localhost: int | None = None) -> Process:
+        """Start a worker on `job`, with the descriptor of a `Localhost`. The caller closes it."""
         requests = self.warm_up()
         control, their_control = socket.socketpair()
         channel, their_channel = socket.socketpair()
         stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
         theirs = [their_control.detach(), stdin[0], stdout[1], stderr[1], their_channel.detach()]
         with suppress(ConnectionError):
-            socket.send_fds(requests, [b"+"], theirs)
+            socket.send_fds(requests, [b"+"], theirs + ([] if localhost is None else [localhost]))
         for descriptor in theirs:
             os.close(descriptor)
         control.setblocking(False)
@@ -255,7 +237,7 @@ class Launcher:
         process.cleanup.enter_context(channel)
         try:
             await process._attach(stdin[1], stdout[0], stderr[0])
-            await process._begin(launch, {"proxy": bool(launch.profile.network), **job}, channel)
+            await process._begin(launch, job, channel)
         except BaseException:
             await process.close()
             raise

@@ -38,10 +38,7 @@ def work() -> "NoReturn":
         from remit.sandbox.inside.parent import stay_above
 
         stay_above(CHANNEL, job)
-    if job["proxy"]:
-        _offer_listener(environment)
-    else:
-        posix.write(CHANNEL, READY)
+    posix.write(CHANNEL, READY)
     if not job.get("server"):
         # One stream carries all that it writes: the output of a command, the last words of a call.
         posix.dup2(*((2, 1) if job["kind"] == "serve" else (1, 2)))
@@ -71,19 +68,6 @@ def _exactly(size: int) -> bytes:
             posix._exit(0)
         data += more
     return bytes(data)
-
-
-def _offer_listener(environment: dict[str, str]) -> None:
-    """Listen on the sandbox's own loopback, and hand the listener to Remit's proxy."""
-    import socket
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        for name in ("http_proxy", "https_proxy", "all_proxy"):
-            environment[name] = environment[name.upper()] = url
-        environment["NODE_USE_ENV_PROXY"] = "1"
-        with socket.socket(fileno=posix.dup(CHANNEL)) as channel:
-            socket.send_fds(channel, [READY], [listener.fileno()])
 
 
 def _serve(path: list[str], whole: bool, environment: dict[str, str]) -> "NoReturn":

@@ -19,6 +19,15 @@ _OFFLINE = re.compile(
     re.I,
 )
 _NO_SERVER = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
+_OWN_LOCALHOST = (
+    "localhost is this delegation's own; start a server with run_in_background. A port of the "
+    "user's machine needs the line '- localhost:PORT' in sandbox.network"
+)
+_UNRESOLVED = re.compile(r"could not (resolve|translate) host|name resolution|getaddrinfo", re.I)
+_NO_PROXY = "a program that ignores HTTPS_PROXY needs the line '- HOST:PORT' in sandbox.network"
+_HOST = re.compile(
+    r"(?:resolve host(?:name)?:? |getaddrinfo E\w+ |lookup |host=')((?:[a-z0-9-]+\.)+[a-z]+)\b"
+)
 _COMPLAINT = re.compile(r"^[\w./-]+: |^(\w+ )?\[?(?i:error|err!|warning)\b")
 _IN_MIRROR = (
     "on {}, commands work on a copy at another path, and {} itself is closed; in scripts and "
@@ -51,9 +60,11 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     elif denied and not found:
         found.append("outside the workspace, commands see little, and can write only in $TMPDIR")
     if any(map(_NO_SERVER.search, filter(_OFFLINE.search, lines))):
-        found.append("localhost is this delegation's own; start a server with run_in_background")
+        found.append(_OWN_LOCALHOST)
     elif _OFFLINE.search(output) and not policy.grant.sandbox.network:
-        found.append("commands have no network")
+        found.append(_no_network(output))
+    elif _UNRESOLVED.search(output):
+        found.append(_NO_PROXY)
     if left_out := _left_out(policy) if exit_code else None:
         found += left_out
     elif _UNKNOWN_PROGRAM.search(output):
@@ -63,15 +74,18 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     return found
 
 
+def _no_network(output: str) -> str:
+    host = _HOST.search(output)
+    line = host and f"; the line to add to sandbox.network is '- {host[1]}'"
+    return f"commands have no network{line or ''}"
+
+
 def _backend_lacks(output: str, denied: list[str], backend: str | None) -> str | None:
     """What only namespaces can give a command for itself."""
     if not (name := _NAMES.get(backend or "")):
         return None
-    if denied and _SOCKET.search(output):
-        return (
-            f"on {name}, commands cannot open network sockets, even on localhost, which is the "
-            "host's own; the bubblewrap backend gives them a private one"
-        )
+    if denied and _SOCKET.search(output) and backend == "seatbelt":
+        return f"on {name}, commands cannot listen on a port, since localhost is the host's own"
     if _PROCESSES.search(output):
         return f"on {name}, /proc is closed, since it shows the host's processes"
     if any(map(_IN_TMP.search, denied)):

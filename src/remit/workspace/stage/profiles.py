@@ -43,8 +43,6 @@ def _profile(policy: Policy, view: View, temp: str, trees: Sequence[Node]) -> Pr
     return Profile(
         folder=policy.places.workspace if works_there else temp,
         trees=(*trees, Node(temp, "write")),
-        network=policy.grant.sandbox.network,
-        barred=policy.grant.barred_hosts,
     )
 
 

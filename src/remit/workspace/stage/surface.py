@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from remit.core.values import JsonObject
+from remit.egress.network import Network
 from remit.policy.decision import Policy
 from remit.sandbox import system
 from remit.sandbox.backends import seccomp
@@ -49,11 +50,13 @@ class Surface:
         policy: Policy,
         stage: Stage,
         temp: str,
+        network: Network,
         reads: Sequence[str] = (),
         *,
         python: bool = False,
     ) -> None:
         self._run, self._policy, self._stage, self._temp = run, policy, stage, temp
+        self._network = network
         self._reads, self._python = [*map(str, reads)], python
         self._shared = run.launcher.temp
         # With `sandbox: off`, only a private copy needs a stage.
@@ -113,13 +116,14 @@ class Surface:
 
         Not even Ctrl-C stops this halfway.
         """
-        return await _uninterrupted(self._settle(call_id, may_wait))
+        settled = await _uninterrupted(self._settle(call_id, may_wait))
+        return settled._replace(notes=(*self._network.ledger.take_notes(), *settled.notes))
 
     async def finish(self, process: Process, call_id: str, *, may_wait: bool = False) -> Settled:
         """Stop one process, and settle. What it wrote is kept even if the caller was cancelled."""
         process.kill()
         try:
-            settled = await self.settle(call_id, may_wait=may_wait)
+            return await self.settle(call_id, may_wait=may_wait)
         except SandboxError:
             # An error must not take the place of a cancellation.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -127,7 +131,6 @@ class Surface:
             raise
         finally:
             await process.close()
-        return settled._replace(notes=(*process.refusals, *settled.notes))
 
     async def close(self, call_id: str) -> Settled:
         """Stop every process, and settle what they have changed."""
@@ -234,10 +237,11 @@ class Surface:
         staged = (self._stage.kept, *layers.of_copy(self._policy.places))
         is_command = job["kind"] != "serve" and not job.get("server")
         variables = environment(self._policy, self._temp, staged, commands=is_command)
-        job = self.relocation.job({**job, "environment": variables})
+        launch, localhost, on_network = await self._network.connect(launch)
+        job = self.relocation.job({**job, "environment": variables | on_network})
         if job.get("lasting"):
             launch = launch._replace(pause=5 * launch.pause)
-        self._processes.append(process := await self._run.launcher.start(launch, job))
+        self._processes.append(process := await self._run.launcher.start(launch, job, localhost))
         return process
 
     def _release(self) -> None:

@@ -9,6 +9,10 @@ CWD = -100
 _STILL_WAITING, _PATH_MAX = 0x40082102, 4096  # The first is SECCOMP_IOCTL_NOTIF_ID_VALID.
 
 
+class NotOursError(Exception):
+    """The kernel performs the call, and Landlock judges it as it does any other."""
+
+
 class Opened(NamedTuple):
     """The answer to a call that gives a descriptor: one of the guardian's, which then closes."""
 
