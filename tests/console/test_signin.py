@@ -148,6 +148,7 @@ def test_who_may_enter_but_is_no_approver_cannot_answer(visitor, provider, tmp_p
         for client, csrf in ((visitor, visitor.csrf_on("/")), (private, private.console.door.csrf)):
             shown = client.get(page)
             assert "You cannot answer this: only group:support" in words(shown)
+            assert "for its approvers" in words(client.get("/"))
             assert 'id="answer"' not in shown.text
             assert client.post(page, {"csrf": csrf, "answer": "approve"}).status == 403
     assert answered(approval) is None

@@ -19,12 +19,14 @@ from remit.journal.runs import RunEntry
 from remit.journal.search import pending_ids, stalled_runs, status_of
 from remit.journal.summaries import arguments_line, arguments_text, command_of
 from remit.journal.writes import path_key
+from remit.policy.approvers import may_answer
 from remit.runtime.lifecycle.dispatcher import Dispatcher
 
 _FILTERS = (
     *(text.ago, text.as_shown, text.dollars, text.duration, text.exact, text.flagged, text.line),
     *(text.moment, text.number, text.what_was_kept, formatted, shown_patch),
     *(arguments_line, arguments_text, command_of, counted, text.mark_texts, path_key, status_of),
+    may_answer,
 )
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("remit.console"),

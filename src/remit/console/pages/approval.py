@@ -22,7 +22,6 @@ from remit.core.people import Person
 from remit.core.text import visible
 from remit.journal.approvals import AlreadyAnsweredError, Approval, NotAnApproverError
 from remit.journal.search import marks_of, pending_ids
-from remit.policy.approvers import may_answer
 
 _STATUSES = {AlreadyAnsweredError: 409, NotAnApproverError: 403}
 
@@ -59,7 +58,6 @@ def detail(console: Console, request: Request) -> Response:
             approval=found,
             call=run.record.calls[found.asked.id],
             options=options_of(found),
-            may_answer=may_answer(request.state.visitor.person, found.asked.approvers),
             run=run,
             live="live" in request.query_params,
             **state,

@@ -1,6 +1,7 @@
 """The page of a conversation: a run and its follow-ups, from the first message to the last."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 from starlette.requests import Request
@@ -30,9 +31,9 @@ def detail(console: Console, request: Request) -> Response:
 
     def exchanges() -> dict[str, object]:
         marks = marks_of(journal, conversation.runs)
+        files_of = partial(changes.summary, journal, inherits=False)
         found = [
-            Exchange(e, marks[e.id], answer_of(journal, e.id), changes.summary(journal, e.id))
-            for e in entries
+            Exchange(e, marks[e.id], answer_of(journal, e.id), files_of(e.id)) for e in entries
         ]
         paths = {path for each in found for path in (*each.files.changed, *each.files.waiting)}
         return {"exchanges": found, "files": len(paths)}
