@@ -25,6 +25,7 @@ from remit.console.sharing import CALLBACK, Sharing
 from remit.core.errors import RemitError
 from remit.core.people import Person
 from remit.core.text import one_line
+from remit.egress.transport import CheckedTransport
 from remit.policy.approvers import is_listed
 
 SESSION_SECONDS = 12 * 3600
@@ -34,6 +35,19 @@ _LARGEST_SESSION = 2800
 _LONGEST_WAY_BACK = 300
 _SCOPES = "openid email profile"
 _FAILURES = (RemitError, AuthlibBaseError, JoseError, httpx2.HTTPError, RuntimeError, ValueError)
+
+
+class _ProviderTransport(httpx2.AsyncBaseTransport):
+    """Each request has its own connection, since Authlib closes the transport after any of them."""
+
+    def __init__(self, issuer: str) -> None:
+        self._issuer = issuer
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        async with CheckedTransport(self._issuer) as transport:
+            response = await transport.handle_async_request(request)
+            await response.aread()
+            return response
 
 
 class SignIn:
@@ -47,7 +61,12 @@ class SignIn:
             client_id=sharing.client_id,
             client_secret=sharing.client_secret,
             server_metadata_url=f"{sharing.issuer.rstrip('/')}/.well-known/openid-configuration",
-            client_kwargs={"code_challenge_method": "S256", "timeout": 15},
+            client_kwargs={
+                "code_challenge_method": "S256",
+                "timeout": 15,
+                "trust_env": False,
+                "transport": _ProviderTransport(sharing.issuer),
+            },
         )
 
     def around(self, app: ASGIApp) -> ASGIApp:
