@@ -147,14 +147,22 @@ def test_a_read_only_agent_cannot(driver, backend, probe):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_writer_changes_its_scope_and_nothing_else(driver, backend):
+def test_its_background_job_cannot_either(driver, backend):
+    every = "\n".join(f"({probe})" for probe in PROBES.values())
+    assert has_effect(driver, backend, every, as_job=True, off=True)
+    assert not has_effect(driver, backend, every, as_job=True)
+
+
+@pytest.mark.parametrize("as_job", [False, True])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_writer_changes_its_scope_and_nothing_else(driver, backend, as_job):
     site = driver.site(FILES)
     before = contents(site / "workspace")
     inside = "echo y >> src/lib.py; mkdir src/ro; echo z > src/ro/a; chmod -R a-w src/ro"
     beyond = ["mkdir src/.claude; echo x | tee src/.claude/a src/remit.toml src/deep/server.pem"]
     beyond += changes("main.py").values()
     result = driver.run(
-        backend, site, "\n".join([inside, *beyond]), tools=["Bash", "Write(src/**)"]
+        backend, site, "\n".join([inside, *beyond]), tools=["Bash", "Write(src/**)"], as_job=as_job
     )
     assert "dropped the change to" in result.output
     after = before | {"src/lib.py": b"x = 1\ny\n", "src/ro/a": b"z\n"}
@@ -220,6 +228,14 @@ def until(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.parametrize("limit", [limit for limit in RUNAWAYS if "time" not in limit])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_job_has_the_same_bounds(driver, backend, limit):
+    command, options = RUNAWAYS[limit]
+    result = driver.run(backend, driver.site({}), command, as_job=True, **options)
+    assert result.ending == f"was stopped at the {limit}"
+
+
 DETACHING = "(setsid nohup sleep 40 >/dev/null 2>&1 &)"
 
 
@@ -232,11 +248,12 @@ def test_nothing_outlives_its_command(driver, backend):
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
+@pytest.mark.parametrize("as_job", [False, True])
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_nothing_outlives_remit_when_it_is_killed(user, backend):
+def test_nothing_outlives_remit_when_it_is_killed(user, backend, as_job):
     with driving(user) as driver:
         temp = Path(driver.run(backend, driver.site({}), "echo $TMPDIR").output.strip()).parent
-        driver.send(backend, driver.site({}), f"{DETACHING}; sleep 40")
+        driver.send(backend, driver.site({}), f"{DETACHING}; sleep 40", as_job=as_job)
         until(lambda: list(below(driver.process.pid).values()).count("sleep") == 2)
         started = below(driver.process.pid)
         driver.process.kill()

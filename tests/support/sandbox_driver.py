@@ -35,6 +35,10 @@ async def answer(sandboxes, request):
     sandbox = sandboxes.open(policy_of(request["places"], **request["grant"]))
     script = Script.of("bash", "-c", f"PYTHON={PYTHON}; REMIT={os.getpid()}; {request['command']}")
     try:
+        if request["as_job"]:
+            await (job := await sandbox.start_job(script, "", "")).wait(request["timeout"])
+            await sandbox.catch_up(at_once=True)
+            return {"output": sandbox.with_news(sandbox.read_job(job)), "ending": job.ending}
         return (await sandbox.run(script, timeout=request["timeout"]))._asdict()
     except SandboxError as error:
         return {"error": str(error)}

@@ -141,12 +141,15 @@ class Driver:
         self.own(folder)
         return folder
 
-    def send(self, backend, site, command, *, timeout=60, bounds=None, places=None, **grant):
+    def send(
+        self, backend, site, command, *, timeout=60, bounds=None, places=None, as_job=False, **grant
+    ):
         request = {
             "backend": working(backend),
             "places": {**places_in(site), **(places or {})},
             "command": command,
             "timeout": timeout,
+            "as_job": as_job,
             "bounds": bounds or {},
             "grant": grant,
         }

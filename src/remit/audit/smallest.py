@@ -69,6 +69,8 @@ class Smallest:
     def _names(self) -> None:
         self._kept |= {Rule(AGENT, a.agent) for a in self._actions if isinstance(a, Delegate)}
         tools = sorted(action.tool for action in self._actions if isinstance(action, Use))
+        # A look at its jobs needs no more of Bash than the commands that started them.
+        tools = [tool for tool in tools if tool != BASH]
         binding = (*self._grant.ask, *self._grant.deny)
         for rule in self._grant.allow:
             if named := [Rule(tool) for tool in tools if rule.names(tool)]:

@@ -12,7 +12,7 @@ from remit.core.values import as_text
 from remit.journal import events
 from remit.journal.events import Event
 from remit.journal.record import DelegationRecord, RunRecord
-from remit.journal.summaries import arguments_line, compaction_line
+from remit.journal.summaries import arguments_line, compaction_line, job_line
 
 
 def tell(text: str) -> None:
@@ -75,5 +75,7 @@ class Lines(Progress):
                 ending = f"{event.tool} {event.status}: "
                 why = one_line(event.text.removeprefix(ending), 300)
                 self.tell(f"{event.agent}: {ending}{why}")
+            case events.JobChanged():
+                self.tell(f"{event.agent}: {job_line(event)}")
             case events.Compacted():
                 self.tell(f"{event.agent}: {compaction_line(event)}")

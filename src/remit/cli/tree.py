@@ -7,11 +7,11 @@ from rich.text import Text
 
 from remit.core.text import one_line
 from remit.core.values import as_text
-from remit.journal.events import Compacted
+from remit.journal.events import Compacted, JobChanged
 from remit.journal.record import CallRecord, DelegationRecord
-from remit.journal.summaries import arguments_line, compaction_line
+from remit.journal.summaries import arguments_line, compaction_line, job_line
 
-Entry: TypeAlias = CallRecord | DelegationRecord | Compacted
+Entry: TypeAlias = CallRecord | DelegationRecord | Compacted | JobChanged
 # By a delegation's id, what its model is writing just now.
 Activity: TypeAlias = Mapping[str, str]
 _MARKS = {
@@ -38,11 +38,12 @@ def tree_lines(
 def entries_of(delegation: DelegationRecord) -> list[Entry]:
     """What stands directly under a delegation, oldest first."""
     calls = (call for call in delegation.calls if call.child is None)
-    return sorted([*calls, *delegation.children, *delegation.compactions], key=_began)
+    events: list[Entry] = [*delegation.compactions, *delegation.jobs]
+    return sorted([*calls, *delegation.children, *events], key=_began)
 
 
 def status_of(entry: Entry) -> str:
-    return "done" if isinstance(entry, Compacted) else entry.status
+    return "done" if isinstance(entry, Compacted | JobChanged) else entry.status
 
 
 def _lines(
@@ -51,6 +52,8 @@ def _lines(
     note = None
     if isinstance(entry, Compacted):
         yield Text(f"{lead}↺ {compaction_line(entry)}", "dim")
+    elif isinstance(entry, JobChanged):
+        yield Text.assemble((lead, "dim"), (f"& {job_line(entry)}", "cyan"))
     elif isinstance(entry, CallRecord):
         yield Text.assemble((lead, "dim"), _call(entry))
         note = _note(entry)
@@ -70,7 +73,7 @@ def _below(
     entries, writing = entries_of(delegation), activity.get(delegation.id)
     hidden = 0 if most is None else max(len(entries) - most, 0)
     if hidden:
-        ranked = sorted(entries, key=lambda entry: _URGENCY.get(status_of(entry), 1))
+        ranked = sorted(entries, key=_urgency)
         kept = set(map(id, ranked[hidden:]))
         entries = [entry for entry in entries if id(entry) in kept]
         yield Text(f"{indent}├─ … {hidden:,} more", "dim")
@@ -81,8 +84,12 @@ def _below(
         yield Text(f"{indent}└─ {writing}", "dim")
 
 
+def _urgency(entry: Entry) -> int:
+    return 1 if isinstance(entry, JobChanged) else _URGENCY.get(status_of(entry), 1)
+
+
 def _began(entry: Entry) -> tuple[float, int]:
-    if isinstance(entry, Compacted):
+    if isinstance(entry, Compacted | JobChanged):
         return entry.at, 0
     if isinstance(entry, DelegationRecord):
         if entry.began.call is None:

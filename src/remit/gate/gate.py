@@ -19,6 +19,7 @@ from remit.journal.events import Ending, Origin
 from remit.journal.record import CallRecord, DelegationRecord
 from remit.policy.actions import Action, Delegate, Use, Visit
 from remit.policy.approvers import may_answer
+from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.policy.flow import merged, passed_to, with_flow
 from remit.policy.targets import destinations
@@ -122,6 +123,7 @@ class Gate:
             self._end(call, "failed", str(error))
             return
         site = _knowing(await open_site(), self._recorder.parts(call.delegation))
+        await self._show_jobs(call, site, at_once=False)
         if call.paused:
             plan = await cast(Holder, offer.tool).plan_held(call.paused.state, site)
         else:
@@ -141,6 +143,9 @@ class Gate:
         if not (admission := self._admit(proposal)) or not start:
             return
         result = await self._perform(proposal, admission, plan)
+        if result.changed:
+            await self._show_jobs(call, site, at_once=True)
+        result = replace(result, text=site.sandbox.with_news(result.text))
         if not result.held:
             await self._finish(call, result)
             return
@@ -153,6 +158,16 @@ class Gate:
             )
         )
         await self._use(call, offer, open_site, start)
+
+    async def _show_jobs(self, call: CallRecord, site: Site, *, at_once: bool) -> None:
+        """Bring background jobs in step, as Bash does by itself once its call is allowed.
+
+        A job may run an edited file, so where the flow rule gates commands, it must wait for one.
+        """
+        if site.sandbox.jobs and (call.call.tool != BASH or call.paused):
+            allowed = Decision(Verdict.ALLOW)
+            if with_flow(allowed, self._policy.grant, BASH, (), self._labels) == allowed:
+                await site.sandbox.catch_up(at_once=at_once)
 
     def _arguments(self, call: CallRecord, offer: Offer) -> JsonObject:
         """The arguments as the model wrote them, with no key masked, if the tool can take them."""

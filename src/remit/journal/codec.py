@@ -44,6 +44,7 @@ _SHAPES: dict[str, Shape[Any]] = {
         events.Compacted,
         "model window steps summarised summary set_aside longest_result labels usage seconds",
     ),
+    "job": _event(events.JobChanged, "number command how running steps lost"),
     "returned": _event(events.Returned, "status answer error labels"),
     "asked": _event(
         events.Asked,

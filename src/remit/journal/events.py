@@ -132,6 +132,22 @@ class Compacted(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class JobChanged(Event):
+    """A background job of the delegation `id` started, ended, or went on from an earlier run.
+
+    `how` completes the sentence "job 1 ...". If it was `lost` with the process that ran it, the
+    model is told so after the first `steps` steps.
+    """
+
+    number: int
+    command: str
+    how: str
+    running: bool
+    steps: int
+    lost: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Returned(Event):
     status: Literal["done", "failed"]
     answer: Json

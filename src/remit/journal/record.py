@@ -89,6 +89,7 @@ class DelegationRecord:
     returned: events.Returned | None = None
     turns: list[events.Replied] = field(default_factory=list)
     compactions: list[events.Compacted] = field(default_factory=list)
+    jobs: list[events.JobChanged] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     fresh_labels: dict[str, str] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
@@ -207,6 +208,8 @@ class RunRecord:
             case events.Compacted():
                 self.delegations[event.id].compactions.append(event)
                 self.usage += event.usage
+            case events.JobChanged():
+                self.delegations[event.id].jobs.append(event)
             case events.Delegated():
                 self._delegated(event)
             case events.Returned():

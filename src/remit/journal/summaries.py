@@ -3,13 +3,17 @@
 from remit.core.messages import Usage
 from remit.core.text import counted, one_line
 from remit.core.values import JsonObject, as_text
-from remit.journal.events import Compacted
+from remit.journal.events import Compacted, JobChanged
 from remit.journal.record import CallRecord, RunRecord
 
 
 def compaction_line(event: Compacted) -> str:
     how = "summarised its earlier steps" if event.summarised else "set old results aside"
     return f"{how}, to fit {event.window:,} tokens" if event.window else how
+
+
+def job_line(event: JobChanged) -> str:
+    return f"job {event.number} {event.how}: {one_line(event.command, 80)}"
 
 
 def arguments_line(call: CallRecord, width: int = 80) -> str:

@@ -45,8 +45,9 @@ class Policy:
     def _judge(self, action: Action) -> Decision:
         match action:
             case Use(tool):
-                # A file tool's use of $TMPDIR needs only some rule for that tool.
-                decision = self._weigh(tool, lambda scope: tool in FILE_TOOLS, lambda scope: False)
+                # A file tool's use of $TMPDIR, and Bash's look at its jobs, need only some rule.
+                is_enough = tool in (*FILE_TOOLS, BASH)
+                decision = self._weigh(tool, lambda scope: is_enough, lambda scope: False)
                 if decision.verdict is Verdict.ALLOW and self.grant.declaration(tool).approval:
                     return Decision(Verdict.ASK, decision.rule, f"{tool} always needs approval")
                 return decision

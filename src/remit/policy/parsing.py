@@ -122,7 +122,7 @@ def _command(text: str, at: int, temp: str | None) -> tuple[Plain | None, str, i
             redirects, at = _redirects(redirect, temp)
             draft.redirects += redirects
         elif text[at] == "&":
-            raise NeedsShell("a background job ('&')")
+            raise NeedsShell("'&' (use run_in_background)")
         else:
             word, end = read_word(text, at, temp)
             if text[end - 1] == "}" and _REDIRECT.match(text, end):

@@ -4,11 +4,14 @@ import asyncio
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 
 from remit.core.text import one_line
 from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
+from remit.journal import events
+from remit.journal.database import JournalError
 from remit.journal.record import DelegationRecord, RunRecord
 from remit.policy.decision import Policy
 from remit.runtime.team import Team
@@ -16,6 +19,8 @@ from remit.sandbox.errors import SandboxError
 from remit.tools.tool import Site, ToolError
 from remit.workspace import migrations
 from remit.workspace.git.commits import STASH, save_commits
+from remit.workspace.jobs import Job
+from remit.workspace.sandboxes import Sandbox
 from remit.workspace.stage.copies import Copy, copies_of, folder_of
 from remit.workspace.stage.layers import names_in
 
@@ -42,16 +47,28 @@ class Sites:
                         self._copied.add(owner.id)
                 places = policy.places._replace(copy=folder_of(self._home, self._run, owner.id))
                 policy = Policy(policy.agent, policy.grant, places)
-            # A parallel call may have opened it meanwhile.
-            if delegation.id not in self._open:
-                sandbox = self._team.sandboxes.open(policy, f"{self._stages}/{delegation.id}")
-                self._open[delegation.id] = Site(policy, sandbox, self._state)
+            async with self._copying:
+                # A parallel call may have opened it meanwhile.
+                if delegation.id not in self._open:
+                    sandbox = await self._sandbox_for(delegation, policy)
+                    self._open[delegation.id] = Site(policy, sandbox, self._state)
         return self._open[delegation.id]
+
+    def take_up_jobs(self, delegation: DelegationRecord) -> None:
+        """Record what has become of the jobs that ran when its run, or the last message, ended."""
+        site, kept = self._open.get(delegation.id), None if delegation.parent else self._team.kept
+        sandbox = site.sandbox if site else kept
+        for last in self._last_of_each_job(delegation).values():
+            job = sandbox.jobs.get(last.number) if sandbox else None
+            if last.running and not job:
+                self._record_job(delegation, last, "ended when Remit stopped", lost=True)
+            elif last.running and job and (job.ending or last not in delegation.jobs):
+                self._record_job(delegation, job, job.ending or "goes on", running=not job.ending)
 
     async def leave(self, delegation: DelegationRecord) -> None:
         """The delegation is over, and its stage with it."""
-        if site := self._open.pop(delegation.id, None):
-            await site.sandbox.close()
+        if delegation.id in self._open:
+            await self._let_go(delegation.id, is_over=True)
         await _end_stage(self._home, self._run, delegation, self._notify)
 
     async def close(self) -> None:
@@ -59,9 +76,50 @@ class Sites:
         record = self._recorder.record
         is_over = record.is_over or bool(record.cancelled)
         while self._open:
-            await self._open.popitem()[1].sandbox.close(keep_temp=not is_over)
+            await self._let_go(next(reversed(self._open)), is_over=is_over)
         if is_over:
             await end_stages(self._home, record, self._notify)
+
+    async def _sandbox_for(self, delegation: DelegationRecord, policy: Policy) -> Sandbox:
+        team, stage = self._team, f"{self._stages}/{delegation.id}"
+        if (sandbox := team.kept) and not delegation.parent:
+            await sandbox.move_to(policy, stage)
+            team.kept = None
+        else:
+            sandbox = team.sandboxes.open(policy, stage)
+            sandbox.last_job = max(self._last_of_each_job(delegation), default=0)
+        sandbox.on_job = lambda job: self._record_job(
+            delegation, job, job.ending or "started", running=not job.ending
+        )
+        return sandbox
+
+    async def _let_go(self, delegation: str, *, is_over: bool) -> None:
+        site = self._open.pop(delegation)
+        if delegation == events.ROOT and self._team.keeps_jobs and site.sandbox.jobs:
+            self._team.kept, site.sandbox.on_job = site.sandbox, lambda job: None
+            if is_over:
+                await site.sandbox.move_to(site.policy, None)
+        else:
+            for note in (await site.sandbox.close(keep_temp=not is_over)).notes:
+                self._notify(f"warning: in a job of {site.policy.agent}: {note}")
+
+    def _last_of_each_job(self, delegation: DelegationRecord) -> dict[int, events.JobChanged]:
+        return {job.number: job for part in self._recorder.parts(delegation) for job in part.jobs}
+
+    def _record_job(
+        self,
+        delegation: DelegationRecord,
+        job: Job | events.JobChanged,
+        how: str,
+        *,
+        running: bool = False,
+        lost: bool = False,
+    ) -> None:
+        """Nothing follows the event that stops a run. A resume records the jobs as lost."""
+        if self._recorder.record.status == "running":
+            about = job.number, job.command, how, running, len(delegation.steps), lost
+            with suppress(JournalError):
+                self._recorder.write(events.JobChanged(delegation.id, delegation.agent, *about))
 
     def _open_copy(self, owner: DelegationRecord) -> None:
         folder, team = folder_of(self._home, self._run, owner.id), self._team

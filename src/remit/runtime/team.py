@@ -30,7 +30,7 @@ from remit.runtime.options import Options
 from remit.tools.skills import with_skill_folders
 from remit.workspace.explain.advice import advice
 from remit.workspace.explain.hints import hints
-from remit.workspace.sandboxes import Sandboxes
+from remit.workspace.sandboxes import Sandbox, Sandboxes
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,9 @@ class Team:
         self.fleet = fleet
         self.settings = settings
         self.sandboxes = Sandboxes(explain=hints)
+        # A chat's root keeps its jobs between messages. Their sandbox then waits in `kept`.
+        self.keeps_jobs = False
+        self.kept: Sandbox | None = None
         self.members: dict[str, Member] = {}
         self.notify = options.notify
         self._workspace = workspace
@@ -86,6 +89,7 @@ class Team:
 
     async def prepare(self, root: str, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.sandboxes.close)
+        stack.push_async_callback(self._end_kept_jobs)
         stack.push_async_callback(self._toolbox.close)
         for agent in self.fleet.reachable(root):
             self.members[agent.name] = await self._member(agent, self._model(agent, stack))
@@ -115,6 +119,10 @@ class Team:
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._options.notify(f"warning: {warning}")
+
+    async def _end_kept_jobs(self) -> None:
+        if self.kept:
+            await self.kept.close()
 
     def _model(self, agent: Agent, stack: AsyncExitStack) -> Model:
         spec = self._options.model or agent.model or self.fleet.model

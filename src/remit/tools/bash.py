@@ -16,6 +16,7 @@ from remit.policy.patterns import below
 from remit.policy.shell import Plain, Redirect, Script, Step
 from remit.policy.verdicts import Verdict
 from remit.sandbox.inside.script import CANNOT_RUN, NOT_FOUND
+from remit.tools import jobs
 from remit.tools.arguments import mended
 from remit.tools.files.resolve import accesses
 from remit.tools.tool import Held, Permit, Plan, Result, Site, ToolError
@@ -37,6 +38,10 @@ _PARAMETERS = {
             "description": f"Seconds: {DEFAULT_SECONDS} by default, {MOST_SECONDS} at most",
         },
         "description": {"type": "string"},
+        "run_in_background": {
+            "type": "boolean",
+            "description": "Start a job, such as a server, that goes on after this call",
+        },
     },
     "required": ["command"],
     "additionalProperties": False,
@@ -48,6 +53,10 @@ class Bash:
         scopes = [rule.scope for rule in grant.rules_for(BASH)]
         self._has_shell = None in scopes
         self._is_watched = any(r.tool == BASH and r.scope for r in (*grant.deny, *grant.ask))
+        # Claude Code's settings can have the rule `Bash(run_in_background:true)`.
+        bans = (r.scope or "" for r in (*grant.deny, *grant.ask) if r.tool == BASH)
+        named = (ban.split() for ban in bans if ban.startswith("run_in_background"))
+        self._against_jobs = [Command(tuple(words)) for words in named if "false" not in words[-1]]
         self.spec = ToolSpec(BASH, _description(grant, scopes), _PARAMETERS)
 
     def normalised(self, arguments: JsonObject) -> JsonObject:
@@ -55,9 +64,13 @@ class Bash:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         text = _checked(arguments["command"])
-        script, actions = self._in_shell(text) if self._has_shell else _without_shell(text, site)
         seconds = min(arguments.get("timeout", DEFAULT_SECONDS), MOST_SECONDS)
-        return Plan(actions, partial(_run, script, actions, seconds, site))
+        if control := jobs.plan_control(text, seconds, site):
+            return control
+        script, actions = self._in_shell(text) if self._has_shell else _without_shell(text, site)
+        if not arguments.get("run_in_background"):
+            return Plan(actions, partial(_run, script, actions, seconds, site))
+        return Plan([*actions, *self._against_jobs], partial(_start_job, script, text, site))
 
     async def plan_held(self, state: Json, site: Site) -> Plan:
         """The same call, now with the writes that a rule gates."""
@@ -93,13 +106,14 @@ class Bash:
 
 def _description(grant: Grant, scopes: list[str | None]) -> str:
     if None in scopes:
-        text = "Run a bash command. Each call starts a new shell in the workspace."
+        text = "Run a bash command. Each call starts a new shell in the workspace, with no input."
     else:
         allowed = "; ".join(dict.fromkeys(scope.replace(":*", " *") for scope in scopes if scope))
         text = (
             f"Run a command in the workspace. Allowed, where * is anything: {allowed}. "
             "There is no shell: quotes, |, && and ; work, but not variables, globs or $(...)."
         )
+    text += " What it starts ends with it, unless you use run_in_background."
     if grant.sandbox.off:
         return text
     hosts = ", ".join(grant.sandbox.network)
@@ -108,8 +122,11 @@ def _description(grant: Grant, scopes: list[str | None]) -> str:
 
 def _files(grant: Grant) -> str:
     if not grant.rules_for(*WRITERS):
-        return "Changes to files are thrown away, except in $TMPDIR."
-    return "Use $TMPDIR for temporary files."
+        return "Secrets are hidden. Changes to files are thrown away, except in $TMPDIR."
+    return (
+        "Secrets are hidden. Changes to files are applied when it ends, if you may write them; "
+        "use $TMPDIR for temporary ones."
+    )
 
 
 def _checked(text: str) -> str:
@@ -203,6 +220,11 @@ class _Planner:
         if not all(policy.paths(BASH).allows(each.path) for each in chosen):
             self.problem = "commands cannot see a file that needs approval; use Read"
         return chosen
+
+
+async def _start_job(script: Script, command: str, site: Site, permit: Permit) -> Result:
+    job = await site.sandbox.start_job(script, command, permit.call_id)
+    return Result(f"[job {job.number} has started; {jobs.HOW.format(job.number)}]")
 
 
 async def _run(

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher, Process
 from remit.sandbox.profile import Bounds, Launch
+from remit.workspace.jobs import MOST_JOBS, Job
 from remit.workspace.stage import layers
 from remit.workspace.stage.mirrors import Mirrors
 from remit.workspace.stage.relocation import Relocation
@@ -35,6 +37,7 @@ __all__ = ["Process", "Ran", "Sandbox", "SandboxError", "SandboxTimeout", "Sandb
 # What to tell the model about a command, from its output and exit code.
 Explain = Callable[[str, int, Policy, Launch], list[str]]
 
+_ENDED = "job {0.number} {0.ending}; `jobs` shows its last output"
 _LEFT_OTHERS = (
     "what this left running was ended with it; to keep a process going, use run_in_background"
 )
@@ -101,12 +104,23 @@ class Sandboxes:
 
 
 class Sandbox:
-    """One delegation's. Its calls take turns, since each builds on the changes of the last."""
+    """One delegation's. Its calls take turns, since each builds on the changes of the last.
+
+    `jobs` holds each background job until its end has been read. `on_job` hears when one starts or
+    ends. Their numbers go on from `last_job`.
+    """
 
     def __init__(self, run: Sandboxes, policy: Policy, stage: str | None) -> None:
         self._run, self._policy, self._folder = run, policy, stage
-        self._last_call = ""
         self._turn = asyncio.Lock()
+        self.jobs: dict[int, Job] = {}
+        self.on_job: Callable[[Job], None] = lambda job: None
+        self.last_job = 0
+        # What changes between calls is put down to this call.
+        self._last_call = ""
+        # What the model has yet to be told of its jobs, and when they are next brought in step.
+        self._news: dict[str, None] = {}
+        self._due = 0.0
 
     @cached_property
     def temp(self) -> str:
@@ -147,19 +161,58 @@ class Sandbox:
     async def run(self, script: Script, *, timeout: float, call_id: str = "") -> Ran:
         """Run commands once, and settle their changes. Nothing that they start outlives them."""
         surface, written = self._surface, Output()
+        await self.catch_up(at_once=True)
         async with self._turn:
             process = await surface.start(_job(script), may_overlay=self._may_overlay())
             try:
                 code = await process.read(written, timeout, self._run.bounds.output)
             finally:
                 settled = await surface.finish(process, call_id, may_wait=True)
-        hide = Masks().hide
-        output = written.take(lambda text: hide(surface.relocation.outward(text)))
-        notes = [*settled.notes, *[_LEFT_OTHERS] * process.left_others]
-        if code is not None and surface.launch.backend:
-            notes += self.stage.git.notes if code else ()
-            notes += self._run.explain(output, code, self._policy, surface.launch)
-        return Ran(noted(output, notes), code, process.stopped, settled)
+        return Ran(
+            self._shown(written, process, code, settled.notes), code, process.stopped, settled
+        )
+
+    async def start_job(self, script: Script, command: str, call_id: str) -> Job:
+        """Start commands that go on between calls. Commands share their mirror while they do."""
+        if sum(not job.ending for job in self.jobs.values()) >= MOST_JOBS:
+            raise SandboxError(f"{MOST_JOBS} jobs are running, which is the limit; stop one first")
+        await self.catch_up(at_once=True)
+        async with self._turn:
+            process = await self._surface.start(_job(script) | {"lasting": True}, may_overlay=False)
+        self._last_call, self.last_job = call_id, self.last_job + 1
+        job = Job(self.last_job, command, process, self._run.bounds.output, self._job_ended)
+        self.jobs[job.number] = job
+        self.on_job(job)
+        return job
+
+    def read_job(self, job: Job) -> str:
+        """What it has written since the last time."""
+        if job.ending:
+            del self.jobs[job.number]
+            self._news.pop(_ENDED.format(job), None)
+        return self._shown(job.output, job.process, job.exit_code or 0, ())
+
+    async def catch_up(self, *, at_once: bool) -> None:
+        """Settle what jobs have changed, and show them what others have.
+
+        Unless it must be done `at_once`, this takes at most a fifth of the time.
+        """
+        if "_surface" not in self.__dict__ or not self._surface.is_shown:
+            return
+        async with self._turn:
+            if at_once or time.monotonic() >= self._due:
+                start = time.monotonic()
+                try:
+                    notes = (await self._surface.settle(self._last_call)).notes
+                except SandboxError as error:
+                    notes = (str(error),)
+                self._news |= dict.fromkeys(f"in the background: {note}" for note in notes)
+                self._due = start + 5 * (time.monotonic() - start)
+
+    def with_news(self, text: str) -> str:
+        """`text`, and what has become of jobs and their changes since the last time."""
+        news, self._news = list(self._news), {}
+        return noted(text, news)
 
     async def call_shared(self, function: str, payload: Json, *, timeout: float) -> Json:
         """Call `module:function`, which is Remit's own and keeps no state, in a shared worker."""
@@ -214,11 +267,25 @@ class Sandbox:
             self._last_call = call_id
             return await self._surface.settle(call_id)
 
-    async def close(self, *, keep_temp: bool = False) -> None:
-        """With `keep_temp`, the next sandbox on this stage gets what is in the temp folder."""
+    async def move_to(self, policy: Policy, stage: str | None) -> None:
+        """Take the jobs, and all that is on the stage, to another run of a chat or out of one."""
+        async with self._turn:
+            before, self._policy, self._folder = self.stage.folder, policy, stage
+            del self.stage
+            if self.stage.folder != before:
+                await asyncio.to_thread(move_tree, before, self.stage.folder)
+            await self._surface.move_to(policy, self.stage)
+
+    async def close(self, *, keep_temp: bool = False) -> Settled:
+        """End the jobs or the server, and settle their last changes.
+
+        With `keep_temp`, the next sandbox on this stage gets what is in the temp folder.
+        """
+        await asyncio.gather(*(job.stop("ended with its delegation") for job in self.jobs.values()))
+        settled = Settled()
         if surface := self.__dict__.pop("_surface", None):
             async with self._turn:
-                await surface.close(self._last_call)
+                settled = await surface.close(self._last_call)
         if network := self.__dict__.pop("network", None):
             await network.close()
         self.__dict__.pop("stage", None)
@@ -226,10 +293,27 @@ class Sandbox:
             if keep_temp and self._folder:
                 await asyncio.to_thread(move_tree, temp, f"{self._folder}/temp")
             await asyncio.to_thread(lambda: list(map(remove_tree, (temp, f"{temp}-stage"))))
+        return settled
+
+    def _job_ended(self, job: Job) -> None:
+        self._news[_ENDED.format(job)] = None
+        self.on_job(job)
+
+    def _shown(
+        self, written: Output, process: Process, code: int | None, notes: Sequence[str]
+    ) -> str:
+        """A command's output as the model gets it: with keys masked, and the sandbox's notes."""
+        surface, hide = self._surface, Masks().hide
+        output = written.take(lambda text: hide(surface.relocation.outward(text)))
+        notes = [*notes, *[_LEFT_OTHERS] * process.left_others]
+        if code is not None and surface.launch.backend:
+            notes += self.stage.git.notes if code else ()
+            notes += self._run.explain(output, code, self._policy, surface.launch)
+        return noted(output, notes)
 
     def _may_overlay(self) -> bool:
         """An overlay shows a secret that is saved meanwhile, and what was sent stays sent."""
-        return not self._policy.grant.sandbox.network and not self._surface.is_busy
+        return not self._policy.grant.sandbox.network and not self._surface.is_shown
 
 
 def _job(script: Script) -> JsonObject:

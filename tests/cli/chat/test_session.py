@@ -336,6 +336,30 @@ def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, serve
     assert sorted(path.name for path in fleet.workspace.iterdir()) == ["a", "b"]
 
 
+@pytest.mark.parametrize("sandbox", ["{}", "{workspace: copy}"])
+def test_the_root_keeps_a_job_between_messages(tmp_path, server, sandbox):
+    serve = "mkfifo $TMPDIR/in; while read word < $TMPDIR/in; do echo $word $(cat a) >> log; done"
+    ask = "echo heard > $TMPDIR/in; until test -s log; do sleep 0.05; done; cat log"
+    server.script = acting(
+        ("start", ("Bash", {"command": serve, "run_in_background": True})),
+        ("write", ("Write", {"file_path": "a", "content": "new"})),
+        ("ask", ("Bash", {"command": ask})),
+        ("stop", ("Bash", {"command": "kill %1"})),
+    )
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash", "sandbox": sandbox}})
+    with chat(fleet) as terminal:
+        terminal.enter("start")
+        terminal.at_prompt("& job 1 started: mkfifo")
+        for times, message in enumerate(("hello", "write", "ask", "stop"), 1):
+            terminal.enter(message)
+            terminal.at_prompt("& job 1 goes on", times)
+        assert "heard new" in terminal.text and "& job 1 was stopped" in terminal.text
+        if sandbox != "{}":
+            terminal.enter("/apply")
+            terminal.until((fleet.workspace / "log").exists)
+    assert (fleet.workspace / "log").read_text() == "heard new\n"
+
+
 def test_a_private_copy_lasts_between_turns_until_it_is_applied(tmp_path, server):
     server.script = writing("a", "b")
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write", "sandbox": "{workspace: copy}"}})

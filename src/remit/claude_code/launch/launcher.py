@@ -84,6 +84,7 @@ class ClaudeCodeLaunch:
         async with assembled_for(
             DRIVER, fleet, root.name, workspace, journal.settings, options
         ) as team:
+            team.keeps_jobs = True
 
             async def ask(approval: Approval) -> Answer | None:
                 hook, size = conversation.latest_hook, os.get_terminal_size(self._output)

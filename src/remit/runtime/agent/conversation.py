@@ -10,6 +10,7 @@ from remit.core.messages import CallResult, Message, Prompt, Reply, Request
 from remit.core.text import counted
 from remit.journal import events
 from remit.journal.record import CallRecord, DelegationRecord
+from remit.journal.summaries import job_line
 from remit.models import sizes
 from remit.runtime.agent import prompts, slips
 from remit.runtime.agent.context import AgentContext, by_id
@@ -123,10 +124,11 @@ class Conversation:
         messages: list[Message] = [*openings]
         for leg in self.legs:
             if leg.start >= view.summarised:
-                messages.append(self.opening(leg))
+                messages += _with_lost_jobs([self.opening(leg)], leg, 0)
             end = leg.start + len(leg.record.steps)
             for number in range(max(leg.start, view.summarised), end):
-                messages += self.exchange(leg, number, view.longest_in(number))
+                exchange = self.exchange(leg, number, view.longest_in(number))
+                messages += _with_lost_jobs(exchange, leg, number + 1 - leg.start)
             if leg.record.run.cancelled and end >= view.summarised:
                 messages.append(Prompt(prompts.STOPPED, objection=True))
         if isinstance(first := messages[0], Prompt) and (skills := self._lasting_skills(view)):
@@ -191,6 +193,14 @@ class Conversation:
             notes.append(prompts.repeat_warning(times))
         ok = status == "done"
         return CallResult(call.call, call.ref, text, ok, tuple(images), "\n".join(notes))
+
+
+def _with_lost_jobs(messages: Sequence[Message], leg: Leg, steps: int) -> Sequence[Message]:
+    """`messages`, which end the first `steps` steps, with word of the jobs that were lost then."""
+    lost = [f"({job_line(job)})" for job in leg.record.jobs if job.lost and job.steps == steps]
+    if not lost or isinstance(last := messages[-1], Reply):
+        return messages
+    return [*messages[:-1], replace(last, note=_both(last.note, "\n".join(lost)))]
 
 
 def _step(leg: Leg, number: int) -> events.Replied | events.Objected:

@@ -13,6 +13,7 @@ from remit.runtime.agent.turn import take_turn
 async def work(context: AgentContext) -> None:
     """Carry a delegation on until it has returned, waits for a person, or the run has failed."""
     delegation, budget, team = context.record, context.run.budget, context.run.team
+    context.run.sites.take_up_jobs(delegation)
     try:
         while not delegation.returned:
             await team.refresh()

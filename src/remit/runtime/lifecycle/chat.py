@@ -138,6 +138,7 @@ class Chat:
                 self.fleet, self.agent, workspace, self.journal.settings, self._options
             )
             self._team = await self._stack.enter_async_context(team)
+            self._team.keeps_jobs = True
             self._assembled_for = (self.fleet, workspace)
 
 

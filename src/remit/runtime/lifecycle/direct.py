@@ -171,6 +171,7 @@ async def drive_directly(
     """`request.driver` names the program. Such a run cannot be resumed, so no approval lasts."""
 
     async def work(context: AgentContext) -> None:
+        context.run.sites.take_up_jobs(context.record)
         await caller(Direct(context.run, context.record, request.driver or ""))
 
     record = RunRecord(await asyncio.to_thread(journal.runs.create, request))

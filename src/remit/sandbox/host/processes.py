@@ -98,7 +98,7 @@ class Process:
             raise SandboxError(str(reply.get("error")))
         return reply["value"]
 
-    async def read(self, output: Output, timeout: float, most: int) -> int | None:
+    async def read(self, output: Output, timeout: float | None, most: int) -> int | None:
         """Gather what it writes until it ends, and return its exit code.
 
         It is stopped when it runs for `timeout` seconds, or writes more than `most` bytes.
@@ -109,8 +109,10 @@ class Process:
             passed.append(limit)
             self.kill()
 
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(timeout, stop, f"the time limit of {timeout:g} seconds")
+        timer = None
+        if timeout is not None:
+            limit = f"the time limit of {timeout:g} seconds"
+            timer = asyncio.get_running_loop().call_later(timeout, stop, limit)
         try:
             while data := await self.stdout.read(2**20):
                 output.add(data)
@@ -118,7 +120,8 @@ class Process:
                     stop(f"the output limit of {most // 2**20} MB")
             code = await self.wait()
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
         with suppress(OSError):
             self.left_others = self._channel.recv(1) == parent.LEFT_RUNNING
         if code is None and passed:

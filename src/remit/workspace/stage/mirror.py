@@ -10,7 +10,7 @@ import stat
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
@@ -44,12 +44,11 @@ class FolderIndex(NamedTuple):
     """What is known of one folder of a mirror, by name.
 
     `own` has each entry as it was last seen there. `copied` has the source of each entry that is
-    still a true copy, as it was when copied. `places` says where a source lies, if in a layer.
+    still a true copy, as it was when copied.
     """
 
     own: dict[str, _Marks]
     copied: dict[str, _Marks]
-    places: dict[str, str]
 
 
 class Mirror:
@@ -63,6 +62,8 @@ class Mirror:
         self.is_interrupted = False
         # While a process runs: the content id of each file that `differences` has just handed over.
         self.handed: dict[str, str | None] | None = None
+        # And the source that each of those had been copied from.
+        self.earlier: dict[str, _Marks] = {}
         # The files that such a process wrote, and that count as copies for as long as it runs.
         self.adopted: set[str] = set()
         self._is_indexed = False
@@ -73,7 +74,7 @@ class Mirror:
         try:
             if not self._is_indexed:
                 self.relocation = Relocation()
-                self.differences(busy=False)
+                self.differences(view, busy=False)
             self.relocation, self._is_indexed = relocation, False
             with Cursor() as sources, Cursor() as own:
                 filling = _Filling(self, view, signposts, sources, own)
@@ -87,13 +88,13 @@ class Mirror:
         """Have `show`, in another thread, give up."""
         self.is_interrupted = True
 
-    def differences(self, *, busy: bool) -> list[Difference]:
+    def differences(self, view: View, *, busy: bool) -> list[Difference]:
         """What has changed since `show`. While it is `busy`, each source is a snapshot."""
-        self.handed = {} if busy else None
+        self.handed, self.earlier = {} if busy else None, {}
         with Cursor() as cursor, Cursor() as snapshots:
             snapshots.remove(f"{self.prefix}.snapshots")
             opened_up(cursor, self.prefix)
-            scan = _Scan(self, cursor, snapshots)
+            scan = _Scan(self, view, cursor, snapshots)
             scan.folder("", has_same_names=False)
         while self.adopted and not busy:
             folder, _, name = self.adopted.pop().rpartition("/")
@@ -102,14 +103,15 @@ class Mirror:
         return scan.found
 
     def of(self, folder: str) -> FolderIndex:
-        return self.index.get(folder) or self.index.setdefault(folder, FolderIndex({}, {}, {}))
+        return self.index.get(folder) or self.index.setdefault(folder, FolderIndex({}, {}))
 
 
 class _Scan:
     """One pass that finds what processes have changed in a mirror."""
 
-    def __init__(self, mirror: Mirror, cursor: Cursor, snapshots: Cursor) -> None:
+    def __init__(self, mirror: Mirror, view: View, cursor: Cursor, snapshots: Cursor) -> None:
         self._mirror, self._cursor, self._snapshots = mirror, cursor, snapshots
+        self._entries = cache(view.entries)
         self.found: list[Difference] = []
 
     def folder(self, folder: str, *, has_same_names: bool) -> None:
@@ -161,9 +163,12 @@ class _Scan:
 
     def _difference(self, folder: str, name: str, source: str | None, mode: int) -> Difference:
         index, path = self._mirror.of(folder), f"{folder}/{name}"
-        if (copied := index.copied.pop(name, None)) in (None, _WAY, _SIGNPOST) or not copied:
+        copied = index.copied.pop(name, None)
+        if not copied or copied in (_WAY, _SIGNPOST):
             return Difference(path, source, None, mode)
-        return Difference(path, source, index.places.get(name, path), mode, Stamp(*copied))
+        if self._mirror.handed is not None:
+            self._mirror.earlier[path] = copied
+        return Difference(path, source, self._entries(folder).get(name, path), mode, Stamp(*copied))
 
     def _handed_over(self, path: str, status: os.stat_result) -> tuple[str, str]:
         """A source that the stage may take away, and why it must not land, if it must not."""
@@ -203,7 +208,7 @@ class _Filling:
         if self._mirror.is_interrupted:
             return
         index, (wanted, places) = self._mirror.of(folder), self._wanted(folder)
-        if wanted != index.copied or len(wanted) != len(index.own) or places != index.places:
+        if wanted != index.copied or len(wanted) != len(index.own):
             self._update(folder, wanted, places)
         for name, marks in index.copied.items():
             if stat.S_ISDIR(marks[0]):
@@ -239,8 +244,6 @@ class _Filling:
                     raise
                 if error.errno != errno.EEXIST:
                     self._remove(folder, name)
-        index.places.clear()
-        index.places.update(places)
         if is_closed:
             self._own.chmod(place, present.st_mode)
 
@@ -260,12 +263,13 @@ class _Filling:
             return
         _wait_out_tick(marks[3])
         if present and mirror.handed is not None:
-            # A process that still runs keeps the file that it wrote, since it may have it open.
-            if path in mirror.handed and mirror.handed[path] == self._sources.content_id(source):
-                index.copied[name] = marks
-                mirror.adopted.add(path)
-                return
-            if _marks(present) != index.own[name] or self._is_open(place, present):
+            # A process that still runs keeps a file that has landed, or that it is still writing.
+            has_landed = mirror.handed.get(path, "") == self._sources.content_id(source)
+            if has_landed or _marks(present) != index.own[name] or self._is_open(place, present):
+                # Its next change can land, unless someone else has changed the real file.
+                if has_landed or mirror.earlier.get(path) == marks:
+                    index.copied[name] = marks
+                    mirror.adopted.add(path)
                 return
         if name in index.own:
             self._remove(folder, name)

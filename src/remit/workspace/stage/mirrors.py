@@ -26,7 +26,7 @@ MOST_BYTES = 20 * 2**30
 MOST_MIRRORS = 32
 _INDEX = ".index"
 # Raise this when the index changes its form.
-_FORM = 1
+_FORM = 2
 
 
 class Mirrors:

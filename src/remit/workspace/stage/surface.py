@@ -67,8 +67,9 @@ class Surface:
         self.relocation = Relocation()
 
     @property
-    def is_busy(self) -> bool:
-        return any(process.is_running for process in self._processes)
+    def is_shown(self) -> bool:
+        """Whether a process runs, or has ended and left changes that are still to be settled."""
+        return bool(self._processes)
 
     async def plan(self) -> Launch:
         """Look at the folders, and choose how a process that starts now is confined."""
@@ -142,6 +143,14 @@ class Surface:
             await asyncio.gather(*(process.close() for process in processes))
             await asyncio.gather(*self._removals)
 
+    async def move_to(self, policy: Policy, stage: Stage) -> None:
+        """Let the processes go on in the next run of a chat, with its stage and private copy."""
+        self._policy, self._stage = policy, stage
+        if self._shown:
+            since = self._view.since
+            await self._look_again()
+            self._view.since = since
+
     async def _settle(self, call_id: str, may_wait: bool) -> Settled:
         ended = [process for process in self._processes if not process.is_running]
         self._processes = [process for process in self._processes if process not in ended]
@@ -151,8 +160,7 @@ class Surface:
         try:
             settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait)
             if self._processes and isinstance(shown, Mirror):
-                areas, self._view = self._view.areas, await asyncio.to_thread(self._look)
-                self._view.areas = areas
+                await self._look_again()
                 await self._fill(shown)
         finally:
             if not self._processes:
@@ -161,7 +169,7 @@ class Surface:
 
     def _judge(self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool) -> Settled:
         if isinstance(shown, Mirror):
-            differences = shown.differences(busy=bool(self._processes))
+            differences = shown.differences(self._view, busy=bool(self._processes))
         elif shown.may_have_shown_hidden():
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
@@ -176,6 +184,11 @@ class Surface:
         view.areas = [*view.areas, *profiles.crowded(view, fixed)]
         self._stage.clear_way(ways_to(filter(view.holds, (*self._pinned(), self._temp))))
         return view
+
+    async def _look_again(self) -> None:
+        """The areas of a process that runs cannot change."""
+        areas, self._view = self._view.areas, await asyncio.to_thread(self._look)
+        self._view.areas = areas
 
     def _pinned(self) -> list[str]:
         """The paths of Remit's own code, which must never come from the stage."""

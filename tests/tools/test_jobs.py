@@ -1,0 +1,153 @@
+"""Background jobs, through whole runs on a scripted model."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.cli import remit
+from support.fleets import Fixture
+from support.repositories import contents, repository
+from support.sandboxing import SECRET, only_bubblewrap
+
+from remit.models.scripted import call
+from remit.workspace.jobs import MOST_JOBS
+
+CODER = {"coder": {"tools": "Read, Write, Edit, Bash"}}
+
+
+def bash(command, **more):
+    return call("Bash", command=command, **more)
+
+
+def job(command):
+    return bash(command, run_in_background=True)
+
+
+def until(condition):
+    return f"until {condition}; do sleep 0.02; done"
+
+
+def test_a_job_sees_edits_and_its_changes_land_between_calls(backend, tmp_path):
+    fleet = Fixture(tmp_path, CODER, workspace={".env": SECRET})
+    watcher = f"exec 3>>log; echo one >&3; {until('test -e go')}; cat go .env >&3; echo bye; exit 3"
+    script = [
+        job(watcher),
+        bash(until("test -s log")),
+        call("Read", file_path="log"),
+        call("Write", file_path="go", content="two\n"),
+        bash("wait %1"),
+        bash("jobs"),
+        "Done.",
+    ]
+    fleet.run({"coder": script})
+    started, _, read, _, waited, listed = fleet.results("coder")
+    assert started.startswith("[job 1 has started") and "one" in read
+    assert waited.startswith("[job 1 exited with code 3: exec 3>>log") and "bye\n" in waited
+    assert "commands cannot see .env" in waited and listed == "[no jobs]"
+    assert (fleet.workspace / "log").read_text() == "one\ntwo\n"
+    log = remit("log", fleet.outcome.run).stdout
+    assert "& job 1 started: exec" in log and "& job 1 exited with code 3" in log
+    assert remit("undo", fleet.outcome.run).returncode == 0
+    assert contents(fleet.workspace) == {".env": SECRET.encode()}
+
+
+def test_an_edit_reaches_a_job_before_the_next_command(backend, tmp_path, remit_home):
+    fleet = Fixture(tmp_path, CODER)
+
+    async def once_it_has_ended(request):
+        for _ in range(1000):
+            if list(remit_home.parent.glob(f"remit-sandbox-mirrors-*/*{fleet.workspace}/{name}")):
+                return "Seen."
+            await asyncio.sleep(0.02)
+        return "Not seen."
+
+    name = "seen"
+    write = call("Write", file_path="go", content="")
+    script = [job(f"{until('test -e go')}; touch {name}"), write, once_it_has_ended]
+    assert fleet.run({"coder": script}).output == "Seen."
+    assert (fleet.workspace / name).exists()
+
+
+def test_a_command_and_a_job_share_a_database(backend, tmp_path):
+    workspace = {
+        "db.py": "import sqlite3, sys, os, time\n"
+        "db = sqlite3.connect('dev.db', isolation_level=None, timeout=60)\n"
+        "db.executescript('pragma journal_mode=wal; create table if not exists t (a)')\n"
+        "for word in sys.argv[1:]:\n"
+        "    while word == 'last' and not os.path.exists('go'): time.sleep(0.02)\n"
+        "    db.execute('insert into t values (?)', [word]); open(word, 'w')\n",
+        ".gitignore": "dev.db*\n",
+    }
+    fleet = Fixture(tmp_path, CODER)
+    repository(fleet.workspace, workspace)
+    steps = (until("test -e first"), "python3 db.py second", "touch go", "wait")
+    fleet.run({"coder": [job("python3 db.py first last"), *map(bash, steps), "Done."]})
+    assert not any("dropped" in result for result in fleet.results("coder"))
+    with closing(sqlite3.connect(fleet.workspace / "dev.db")) as db:
+        assert db.execute("select * from t").fetchall() == [("first",), ("second",), ("last",)]
+
+
+def test_a_scoped_grant_can_read_and_stop_only_what_it_may_start(backend, tmp_path):
+    agents = {"coder": {"tools": "Bash(tail:*), Bash(sleep:*)"}}
+    fleet = Fixture(tmp_path, agents, workspace={"a": "text\n"})
+    controls = ("jobs; rm a", "kill %3", "kill -9 %1", "kill %1")
+    script = [job("rm a"), job("sleep 600"), job("tail a"), bash("wait %2"), *map(bash, controls)]
+    fleet.run({"coder": [*script, "Done."]})
+    statuses = [status for _, status in fleet.calls()]
+    assert statuses == ["denied", "done", "done", "done", "denied", "failed", "done", "failed"]
+    results = fleet.results("coder")
+    assert results[3] == "[job 2 exited with code 0: tail a]\ntext"
+    assert results[6] == "[job 1 was stopped: sleep 600]"
+
+
+def test_a_rule_can_deny_jobs(tmp_path):
+    agents = {"coder": {"tools": "Bash", "disallowedTools": "Bash(run_in_background:true)"}}
+    fleet = Fixture(tmp_path, agents)
+    fleet.run({"coder": [job("true"), bash("true"), "Done."]})
+    assert [status for _, status in fleet.calls()] == ["denied", "done"]
+
+
+@only_bubblewrap
+def test_jobs_are_bounded_and_end_with_their_delegation(backend, tmp_path):
+    fleet = Fixture(tmp_path, {"lead": {"tools": "Agent(coder)"}, **CODER})
+    sleepers = [job(f"echo {n} > {n}; sleep 600 &") for n in range(MOST_JOBS + 1)]
+    settled = bash(until(f"test -s {MOST_JOBS - 1}"))
+    lead = [call("coder", brief="Go."), "Done."]
+    fleet.run({"lead": lead, "coder": [*sleepers, settled, "Done."]})
+    assert "which is the limit" in fleet.results("coder")[MOST_JOBS]
+    endings = [event.how for event in fleet.record.delegations["d0.1"].jobs if not event.running]
+    assert endings == ["ended with its delegation"] * MOST_JOBS
+
+
+def test_after_a_resume_the_model_is_told_that_its_job_has_ended(backend, tmp_path):
+    fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(a)"}})
+    write = call("Write", file_path="a", content="")
+    assert fleet.run({"coder": [job("sleep 600"), write, job("true"), "Done."]}).status == "waiting"
+    assert fleet.approve().status == "done"
+    *_, before, after, last = (request.messages[-1] for request in fleet.requests("coder"))
+    assert not before.note and after.note == "(job 1 ended when Remit stopped: sleep 600)"
+    assert last.text.startswith("[job 2 has started")
+
+
+def test_a_jobs_dropped_change_and_its_end_are_told_in_a_later_result(backend, tmp_path):
+    fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(a)"}})
+    fleet.run({"coder": [job("touch a b"), bash("wait"), "Done."]})
+    assert "in the background: dropped the change to a" in "".join(fleet.results("coder"))
+    assert contents(fleet.workspace) == {"b": b""}
+
+
+@only_bubblewrap
+@pytest.mark.parametrize(("host", "is_shown"), [("example.com", True), ("'*'", False)])
+def test_a_job_that_can_reach_any_host_gets_no_edit_past_the_flow_rule(
+    backend, tmp_path, host, is_shown, remit_home
+):
+    agents = {"coder": {"tools": "Write, Bash", "sandbox": f"{{network: [{host}]}}"}}
+    fleet, found = Fixture(tmp_path, agents), []
+
+    def look(request):
+        found.extend(remit_home.parent.glob(f"remit-sandbox-mirrors-*/*{fleet.workspace}/edit"))
+        return "Done."
+
+    fleet.run({"coder": [job("sleep 600"), call("Write", file_path="edit", content=""), look]})
+    assert fleet.outcome.status == "done" and bool(found) == is_shown
