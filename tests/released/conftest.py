@@ -16,11 +16,11 @@ class Release:
     def __init__(self, folder):
         self.folder = folder
 
-    def python(self, *arguments):
+    def python(self, *arguments, code=0):
         environment = {**os.environ, "PYTHONPATH": str(self.folder / "src")}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == code, done.stderr
         return done.stdout
 
     def remit(self, *arguments):

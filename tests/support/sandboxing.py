@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import pathspec
 import pytest
 
 import remit
@@ -113,6 +114,7 @@ class Driver:
             for package in ("core", "egress", "fs", "policy", "sandbox", "workspace"):
                 shutil.copytree(Path(remit.__path__[0], package), source / "remit" / package)
             shutil.copy(remit.__file__, source / "remit")
+            shutil.copytree(pathspec.__path__[0], source / "pathspec")
         script = shutil.copy(sandbox_driver.__file__, self.folder)
         self.own(self.folder)
         self.process = subprocess.Popen(

@@ -32,7 +32,7 @@ def _event(kind: type[Event], stored: str = "") -> Shape[Any]:
 
 _FACT: Shape[Fact] = Shape(Fact, "source text evidence", _READERS)
 _SHAPES: dict[str, Shape[Any]] = {
-    "began": _event(events.Began),
+    "began": _event(events.Began, "home"),
     "stopped": _event(events.Stopped, "status output error failures"),
     "delegated": _event(
         events.Delegated,

@@ -56,7 +56,12 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Began(Event):
-    """The run's clock started: at first, on a resume, or after a wait for approval."""
+    """The run's clock started: at first, on a resume, or after a wait for approval.
+
+    `home` tells the state folder of the process that runs it from any other.
+    """
+
+    home: str = ""
 
 
 @dataclass(frozen=True, slots=True)

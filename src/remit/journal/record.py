@@ -162,6 +162,7 @@ class RunRecord:
         self.error: str | None = None
         self.failures: Mapping[str, str] = {}
         self.cancelled = False
+        self.home = ""
         self.seconds = 0.0
         self._clock: float | None = None
         self._answered_since_began: list[CallRecord] = []
@@ -223,6 +224,7 @@ class RunRecord:
                 self.calls[event.id].answered = event
                 self._answered_since_began.append(self.calls[event.id])
             case events.Began():
+                self.home = event.home
                 self.status, self.error, self.failures = "running", None, {}
                 self._answered_since_began = []
             case events.Stopped():

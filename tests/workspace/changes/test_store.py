@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -80,6 +81,38 @@ def test_a_change_while_applying_takes_all_back(tmp_path, home, trees, monkeypat
     with pytest.raises(ChangeError, match=r"no file was changed: .*/program: was changed by"):
         Store(home).apply("r/c", changes)
     assert (picture(real), Store(home).records("r")) == (expected, [])
+
+
+@pytest.mark.parametrize("way", ["opens", "replaces"])
+def test_a_writer_that_comes_at_the_moment_of_the_swap_loses_nothing(tmp_path, monkeypatch, way):
+    file, exchange, writers = (
+        write_tree(tmp_path / "real", {"a": "old\n"}) / "a",
+        swaps.exchange,
+        [],
+    )
+
+    def late(*places):
+        monkeypatch.undo()
+        if way == "replaces":
+            (write_tree(tmp_path, {"draft": "old\nmine\n"}) / "draft").rename(file)
+        else:
+            writers.append(subprocess.Popen(["sh", "-c", f"echo mine >> {file}"]))
+            with open(file) as opened:
+                while not swaps.is_being_written(opened.fileno()):
+                    assert writers[0].poll() is None
+        exchange(*places)
+
+    monkeypatch.setattr(swaps, "exchange", late)
+    with pytest.raises(ChangeError, match="no file was changed"):
+        Store(tmp_path / "state").apply("r/c", [Change(str(file), b"new", stamp(file))])
+    assert not any(writer.wait() for writer in writers)
+    assert file.read_text() == "old\nmine\n"
+
+
+def test_a_record_that_cannot_be_taken_back_blocks_nothing(tmp_path):
+    write_tree(tmp_path / "changes/.landing/record", {"record.json": "{", "old/0": "only copy"})
+    assert Store(tmp_path).apply("r/c", [Change(f"{tmp_path}/a", b"new", None)]).changed
+    assert [p.read_text() for p in tmp_path.glob("changes/.damaged-*/*/old/0")] == ["only copy"]
 
 
 def test_what_someone_else_changed_is_refused(tmp_path, trees):

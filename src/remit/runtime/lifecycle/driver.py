@@ -12,6 +12,7 @@ from remit.journal.runs import RunRequest
 from remit.runtime.agent import loop
 from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.delegation import Work, begin_root
+from remit.runtime.homes import home_id
 from remit.runtime.run import Run
 
 _LOOK_SECONDS = 0.2
@@ -60,7 +61,7 @@ async def _with_approver(run: Run, request: RunRequest, work: Work) -> None:
 async def _work(run: Run, request: RunRequest, work: Work) -> None:
     earlier = [record.root for record in run.recorder.earlier if record.root]
     while True:
-        run.write(events.Began("", request.agent))
+        run.write(events.Began("", request.agent, home_id(run.team.settings.home)))
         run.recorder.settle_interrupted()
         if work is loop.work:
             await run.team.refresh()

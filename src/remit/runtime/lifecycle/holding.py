@@ -16,6 +16,7 @@ from remit.journal.record import RunRecord
 from remit.journal.runs import RunEntry
 from remit.runtime.agent import loop
 from remit.runtime.agent.delegation import Work
+from remit.runtime.homes import require_its_home
 from remit.runtime.lifecycle.driver import drive
 from remit.runtime.lifecycle.outcome import Outcome, outcome_of
 from remit.runtime.lifecycle.watching import take_in
@@ -50,6 +51,7 @@ async def run_with(
         if hold.entry.cancelled:
             await hold.close_cancelled()
         elif not record.is_over:
+            require_its_home(journal.settings.home, record)
             await hold.bind_to(team.fleet)
             if earlier is None:
                 earlier = await lease.off_loop(lambda: leading_to(journal, request.continues))

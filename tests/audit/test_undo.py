@@ -1,0 +1,141 @@
+"""What undo restores, what it leaves, and what it costs to keep."""
+
+import os
+import random
+import subprocess
+
+import pytest
+from support import cli
+from support.audits import command
+from support.databases import serving
+from support.fleets import Fixture
+from support.repositories import contents, repository
+
+from remit.models.scripted import call
+from remit.workspace.changes import Store
+
+MAKEFILE = "out: source\n\tcp source out\n"
+SQL = "python3 -c \"import sqlite3; sqlite3.connect('dev.db').executescript('{}')\""
+
+
+def solo(folder, files, **keys):
+    return Fixture(folder, {"solo": {"tools": "Read, Write, Edit, Bash", **keys}}, workspace=files)
+
+
+def play(fleet, *turns):
+    turns = [call("Bash", command=turn) if isinstance(turn, str) else turn for turn in turns]
+    return fleet.run({"solo": [*turns, "Done."]}).run
+
+
+def made(workspace):
+    subprocess.run(["make", "-s"], cwd=workspace, check=True)
+    return (workspace / "out").read_text()
+
+
+@pytest.mark.parametrize("built", ["stale", "edited"], ids=["other content", "the same"])
+def test_an_output_that_was_stale_is_stale_again(tmp_path, built):
+    fleet = solo(tmp_path, {"Makefile": MAKEFILE, "out": built, "source": "edited"})
+    os.utime(fleet.workspace / "out", (1000, 1000))
+    run = play(fleet, "make")
+    assert (fleet.workspace / "out").stat().st_mtime > 1000
+    command("undo", run)
+    assert (fleet.workspace / "out").stat().st_mtime == 1000
+    assert made(fleet.workspace) == "edited"
+
+
+def test_what_the_user_built_from_the_runs_version_is_stale_too(tmp_path):
+    fleet = solo(tmp_path, {"Makefile": MAKEFILE, "source": "mine"})
+    run = play(fleet, "printf agent > source")
+    assert made(fleet.workspace) == "agent"
+    command("undo", run)
+    assert made(fleet.workspace) == "mine"
+
+
+def test_a_touch_beside_an_edit_loses_neither_content_nor_time(tmp_path):
+    fleet = solo(tmp_path, {"a": "one\n"})
+    os.utime(fleet.workspace / "a", (1000, 1000))
+    run = play(fleet, "touch a", "echo two > a", "touch -d tomorrow a")
+    assert "-one\n+two\n" in command("diff", run).stdout
+    command("undo", run)
+    assert contents(fleet.workspace) == {"a": b"one\n"}
+    assert (fleet.workspace / "a").stat().st_mtime == 1000
+
+
+def test_a_journal_is_never_restored_without_its_database(tmp_path):
+    fleet = solo(tmp_path, {"dev.db": "old", "dev.db-wal": "old", "other": "old"})
+    run = play(fleet, "echo new | tee dev.db other; rm dev.db-wal")
+    (fleet.workspace / "dev.db").write_text("later")
+    said = cli.invoke("undo", run).stdout
+    assert "not restored: dev.db-wal belongs with dev.db, which has changed since" in said
+    assert contents(fleet.workspace) == {"dev.db": b"later", "other": b"old"}
+
+
+def test_a_database_is_not_restored_under_a_server(tmp_path):
+    fleet = solo(tmp_path, {})
+    run = play(fleet, SQL.format("pragma journal_mode=wal; create table t(a)"))
+    with serving(fleet.workspace / "dev.db") as ask:
+        ask("insert into t values (1)")
+        assert "not restored: dev.db is open for writing" in cli.invoke("undo", run).stdout
+    assert (fleet.workspace / "dev.db").exists()
+
+
+def test_write_edit_and_apply_leave_a_file_that_is_open_for_writing(tmp_path):
+    fleet = solo(tmp_path, {"log": "one\n"})
+    on_copy = solo(tmp_path / "second", {"log": "one\n"}, sandbox="{workspace: copy}")
+    edit = call("Edit", file_path="log", old_string="one", new_string="two")
+    with open(fleet.workspace / "log", "a"), open(on_copy.workspace / "log", "a"):
+        play(fleet, call("Read", file_path="log"), call("Write", file_path="log", content=""), edit)
+        assert (
+            fleet.results("solo")[1:] == ["failed: log is open for writing in another program"] * 2
+        )
+        run = play(on_copy, edit, "touch other")
+        assert "log is open for writing" in cli.invoke("apply", run).stdout
+    assert contents(fleet.workspace) == contents(on_copy.workspace) == {"log": b"one\n"}
+    command("apply", run)
+    assert contents(on_copy.workspace) == {"log": b"two\n", "other": b""}
+
+
+def test_small_changes_to_a_large_file_cost_about_one_copy_until_a_prune(tmp_path, remit_home):
+    def stored():
+        return sum(path.lstat().st_size for path in (remit_home / "changes").rglob("*"))
+
+    text = random.Random(0).randbytes(4_000_000).hex("\n", 40)
+    fleet = solo(tmp_path, {"big": text})
+    runs = [play(fleet, "echo last >> big", "sed -i '1i first' big") for _ in range(3)]
+    assert len(text) < stored() < 1.3 * len(text)
+    for run in reversed(runs):
+        command("undo", run)
+    assert (fleet.workspace / "big").read_text() == text
+    command("prune", "--older-than", 0)
+    assert stored() < 100_000
+
+
+def test_a_prune_keeps_the_content_that_a_later_run_shares(tmp_path, remit_home):
+    fleet = solo(tmp_path, {})
+    first, second = play(fleet, "echo one > a"), play(fleet, "echo two > a")
+    Store(remit_home).forget(first)
+    command("prune")
+    command("undo", second)
+    assert contents(fleet.workspace) == {"a": b"one\n"}
+
+
+def test_what_commands_made_and_git_ignores_is_counted_and_still_undone(tmp_path):
+    repository(tmp_path / "workspace", {".gitignore": ".venv\n*.local\n", "old.local": "old\n"})
+    fleet = solo(tmp_path, {})
+    before = contents(fleet.workspace)
+    install = "mkdir .venv; echo x | tee .venv/{a,b} app.py old.local"
+    run = play(fleet, install, call("Write", file_path="own.local", content="x\n"))
+    shown = command("diff", run)
+    names = [line[6:] for line in shown.stdout.splitlines() if line.startswith("+++ b/")]
+    assert names == ["app.py", "old.local", "own.local"]
+    assert "not shown: .venv/ (2 files), which git ignores" in shown.stderr
+    assert "+++ b/.venv/a" in command("diff", run, fleet.workspace / ".venv").stdout
+    command("undo", run)
+    assert contents(fleet.workspace) == before
+
+
+def test_a_copy_reads_ignore_rules_as_git_does(tmp_path):
+    files = {".gitignore": "data/**\n!data/schema.json\n", "data/keep": ""}
+    fleet = solo(tmp_path, files, sandbox="{workspace: copy}")
+    command("apply", play(fleet, "touch data/schema.json data/rows.csv"))
+    assert sorted(os.listdir(fleet.workspace / "data")) == ["keep", "schema.json"]

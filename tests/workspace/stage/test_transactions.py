@@ -1,0 +1,159 @@
+"""A command's changes land together or not at all, on each backend and for each kind of user."""
+
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support.databases import serving
+from support.files import write_tree
+from support.repositories import contents
+from support.sandboxing import BACKENDS, SECRET, driving
+from support.trees import picture
+
+CODER = ["Read", "Write", "Edit", "Bash"]
+NOTHING = "dropped all of its changes, because of"
+
+
+@pytest.fixture(scope="module", params=["root", "ordinary"])
+def driver(request):
+    with driving(request.param) as started:
+        yield started
+
+
+@pytest.fixture(params=BACKENDS)
+def place(request, driver):
+    return lambda files: Place(driver, request.param, files)
+
+
+class Place:
+    def __init__(self, driver, backend, files):
+        self.driver, self.backend = driver, backend
+        self.site = driver.site({f"workspace/{name}": text for name, text in files.items()})
+        self.workspace = self.site / "workspace"
+
+    def run(self, command, tools=CODER, *, owning=True):
+        if owning:
+            self.driver.own(self.site)
+        return self.driver.run(self.backend, self.site, command, tools=tools).output
+
+    def run_while(self, command, act):
+        """`act` is done once the command has made its changes, and before it ends."""
+        mark = f"mark-{os.urandom(8).hex()}"
+        waits = f"touch $TMPDIR/{mark}; while [ -e $TMPDIR/{mark} ]; do sleep 0.01; done"
+        self.driver.send(self.backend, self.site, f"{command}; {waits}", tools=CODER)
+        patterns = (f"remit-*/{'*/' * depth}{mark}" for depth in (1, 2))
+        places = [(Path(tempfile.gettempdir()), pattern) for pattern in patterns]
+        deadline = time.monotonic() + 60
+        while not (found := [path for top, pattern in places for path in top.glob(pattern)]):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        act()
+        found[0].unlink()
+        return json.loads(self.driver.process.stdout.readline())["output"]
+
+
+def sql(statement):
+    code = "import sqlite3, sys; d = sqlite3.connect('dev.db'); print(*d.execute(sys.argv[1]))"
+    return f'$PYTHON -c "{code}; d.commit(); d.close()" "{statement}"'
+
+
+@pytest.mark.parametrize("ignored", ["", "*.db"], ids=["not ignored", "ignored"])
+@pytest.mark.parametrize(
+    ("mode", "statement"),
+    [("wal", "select count(*) from t"), ("delete", "create table u(b)")],
+)
+def test_a_database_that_a_server_has_open_is_unharmed(place, ignored, mode, statement):
+    here = place({".gitignore": ignored})
+    with serving(here.workspace / "dev.db", mode) as ask:
+        said = here.run(f"{sql(statement)} && echo new > other")
+        for _ in range(3):
+            ask("insert into t values (2)")
+        with closing(sqlite3.connect(here.workspace / "dev.db")) as reader:
+            assert reader.execute("pragma integrity_check").fetchall() == [("ok",)]
+            assert reader.execute("select count(*) from t").fetchall() == [(4,)]
+    assert "is open for writing in another program" in said
+    assert ("(1,)" in said) == (mode == "wal")
+    assert (here.workspace / "other").exists() == bool(ignored) == (NOTHING not in said)
+
+
+def test_a_log_that_is_open_is_left_out(place):
+    here = place({".gitignore": "*.log", "dev.log": "one\n"})
+    with open(here.workspace / "dev.log", "a") as log:
+        said = here.run(": > dev.log; touch other")
+        log.write("two\n")
+    assert "dropped the change to dev.log: it is open for writing in another program" in said
+    assert contents(here.workspace) == {
+        ".gitignore": b"*.log",
+        "dev.log": b"one\ntwo\n",
+        "other": b"",
+    }
+
+
+def test_a_deletion_never_lands_without_the_write_that_a_person_overtook(place):
+    here = place({"notes.md": "notes\n", "all.md": "all\n"})
+    save = lambda: write_tree(here.workspace, {"all.md": "mine\n"})  # noqa: E731
+    assert f"{NOTHING} all.md" in here.run_while("cat notes.md >> all.md && rm notes.md", save)
+    assert contents(here.workspace) == {"notes.md": b"notes\n", "all.md": b"mine\n"}
+
+
+def test_a_folder_that_a_person_replaced_is_a_conflict(place):
+    here = place({"src/a": "old\n", "../new/a": "new\n"})
+
+    def replace():
+        shutil.rmtree(here.workspace / "src")
+        (here.site / "new").rename(here.workspace / "src")
+
+    assert f"{NOTHING} src/a" in here.run_while("echo agent >> src/a; touch b", replace)
+    assert contents(here.workspace) == {"src/a": b"new\n"}
+
+
+@pytest.mark.parametrize("ignored", ["", "*.gz"], ids=["dropped", "kept on the stage"])
+def test_a_write_that_a_rule_stops_holds_the_deletions_back(place, ignored):
+    here = place({"notes.md": "notes\n", ".gitignore": ignored})
+    said = here.run("gzip notes.md", ["Bash", "Write(*.md)"])
+    assert "notes.md: it is not deleted" in said
+    assert sorted(contents(here.workspace)) == [".gitignore", "notes.md"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"proj/a": "a", "proj/deep/.env": SECRET},
+        {"proj/.env": SECRET},
+        {"proj/a": "a", "proj/.git": "gitdir: ../.git/modules/proj"},
+        {"proj/a": "a", "proj/.git/HEAD": "ref: refs/heads/main\n"},
+    ],
+    ids=["a secret", "only a secret", "a submodule", "a repository"],
+)
+def test_a_folder_with_hidden_files_is_never_split(place, files):
+    here = place(files)
+    before = picture(here.workspace)
+    assert f"{NOTHING} proj" in here.run("mv proj app")
+    assert picture(here.workspace) == before
+
+
+@pytest.mark.parametrize("driver", ["ordinary"], indirect=True)
+@pytest.mark.parametrize("removal", ["rm -rf build", "rm -rf build/*"])
+def test_what_a_shell_could_not_remove_fails_alone(place, driver, removal):
+    if not driver.uid:
+        pytest.skip("needs to be run as root")
+    here = place({"app.py": "old\n", "build/own": ""})
+    write_tree(here.workspace, {"build/roots/file": ""})
+    said = here.run(f"echo new > app.py; {removal}; echo passed", owning=False)
+    assert "passed" in said and "Permission denied" in said
+    assert contents(here.workspace) == {"app.py": b"new\n", "build/roots/file": b""}
+    assert here.run("echo later > app.py", owning=False) == ""
+
+
+def test_a_folder_that_is_read_only_comes_and_goes(place):
+    here = place({})
+    assert here.run("mkdir -p d/e; echo x > d/e/f; chmod 555 d/e d") == ""
+    assert (here.workspace / "d/e").stat().st_mode & 0o777 == 0o555
+    assert here.run("chmod -R u+w d; rm -r d") == ""
+    assert picture(here.workspace) == {}
