@@ -86,7 +86,7 @@ class PathPolicy(NamedTuple):
         # For a path outside the grant, give the same reason whether it is a file or a folder, so
         # that the denial reveals nothing.
         denying = self._first_binding(self.deny, path, folder or not allowing)
-        hidden = _unnamed_secret(telling, allowing + narrowing) if allowing else None
+        hidden = _unnamed_secret(path, telling, allowing + narrowing) if allowing else None
         if hidden and not denying:
             reason = f"'{hidden}' is hidden as a likely secret, unless a rule spells out its name"
             return Decision(Verdict.DENY, None, reason)
@@ -113,7 +113,7 @@ class PathPolicy(NamedTuple):
         narrowing = [rule for rule in self.within if self._leads_below(rule, folder)]
         if not leading or (self.within and not narrowing):
             return False
-        return _unnamed_secret(self._names(folder), leading + narrowing) is None
+        return _unnamed_secret(folder, self._names(folder), leading + narrowing) is None
 
     def barrier(self, path: str) -> str | None:
         """Why no rule can open `path`, if none can."""
@@ -177,11 +177,17 @@ class PathPolicy(NamedTuple):
                 yield names
 
 
-def _unnamed_secret(names: Sequence[str], rules: Sequence[PathRule]) -> str | None:
+def _unnamed_secret(path: str, names: Sequence[str], rules: Sequence[PathRule]) -> str | None:
+    """The first of `names`, which are on `path`, that is a secret's and that no rule spells out."""
+    if not any(map(secrets.may_be_secret, names)):
+        return None
+    scopes = [patterns.parse(rule.scope).segments for rule in rules if rule.scope]
     for name in filter(secrets.is_secret, names):
-        written = (s for r in rules if r.scope for s in patterns.parse(r.scope).segments)
-        if not any(secrets.spells(segment, name) for segment in written):
+        if not any(secrets.spells(segment, name) for scope in scopes for segment in scope):
             return name
+    for place in secrets.places_on(path):
+        if not any(place in secrets.places_spelt(scope) for scope in scopes):
+            return place
     return None
 
 
@@ -206,7 +212,7 @@ def distinctive(paths: PathPolicy, marks: Sequence[str] = ()) -> Callable[[str],
     endings -= {"*", "**"}
 
     def test(name: str) -> bool:
-        if secrets.is_secret(name) or fold(name) in names or fold(name).startswith(TEMP_PREFIX):
+        if secrets.may_be_secret(name) or fold(name) in names or fold(name).startswith(TEMP_PREFIX):
             return True
         return any(patterns.fits(ending, name, loosely=True) for ending in endings)
 

@@ -1,8 +1,10 @@
 """Files that commonly hold secrets. They are hidden unless a rule spells out their name."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import translate
 from functools import lru_cache
+from itertools import pairwise
 
 from remit.policy.patterns import fits, fold
 
@@ -14,8 +16,19 @@ SECRETS = (
     *(".aws", ".azure", ".gnupg", ".kube", ".ssh", ".docker", "kubeconfig"),
     *(".netrc", "_netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf"),
     *(".htpasswd", ".vault-token", "credentials.json", "application_default_credentials.json"),
-    *(".credentials.json", ".claude.json"),
+    *(".credentials.json", ".claude.json", "credentials.toml", "credentials.db", "npmrc"),
+    *("access_tokens.db", "legacy_credentials", "rclone.conf", "preactivate", "postactivate"),
 )
+# Files whose name means a secret only in a certain folder.
+SECRET_PLACES = (
+    *(".cargo/credentials", ".gem/credentials", "share/gem/credentials", ".config/git/credentials"),
+    *(".config/gh/hosts.yml", ".config/glab-cli/config.yml", ".config/hub", ".m2/settings.xml"),
+    *(".codex/auth.json", ".gemini/oauth_creds.json", "share/opencode/auth.json"),
+    *(".composer/auth.json", ".config/composer/auth.json", ".config/containers/auth.json"),
+    *("huggingface/token", "huggingface/stored_tokens", "pypoetry/auth.toml"),
+    *(".gradle/gradle.properties", ".config/sops/age", ".config/doctl/config.yaml"),
+)
+_LAST_NAMES = frozenset(place.rpartition("/")[2] for place in SECRET_PLACES)
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
 # What editors, `sed -i` and `patch` add to the name of a file's copy.
 _BACKUP = re.compile(r"^#(?=.*#$)|(~|#|\.(bak|backup|old|orig|save|swo|swp))$")
@@ -30,6 +43,26 @@ LARGEST_CERTIFICATE = 4 << 20
 @lru_cache(maxsize=65536)
 def is_secret(name: str) -> bool:
     return any(_ANY.match(each) and not each.endswith(_HARMLESS) for each in _names(name))
+
+
+@lru_cache(maxsize=65536)
+def may_be_secret(name: str) -> bool:
+    """Whether a file of this name is a secret anywhere."""
+    return is_secret(name) or not _LAST_NAMES.isdisjoint(_names(name))
+
+
+def places_on(path: str) -> list[str]:
+    """Those of `SECRET_PLACES` that `path` is, or is a backup of, or lies in."""
+    if not any(map(may_be_secret, names := path.split("/"))):
+        return []
+    plain = "".join(f"{_names(name)[1]}/" for name in names)
+    return [place for place in SECRET_PLACES if f"/{place}/" in plain]
+
+
+def places_spelt(segments: Sequence[str]) -> set[str]:
+    """Those of `SECRET_PLACES` whose name and folder a rule with these segments writes out."""
+    pairs = {f"/{fold(folder)}/{fold(name)}" for folder, name in pairwise(segments)}
+    return {place for place in SECRET_PLACES if f"/{place}".endswith(tuple(pairs))}
 
 
 def _names(name: str) -> tuple[str, str]:

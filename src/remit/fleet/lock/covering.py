@@ -95,9 +95,10 @@ def binds(rule: Rule, grant: Grant) -> bool:
 
 def secret_names(scope: str | None) -> set[str]:
     """The segments of a path scope that may spell out a hidden file's name."""
-    return {
+    segments = patterns.parse(scope or ".").segments
+    return secrets.places_spelt(segments) | {
         segment
-        for segment in patterns.parse(scope or ".").segments
+        for segment in segments
         for stem in [segment.rstrip("*")]
         if any(map(secrets.is_secret, (segment, stem, stem + ".*")))
     }

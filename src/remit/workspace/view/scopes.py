@@ -20,7 +20,7 @@ KERNEL = ("/proc", "/sys", "/dev")
 
 
 class Scopes(NamedTuple):
-    """`programs` are folders of software, in which likely secrets (certificates) stay visible.
+    """`programs` are folders of software, which may be read without a rule.
 
     `named` are the paths that the `sandbox` key or a tool adds; `reading` allows them too.
     """

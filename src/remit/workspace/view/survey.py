@@ -5,6 +5,7 @@ tree; any other is split into its children.
 """
 
 import os
+import re
 import stat
 import time
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, PathRule, distinctive
 from remit.policy.patterns import below, fold
-from remit.policy.secrets import may_be_certificate
+from remit.policy.secrets import is_secret, may_be_certificate
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node, Permission
 from remit.sandbox.system import outermost
@@ -34,6 +35,13 @@ MOST_FOLDERS = 300_000
 DEEPEST = 150
 # What changed this recently could change again within one tick of its file system's clock.
 _SETTLED_NS = 2 * 10**9
+# Folders of published packages, whose keys are test data. They are not searched for secrets.
+_PUBLISHED = re.compile(
+    r"(python|pypy|perl|tcl|tk)\d.*|(site|dist)-packages|node_modules|registry|git|mod|corepack"
+    r"|gems|ruby|rustlib|plugins|share|include|src|pkg|test|Cellar|.*-conda-linux-gnu"
+)
+# A version manager keeps the environments of all the user's projects here.
+_ENVIRONMENTS = re.compile(r"/(versions|installs/[^/]+)/[^/]+/envs(/|$)")
 
 # The inode and ctime of each folder that a listing was made from.
 _Stamp = tuple[tuple[int, int] | None, ...]
@@ -89,7 +97,7 @@ class Survey:
         self.zones = {places.workspace, places.home, *tops} - self.programs
         marks = [places.state, *scopes.programs, *KERNEL, *self.zones]
         self._ways = ways_to(marks)
-        self.notable = cache(distinctive(reading, marks))
+        self.notable = cache(distinctive(reading, [*marks, "envs"]))
         self.access = cache(self._access)
         self._listings: dict[str, tuple[_Stamp | None, Listing]] = {}
         self._last: tuple[Found, dict[str, _Stamp]] | None = None
@@ -120,8 +128,38 @@ class Survey:
         if program:
             # With no allow rule, a decision names a rule only if a deny rule matches.
             denial = reading._replace(allow=(), deny=self._anchored).judge(path, folder=folder)
-            return "none" if denial.rule or reading.barrier(path) else "read"
+            if denial.rule or reading.barrier(path):
+                return "none"
+            if not self._is_private(path):
+                return "read"
         return "read" if reading.allows(path, folder=folder) else "none"
+
+    def _searched(self, path: str) -> list[str]:
+        """The names from its folder of software down to `path`, if the user may keep secrets there.
+
+        That is so in their home and the workspace, except in published packages.
+        """
+        if not (below(path, self.places.home) or below(path, self.places.workspace)):
+            return []
+        names = []
+        while path and path not in self.programs:
+            path, _, name = path.rpartition("/")
+            names.append(name)
+        names = [os.path.basename(path), *reversed(names)]
+        return [] if any(map(_PUBLISHED.fullmatch, names)) else names
+
+    def _is_private(self, path: str) -> bool:
+        """Whether a path in software is shown only if a rule opens it."""
+        names = self._searched(path)
+        return any(map(is_secret, names[1:])) or bool(_ENVIRONMENTS.search("/".join(["", *names])))
+
+    def may_show_certificate(self, path: str) -> bool:
+        """Whether only its name hides a file, which may then turn out to be public."""
+        reading, folder = self.scopes.reading, os.path.dirname(path)
+        if any(below(folder, top) is not None for top in self.programs) and self._searched(path):
+            is_denied = reading._replace(allow=(), deny=self._anchored).judge(path).rule
+            return not is_denied and self.access(folder, True, True) != "none"
+        return reading.allows(path, certificate=True)
 
     def _closed(self, path: str) -> bool:
         return any(below(path, top) is not None for top in KERNEL) and not below(path, "/dev/shm")
@@ -131,8 +169,10 @@ class Survey:
         if self._closed(folder) or folder.count("/") > DEEPEST:
             return False
         if program:
+            if own != "none" and self._searched(folder):
+                return True
             rules: list[PathRule] = self._anchored if own != "none" else []
-            marks = (self.places.state, *self.zones)
+            marks = (self.places.state, *self.zones, *(self.programs if own == "none" else ()))
             holds_mark = folder in self._ways and any(below(mark, folder) for mark in marks)
             return holds_mark or any(binds_below(reading, rule, folder) for rule in rules)
         if own != "none" or reading.enters(folder):
@@ -281,7 +321,7 @@ class _Walk:
             return Node(path, "none")
 
     def _certificate(self, path: str, place: str) -> Permission:
-        if not self.survey.scopes.reading.allows(path, certificate=True):
+        if not self.survey.may_show_certificate(path):
             return "none"
         self.watched[path] = self.survey.stamp(path)
         with Cursor() as cursor:

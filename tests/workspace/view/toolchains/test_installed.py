@@ -1,6 +1,7 @@
 """The user's programs start with no settings, and the credentials beside them stay hidden."""
 
 import os
+import ssl
 import subprocess
 import sys
 
@@ -76,6 +77,49 @@ async def test_a_program_in_the_home_folder_starts(backend, tmp_path, home, monk
         assert SECRET not in (await sh(sandbox, f"cat {hidden}")).output
         await sh(sandbox, f"echo changed > {home / data}")
     assert (home / data).read_text() == "loaded"
+
+
+IN_SOFTWARE = (
+    *(".asdf/installs/rust/1/credentials.toml", ".asdf/installs/nodejs/22/etc/npmrc"),
+    *(".pyenv/versions/3/envs/other/bin/activate", "venv/bin/postactivate"),
+    *("tools/lib/.env", "tools/lib/app/conf/key.pem"),
+)
+
+
+@pytest.mark.parametrize("chooser", ["PYENV_VERSION", "VIRTUAL_ENV", "sandbox.path"])
+async def test_secrets_in_the_users_software_are_hidden(
+    backend, tmp_path, home, monkeypatch, chooser
+):
+    certificate = ssl.DER_cert_to_PEM_cert(bytes(range(200)))
+    shown = {
+        "tools/lib/app/conf/ca.pem": certificate,
+        "tools/lib/node_modules/t/test.key": "test data\n",
+        ".asdf/installs/rust/1/config": "rust\n",
+        ".pyenv/versions/3/envs/mine/bin/activate": "mine\n",
+        "venv/bin/activate": "venv\n",
+    }
+    write_tree(home, dict.fromkeys(IN_SOFTWARE, SECRET) | shown | {"venv/pyvenv.cfg": ""})
+    folders = (".asdf/shims", ".pyenv/shims", "venv/bin", "tools/bin")
+    write_programs(home, {f"{folder}/tool": "" for folder in folders})
+    (home / ".pyenv/versions/mine").symlink_to(mine := home / ".pyenv/versions/3/envs/mine")
+    monkeypatch.setenv("PATH", ":".join([*(f"{home}/{f}" for f in folders), "/usr/bin:/bin"]))
+    for name, value in {"PYENV_VERSION": "mine", "VIRTUAL_ENV": str(mine)}.items():
+        monkeypatch.setenv(name, value if name == chooser else "")
+    async with opened(tmp_path, path=[f"{mine}/bin"] * (chooser == "sandbox.path")) as box:
+        assert await output(box, f"cd {home}; cat {' '.join(shown)}") == "".join(shown.values())
+        assert SECRET not in (await sh(box, f"cd {home}; cat {' '.join(IN_SOFTWARE)}")).output
+
+
+async def test_logins_are_hidden_when_the_workspace_is_the_home_folder(surface, tmp_path, home):
+    logins = (".config/gh/hosts.yml", ".gem/credentials", ".config/gcloud/credentials.db")
+    logins += (".codex/auth.json", ".codex/auth.json.bak", ".cargo/credentials.toml")
+    write_tree(home, dict.fromkeys(logins, SECRET) | {"ansible/hosts.yml": "open"})
+    async with opened(tmp_path, {"workspace": str(home)}) as sandbox:
+        said = (await sh(sandbox, f"cat ansible/hosts.yml {' '.join(logins)}")).output
+    assert said.startswith("open") and SECRET not in said
+    spelt = ["Bash", "Read", "Read(.codex/auth.json)", "Read(**/hosts.yml)"]
+    async with opened(tmp_path, {"workspace": str(home)}, tools=spelt) as sandbox:
+        assert (await sh(sandbox, f"cat {' '.join(logins)}")).output.count(SECRET) == 1
 
 
 async def test_cargo_gets_its_settings_and_downloads(backend, tmp_path, home):

@@ -70,12 +70,15 @@ def _found(writable: PathPolicy, values: tuple[str, ...]) -> Toolchain:
     for name in _PLACES:
         if seen := [*filter(finder.shows_some_of, filter(None, user[name].split(os.pathsep)))]:
             variables[name] = os.pathsep.join(seen)
-    return Toolchain(folders, tuple(system.outermost(finder.software)), variables, offline)
+    software = (*system.outermost(finder.software), *finder.environments)
+    return Toolchain(folders, software, variables, offline)
 
 
 class _Finder:
     def __init__(self, writable: PathPolicy, user: dict[str, str]) -> None:
         self.software: list[str] = []
+        # A version manager's environments are hidden, but for these, which the user has chosen.
+        self.environments: list[str] = []
         self.variables: dict[str, str] = {}
         self._user = user
         self._plantable: Callable[[str], bool] = lambda folder: plantable(writable, folder)
@@ -135,6 +138,13 @@ class _Finder:
 
     def _add_version_manager(self, root: str) -> None:
         self._show(*_matching(root, (*_VERSION_MANAGER, *_MANAGER_PARTS)))
+        user = self._user
+        names = [*user["PYENV_VERSION"].split(":"), *os.fsdecode(_start(f"{root}/version")).split()]
+        chosen = [f"{root}/versions/{name}" for name in names]
+        chosen += [user["VIRTUAL_ENV"], user["CONDA_PREFIX"]]
+        chosen += map(os.path.dirname, user["PATH"].split(os.pathsep))
+        known = _matching(root, ("versions/*/envs/*", "installs/*/*/envs/*"))
+        self.environments += sorted({*map(os.path.realpath, filter(None, chosen))} & {*known})
         if os.path.isdir(f"{root}/installs"):
             self.variables["ASDF_DATA_DIR"] = self.variables["MISE_DATA_DIR"] = root
         elif (name := os.path.basename(root).lstrip(".")).endswith("env"):
