@@ -1,12 +1,18 @@
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from support.consoles import remit_serve
 from support.fleets import results_in
 from support.github_server import HANG_UP, TOKEN, GitHubServer
+from support.model_server import MODEL, ModelServer, calls, offered, results
+from support.services import eventually
+from support.webhooks import SECRET, deliver, hook_url, opened
 
 import remit
 from remit.fleet.load import load_fleet
+from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.tools.python.importer import import_file
 
@@ -169,3 +175,31 @@ def test_plain_http_is_for_this_machine_alone(tools, monkeypatch):
     monkeypatch.setenv("GITHUB_API_URL", "http://github.invalid")
     with pytest.raises(tools.github_api.GitHubError, match="https://"):
         tools.github_api._api()
+
+
+def test_it_runs_from_a_webhook_with_settings_alone(github, tmp_path):
+    def script(body):
+        if "triager" in offered(body):
+            told = [m for m in body["messages"] if '"number": 7' in str(m.get("content"))]
+            delegated = any("Replied." in result for result in results(body))
+            return "Done." if delegated else calls(("triager", {"brief": {"issue": 7 * len(told)}}))
+        if any("issue 7" in result for result in results(body)):
+            return "Replied."
+        if any("When I save" in result for result in results(body)):
+            return calls(("post_reply", {"issue": 7, "body": "Which version?"}))
+        return calls(("read_issue", {"issue": 7}))
+
+    fleet = shutil.copytree(FLEET, tmp_path / "triage-desk")
+    (fleet / "remit.toml").write_text(f'model = "{MODEL}"\n' + (FLEET / "remit.toml").read_text())
+    with (
+        ModelServer(script) as model,
+        remit_serve(fleet, "--triggers", env={**model.env, "HOOK_SECRET": SECRET}) as service,
+        open_journal() as journal,
+    ):
+        url = hook_url(service.link, "triage-desk")
+        (run,) = {deliver(url, opened(7)).json()["run"] for _ in "12"}
+        (approval,) = eventually(journal.approvals.pending)
+        assert (approval.tool, github.posted) == ("post_reply", [])
+        remit.load(fleet).approve(approval.id)
+        eventually(lambda: journal.runs.get(run).status == "done")
+    assert github.posted == [(7, "Which version?")]

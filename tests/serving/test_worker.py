@@ -11,10 +11,11 @@ from dataclasses import replace
 import pytest
 from support import services
 from support.cli import REMIT, remit
-from support.consoles import console_here
+from support.consoles import console_here, remit_serve
 from support.desk import Desk
 from support.model_server import MODEL, ModelServer, brief, calls, failure, offered, results, text
 from support.services import eventually
+from support.webhooks import ISSUES, SECRET, deliver, hook_url, opened
 
 from remit.core.errors import RemitError
 from remit.core.people import Person
@@ -292,3 +293,22 @@ def test_a_submitter_without_the_shared_journal_is_warned(cluster, monkeypatch):
     monkeypatch.delenv("REMIT_DATABASE_URL")
     done = remit("run", cluster.fleet.path, "x", "--queue")
     assert "warning: REMIT_DATABASE_URL is not set" in done.stderr
+
+
+def test_a_trigger_queues_its_runs_for_the_workers(cluster):
+    path = cluster.fleet.path
+    with (path / "remit.toml").open("a") as config:
+        config.write(ISSUES)
+    with remit_serve(path, "--triggers", env={"HOOK_SECRET": SECRET}) as service:
+        run = deliver(hook_url(service.link, path.name), opened(7)).json()["run"]
+    assert (cluster.journal.runs.get(run).request.queued, cluster.model.requests) == (True, [])
+    cluster.worker()
+    eventually(lambda: cluster.count("waiting"))
+    cluster.approve_all()
+    eventually(lambda: cluster.count("done"))
+    assert len(cluster.journal.runs.latest(9)) == 1
+
+
+def test_a_key_queues_one_run(cluster):
+    assert cluster.submit("a", "--key", "7") == cluster.submit("a", "--key", "7")
+    assert len(cluster.journal.runs.latest(9)) == 1

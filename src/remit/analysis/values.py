@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from remit.core.errors import Finding, Position, Severity
 from remit.core.values import Effect, Label
+from remit.fleet.values import Trigger
 from remit.policy.approvers import Approvers
 
 Runner: TypeAlias = Literal["remit", "claude-code"]
@@ -124,6 +125,10 @@ class Report:
     pauses: tuple[Pause, ...] = ()
     hosts: tuple[Destination, ...] = ()
     approvers: tuple[Approvers, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+
+    def abilities_of(self, name: str) -> Mapping[Effect, Ability]:
+        return next(agent.abilities for agent in self.agents if agent.name == name)
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)

@@ -48,8 +48,10 @@ def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, li
     edges = tuple(edge for node in nodes for edge in node.edges if edge.child in graph.nodes)
     found = Report(fleet.name, "remit", fleet.root, tuple(agents), edges, findings.in_order())
     named = (each for agent in fleet.agents.values() for each in agent.grant.approvers)
-    found = replace(found, approvers=tuple(dict.fromkeys(named)))
-    return replace(found, pauses=pauses(fleet.agents), hosts=destinations(fleet)), waivers
+    found = replace(found, approvers=tuple(dict.fromkeys(named)), triggers=fleet.triggers)
+    return replace(
+        found, pauses=pauses(fleet.agents, fleet.triggers), hosts=destinations(fleet)
+    ), waivers
 
 
 class _Checker:

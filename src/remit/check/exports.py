@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from remit.core.errors import Finding
 from remit.core.text import one_line, visible
 from remit.core.values import Json, digest
 from remit.fleet.resolving.graph import arrows
+from remit.fleet.values import Trigger
 
 
 def as_json(report: Report) -> Json:
@@ -35,6 +37,7 @@ def as_json(report: Report) -> Json:
             for p in report.pauses
         ],
         "hosts": [{"host": d.host, "agent": d.agent, "by": d.by} for d in report.hosts],
+        "triggers": [_trigger(each, report) for each in report.triggers],
         "approvers": [each._asdict() for each in report.approvers],
     }
 
@@ -51,6 +54,11 @@ def _agent(agent: AgentReport, delegates: list[str]) -> Json:
         "delegates": delegates,
         "paths": {effect: ability.path for effect, ability in agent.abilities.items()},
     }
+
+
+def _trigger(trigger: Trigger, report: Report) -> Json:
+    written = {key: value for key, value in asdict(trigger).items() if key != "at"}
+    return written | {"reach": list(report.abilities_of(trigger.agent))}
 
 
 def _finding(finding: Finding) -> dict[str, Json]:

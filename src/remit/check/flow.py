@@ -1,22 +1,23 @@
 """The calls that the flow rule can pause: every way by which a label could reach an open exit."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from remit.analysis.values import Pause
 from remit.check.holdings import always_asks
 from remit.core.values import Label
 from remit.fleet.resolving.reach import Routes
-from remit.fleet.values import Agent
+from remit.fleet.values import Agent, Trigger
 from remit.policy.flow import carries_no_text, is_open_exit
 
 
-def pauses(agents: Mapping[str, Agent]) -> tuple[Pause, ...]:
+def pauses(agents: Mapping[str, Agent], triggers: Sequence[Trigger] = ()) -> tuple[Pause, ...]:
     """Tools that need approval anyway, or whose targets decide, are left out."""
-    private = _Spread(agents, Label.PRIVATE)
-    untrusted = _Spread(agents, Label.UNTRUSTED, dropped=True)
+    payloads = {each.agent: f"webhook {each.name}" for each in triggers if each.webhook}
+    private = _Spread(agents, payloads, Label.PRIVATE)
+    untrusted = _Spread(agents, payloads, Label.UNTRUSTED, dropped=True)
     # An answer's schema can remove the label `untrusted`, but an error always carries it.
-    in_errors = _Spread(agents, Label.UNTRUSTED)
+    in_errors = _Spread(agents, payloads, Label.UNTRUSTED)
     found = []
     for name, agent in agents.items():
         if name not in private or name not in in_errors:
@@ -40,8 +41,15 @@ class _Spread:
     up a second time, since the parent that sent it down has it already.
     """
 
-    def __init__(self, agents: Mapping[str, Agent], label: Label, *, dropped: bool = False) -> None:
-        self._sources = {
+    def __init__(
+        self,
+        agents: Mapping[str, Agent],
+        payloads: Mapping[str, str],
+        label: Label,
+        *,
+        dropped: bool = False,
+    ) -> None:
+        self._sources = {**payloads} | {
             name: tool
             for name, agent in agents.items()
             for tool in reversed(agent.grant.known_tools)

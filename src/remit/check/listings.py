@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from remit.analysis.values import Report
 from remit.fleet.findings import listed
+from remit.fleet.keys.triggers import GITHUB
 from remit.fleet.resolving.hosts import ANY_HOST
 from remit.policy.approvers import EVERY_TOOL, in_words
 
@@ -21,6 +22,7 @@ class Listing(NamedTuple):
 def listings(report: Report) -> list[Listing]:
     """Those that have a row."""
     found = [
+        Listing("What can start a run", list(_triggers(report))),
         Listing("Where data can go", list(_hosts(report))),
         Listing("Who may answer a call that waits", list(_approvers(report))),
     ]
@@ -34,6 +36,21 @@ def _hosts(report: Report) -> Iterator[tuple[str, str]]:
             agents.setdefault(each.by, []).append(each.agent)
         place = "any host" if host == ANY_HOST else re.sub(r"(\w):$", r"\1's server", host)
         yield place, listed([f"{by} ({listed(names, 3)})" for by, names in agents.items()])
+
+
+def _triggers(report: Report) -> Iterator[tuple[str, str]]:
+    for trigger in report.triggers:
+        if trigger.cron:
+            who = f"the schedule {trigger.cron} ({trigger.timezone})"
+        else:
+            who = f"whoever holds {trigger.secret_env}"
+            if trigger.webhook == GITHUB:
+                who += f", or can cause {' or '.join(trigger.events)} on GitHub,"
+        abilities = report.abilities_of(trigger.agent).items()
+        effects = [f"{effect} (asks)" if ability.gated else effect for effect, ability in abilities]
+        rate = f", up to {trigger.runs_per_hour:,} times an hour" if trigger.webhook else ""
+        reach = ", ".join(effects) or "nothing"
+        yield trigger.name, f"{who} starts {trigger.agent}{rate}; it can reach {reach}"
 
 
 def _approvers(report: Report) -> Iterator[tuple[str, str]]:

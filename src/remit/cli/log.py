@@ -67,6 +67,7 @@ def _list_runs(journal: "Journal", wanted: "RunFilter", last: int, as_json: bool
             asked = {"status": status, "fleet": request.fleet, "task": request.task}
             spent = {"tokens": entry.tokens, "dollars": entry.dollars, "at": entry.started}
             ending = {"cancelled": status_of(entry).startswith("cancel"), "error": entry.error}
+            asked |= {"trigger": request.trigger, "key": request.key}
             print_json({**line, **asked, **spent, **ending, **marks[entry.id]._asdict()})
         else:
             when = f"{datetime.fromtimestamp(entry.started):%Y-%m-%d %H:%M}"

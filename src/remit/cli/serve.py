@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from remit.cli.output import say, stdout_to_stderr
+from remit.cli.parameters import load_and_warn
 from remit.cli.worker import hand_over
 from remit.core.errors import RemitError
 from remit.core.settings import read_settings
@@ -37,8 +38,15 @@ def serve(
         str | None,
         typer.Option(metavar="ADDRESS", help="Where a shared console listens. Default: 127.0.0.1."),
     ] = None,
+    triggers: Annotated[
+        bool, typer.Option("--triggers", help="Also start the fleets from webhooks and schedules.")
+    ] = False,
+    runs: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many triggered runs to carry out at once.")
+    ] = 16,
 ) -> None:
     """Open a web console for approvals, runs, fleets and denials. By default it is yours alone."""
+    from remit.cli.progress import tell
     from remit.console.console import Console
     from remit.console.guard import LOOPBACK
     from remit.console.pages.fleets import located
@@ -51,14 +59,20 @@ def serve(
     if public_url is None and (allow or host):
         raise RemitError("--allow and --host are for a shared console; add --public-url")
     sharing = None if public_url is None else read_sharing(public_url, allow or (), os.environ)
-    fleets = [located(path) for path in paths or ()]
+    fleets = [load_and_warn(path) if triggers else located(path) for path in paths or ()]
     settings = read_settings()
     if sharing:
         settings = replace(settings, public_url=sharing.origin)
     with listen(port, host or LOOPBACK) as listener, open_journal(settings) as journal:
+        served = fleets if triggers else ()
+        dispatcher = Dispatcher(journal, Options(notify=tell), hand_over, served, most=runs)
+        around = None
+        if triggers:
+            from remit.serving.triggers.service import TriggerService
+
+            around = TriggerService(journal, fleets, dispatcher, tell).around
         door, link = _door(sharing, *listener.getsockname()[:2])
-        dispatcher = Dispatcher(journal, Options(notify=say), hand_over)
-        server = server_for(Console(journal, door, fleets, dispatcher))
+        server = server_for(Console(journal, door, fleets, dispatcher), around)
         print(link)
         with stdout_to_stderr():
             server.run([listener])

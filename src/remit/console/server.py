@@ -1,8 +1,10 @@
 """Serving the console over HTTP."""
 
 import socket
+from collections.abc import Callable
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from remit.console.app import build_app
 from remit.console.console import Console
@@ -22,10 +24,14 @@ def listen(port: int, host: str = LOOPBACK) -> socket.socket:
         ) from None
 
 
-def server_for(console: Console) -> uvicorn.Server:
+def server_for(
+    console: Console, around: Callable[[ASGIApp], ASGIApp] | None = None
+) -> uvicorn.Server:
+    """`around` puts something in front of the console, and so outside its guard."""
+    app = build_app(console)
     # An access log would hold the token.
     config = uvicorn.Config(
-        build_app(console),
+        around(app) if around else app,
         loop="asyncio",
         ws="none",
         lifespan="on",

@@ -17,6 +17,7 @@ from remit.fleet.keys.instructions import names_above, project_instructions
 from remit.fleet.keys.limits import call_limits
 from remit.fleet.keys.python_tools import ToolFolders
 from remit.fleet.keys.skills import SkillFolder
+from remit.fleet.keys.triggers import read_triggers
 from remit.fleet.layout import CONFIG, Layout, find_layout
 from remit.fleet.lock.holding import held_to_lock
 from remit.fleet.parsed import ParsedFleet
@@ -300,6 +301,8 @@ class _Loader:
         links = [link for way in ways for link in links_on_the_way(way)]
         projects = [real(layout.folder), *(p for fleet in inner for p in fleet.projects)]
         projects += [fleet.workspace for fleet in inner if fleet.workspace]
+        # A trigger belongs to the whole fleet, and may start an agent that is not in a part of it.
+        triggers = {} if layout.partial else config.triggers
         own_texts = authors_texts(files, agents.values(), config)
         return Fleet(
             name=layout.name,
@@ -316,6 +319,7 @@ class _Loader:
             projects=tuple(dict.fromkeys(projects)),
             digest=fleet_digest(agents, calls),
             adoptable=layout.is_adoptable,
+            triggers=read_triggers(triggers, agents, root, self._findings),
             texts=(*own_texts, *(text for fleet in inner for text in fleet.texts)),
         )
 

@@ -101,8 +101,7 @@ class ParsedFleet:
 
     def snapshot(self) -> Lock:
         """What a lock would record now, but for the digests of MCP tools."""
-        fleet = self.as_written or self.fleet
-        return snapshot(fleet.agents, self.origins(), fleet.limits.calls, self._workspace())
+        return snapshot(self.as_written or self.fleet, self.origins(), self._workspace())
 
     def _workspace(self) -> str | None:
         named = self.config and self.config.workspace and self.config.table.entries["workspace"]

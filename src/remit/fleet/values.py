@@ -40,6 +40,25 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class Trigger:
+    """`[triggers.NAME]`: a `webhook` or a `cron` schedule that gives `task` to `agent`.
+
+    A webhook with no `events` takes them all.
+    """
+
+    name: str
+    at: Position
+    agent: str
+    task: Json
+    webhook: str | None = None
+    secret_env: str | None = None
+    events: tuple[str, ...] = ()
+    runs_per_hour: int | None = None
+    cron: str | None = None
+    timezone: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ExampleStep:
     """One call of a worked example. For a delegation, `tool` is the delegate's `tool_name`."""
 
@@ -260,6 +279,7 @@ class Fleet:
     broken: tuple[Finding, ...] = ()
     adoptable: bool = False
     ceilings: tuple[OrganisationCeiling, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
     sources: Sources | None = field(default=None, compare=False, repr=False)
 
     def reachable(self, name: str) -> list[Agent]:

@@ -100,9 +100,6 @@ async def serve(
     fleets: Sequence[Fleet], workspace: Path | None, most: int, settings: Settings, options: Options
 ) -> None:
     """Serve until cancelled. The runs in hand then go back to the queue."""
-    names = [fleet.name for fleet in fleets]
-    if twice := {name for name in names if names.count(name) > 1}:
-        raise RemitError(f"two fleets are called '{min(twice)}'; rename one of the folders")
     # A worker that can start no run would take them all the same, and fail them.
     if isinstance(options.model, str):
         check_model(options.model, os.environ)
@@ -112,6 +109,9 @@ async def serve(
     client = await queue.connect()
     async with AsyncExitStack() as stack:
         journal = stack.enter_context(open_journal(settings))
+        # Answers and deliveries are only written to the journal. This tells Temporal of them.
+        hand_over = partial(queue.hand_over, client)
+        dispatcher = Dispatcher(journal, options, hand_over, fleets, queued=True)
         for fleet in fleets:
             worker = Worker(
                 client,
@@ -122,10 +122,8 @@ async def serve(
                 max_heartbeat_throttle_interval=timedelta(seconds=_BEAT_SECONDS),
             )
             await stack.enter_async_context(worker)
-        options.notify(f"serving {', '.join(names)}")
-        # Answers and deliveries are only written to the journal. This tells Temporal of them.
-        hand_over = partial(queue.hand_over, client)
-        await Dispatcher(journal, options, hand_over, fleets, queued=True).serve()
+        options.notify(f"serving {', '.join(fleet.name for fleet in fleets)}")
+        await dispatcher.serve()
 
 
 async def _beat() -> None:

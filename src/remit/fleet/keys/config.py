@@ -23,6 +23,7 @@ INHERIT = "inherit"
 _KEYS = (
     *("root", "model", "workspace", "search", "default_tools", "deny", "ask"),
     *("models", "limits", "agents", "fleets", "mcp", "waive", "skip", "approvers"),
+    "triggers",
 )
 _LIMIT_KEYS = (
     *("depth", "delegations", "parallel", "calls"),
@@ -58,6 +59,7 @@ class Config:
     hooks: tuple[Value, ...]
     skip: tuple[Path, ...]
     approvers: Mapping[str, Value]
+    triggers: Mapping[str, Value]
 
 
 def is_spec(model: str) -> bool:
@@ -93,6 +95,7 @@ def read_config(folder: Path, findings: Findings) -> Config:
         servers=table.each("mcp", lambda v: read_server(v, folder, findings)),
         hooks=tuple(s.hooks for s in settings if s.hooks),
         skip=table.get("skip", lambda v: _skipped(v, folder, findings), ()),
+        triggers=table.each("triggers", lambda v: v),
         approvers=table.each("approvers", lambda v: v),
     )
 

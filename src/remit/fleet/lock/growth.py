@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from remit.core.errors import Position
 from remit.fleet.findings import listed
+from remit.fleet.keys.triggers import takes_event
 from remit.fleet.lock.covering import (
     Rules,
     binds,
@@ -13,7 +14,7 @@ from remit.fleet.lock.covering import (
     path_within,
     secret_names,
 )
-from remit.fleet.lock.locked import Lock, LockedAgent, LockedServer
+from remit.fleet.lock.locked import Lock, LockedAgent, LockedServer, LockedTrigger
 from remit.fleet.resolving.names import tool_name_of
 from remit.policy import hosts
 from remit.policy.builtins import BASH, FILE_TOOLS, GLOB, GREP, READ, WEB_FETCH, WRITERS
@@ -58,6 +59,20 @@ def _fleet(old: Lock, new: Lock) -> Iterator[str]:
     for name, server in new.servers.items():
         changes = _server(old.servers[name], server) if name in old.servers else ["is new"]
         yield from (f"the MCP server {name} {what}" for what in changes)
+    for name, trigger in new.triggers.items():
+        changes = _trigger(old.triggers[name], trigger) if name in old.triggers else ["is new"]
+        yield from (f"the trigger {name} {what}" for what in changes)
+
+
+def _trigger(old: LockedTrigger, new: LockedTrigger) -> Iterator[str]:
+    for key in ("agent", "webhook", "secret_env", "cron", "timezone"):
+        if (now := getattr(new, key)) and now != getattr(old, key):
+            yield f"changed its {key} to {now}"
+    if old.events and not new.events and new.webhook:
+        yield "now takes every event"
+    yield from (f"now takes {event}" for event in new.events if not takes_event(old.events, event))
+    if (new.runs_per_hour or 0) > (old.runs_per_hour or 0):
+        yield f"may now start {new.runs_per_hour:,} runs an hour"
 
 
 def _may_call(lock: Lock, tool: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from remit.core.values import digest
 from remit.fleet.findings import Findings
 from remit.fleet.layout import LOCK, SETTINGS
-from remit.fleet.values import Agent, McpServer
+from remit.fleet.values import Agent, Fleet, McpServer, Trigger
 from remit.policy.builtins import AGENT, READ, SINCE_LOCK_2, WRITERS
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.rules import Rule
@@ -43,6 +43,20 @@ class LockedServer:
 
 
 @dataclass(frozen=True)
+class LockedTrigger:
+    """Who can start a run, and how often. `reaches` tells a reader which agents can then work."""
+
+    agent: str
+    reaches: tuple[str, ...] = ()
+    webhook: str | None = None
+    secret_env: str | None = None
+    events: tuple[str, ...] = ()
+    runs_per_hour: int | None = None
+    cron: str | None = None
+    timezone: str | None = None
+
+
+@dataclass(frozen=True)
 class Lock:
     """A server of a nested fleet is named `ENTRY/NAME`. Only `check` reads `claude_code`."""
 
@@ -52,6 +66,7 @@ class Lock:
     workspace: str | None = None
     claude_code: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     version: int = VERSION
+    triggers: Mapping[str, LockedTrigger] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +84,9 @@ class Origin:
         return Origin(f"{entry}/{self.prefix}", own)
 
 
-def snapshot(
-    agents: Mapping[str, Agent],
-    origins: Mapping[str, Origin],
-    calls: Mapping[str, int],
-    workspace: str | None,
-) -> Lock:
+def snapshot(fleet: Fleet, origins: Mapping[str, Origin], workspace: str | None) -> Lock:
     """The servers have no digests, since listing their tools would start them."""
+    agents = fleet.agents
     return Lock(
         agents={name: _agent(agent, origins[name]) for name, agent in agents.items()},
         servers={
@@ -83,7 +94,8 @@ def snapshot(
             for name, agent in agents.items()
             for server in agent.mcp_servers.values()
         },
-        calls=calls,
+        calls=fleet.limits.calls,
+        triggers={trigger.name: _trigger(trigger, fleet) for trigger in fleet.triggers},
         workspace=workspace and os.path.normpath(workspace),
     )
 
@@ -152,6 +164,19 @@ def _server(server: McpServer) -> LockedServer:
         deny,
         env=digest(dict(server.env)) if server.env else None,
         headers_env=server.headers_env,
+    )
+
+
+def _trigger(trigger: Trigger, fleet: Fleet) -> LockedTrigger:
+    return LockedTrigger(
+        trigger.agent,
+        tuple(sorted(agent.name for agent in fleet.reachable(trigger.agent))),
+        trigger.webhook,
+        trigger.secret_env,
+        trigger.events,
+        trigger.runs_per_hour,
+        trigger.cron,
+        trigger.timezone,
     )
 
 

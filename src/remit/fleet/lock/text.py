@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from remit.core.errors import RemitError
@@ -11,7 +12,7 @@ from remit.fleet.findings import Findings, Invalid
 from remit.fleet.keys.approvers import people_in
 from remit.fleet.keys.declaration import DECLARATION_KEYS, declare
 from remit.fleet.keys.sandbox import located, route_text, stored_sandbox
-from remit.fleet.lock.locked import VERSION, Lock, LockedAgent, LockedServer
+from remit.fleet.lock.locked import VERSION, Lock, LockedAgent, LockedServer, LockedTrigger
 from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.table import Table, Value, require
 from remit.policy.approvers import Approvers
@@ -29,6 +30,7 @@ def lock_text(lock: Lock) -> str:
         "version": lock.version,
         "workspace": lock.workspace,
         "calls": dict(sorted(lock.calls.items())),
+        "triggers": {name: _trigger_table(lock.triggers[name]) for name in sorted(lock.triggers)},
         "agents": {name: _agent_table(lock.agents[name]) for name in sorted(lock.agents)},
         "mcp": {name: _server_table(lock.servers[name]) for name in sorted(lock.servers)},
         "claude-code": {name: list(powers) for name, powers in sorted(lock.claude_code.items())},
@@ -86,6 +88,13 @@ def _server_table(server: LockedServer) -> Json:
     }
 
 
+def _trigger_table(trigger: LockedTrigger) -> Json:
+    return asdict(trigger) | {
+        "reaches": list(trigger.reaches),
+        "events": list(trigger.events) or None,
+    }
+
+
 def _sandbox_table(sandbox: SandboxGrant) -> Json:
     return {key: v is True or _sorted(v) for key, v in stored_sandbox(sandbox).items()}
 
@@ -139,7 +148,7 @@ def _lock(value: Value, findings: Findings) -> Lock:
     if (version := value.child("version").positive()) > VERSION:
         message = f"its format is version {version}, and this Remit knows {VERSION}"
         raise Invalid("bad-lock", value.child("version").at, message, "upgrade Remit")
-    keys = ("version", "workspace", "calls", "agents", "mcp", "claude-code")
+    keys = ("version", "workspace", "calls", "agents", "mcp", "claude-code", "triggers")
     table = Table.of(value, keys, findings)
     require(value, "agents")
     return Lock(
@@ -149,6 +158,7 @@ def _lock(value: Value, findings: Findings) -> Lock:
         workspace=table.get("workspace", Value.text, None),
         claude_code=table.each("claude-code", _strings),
         version=version,
+        triggers=table.each("triggers", lambda v: _trigger(v, findings)),
     )
 
 
@@ -202,6 +212,19 @@ def _server(value: Value, findings: Findings) -> LockedServer:
         env=table.get("env", Value.text, None),
         digests=table.each("digests", Value.text),
         headers_env=table.each("headers_env", Value.text),
+    )
+
+
+def _trigger(value: Value, findings: Findings) -> LockedTrigger:
+    texts = ("webhook", "secret_env", "cron", "timezone")
+    get = Table.of(value, (*texts, "agent", "reaches", "events", "runs_per_hour"), findings).get
+    require(value, "agent")
+    return LockedTrigger(
+        agent=value.child("agent").text(),
+        reaches=get("reaches", _strings, ()),
+        events=get("events", _strings, ()),
+        runs_per_hour=get("runs_per_hour", Value.positive, None),
+        **{key: get(key, Value.text, None) for key in texts},
     )
 
 

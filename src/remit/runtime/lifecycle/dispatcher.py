@@ -52,6 +52,9 @@ class Dispatcher:
         queued: bool = False,
         most: int = 16,
     ) -> None:
+        names = [fleet.name for fleet in fleets]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise RemitError(f"two fleets are called '{min(twice)}'; rename one of the folders")
         self._journal = journal
         self._options = options
         self._hand_over = hand_over

@@ -1,0 +1,1 @@
+"""Starting runs from webhooks and schedules, under `remit serve --triggers`."""

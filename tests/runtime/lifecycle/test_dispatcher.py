@@ -1,0 +1,54 @@
+"""Which runs a service takes up by itself, and what it does when one cannot start."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+from support.desk import Desk
+from support.fleets import Fixture
+
+from remit.fleet.load import load_fleet
+from remit.journal.journal import open_journal
+from remit.models.scripted import ScriptedModel
+from remit.runtime.lifecycle import dispatcher
+from remit.runtime.lifecycle.requests import request_for
+from remit.runtime.options import Options
+
+pytestmark = pytest.mark.anyio
+
+
+def create(journal, fleet, **changes):
+    return journal.runs.create(replace(request_for(journal, fleet, "Go."), **changes))
+
+
+async def serve_until_ended(journal, fleet, run, options):
+    service = dispatcher.Dispatcher(journal, options, None, [fleet], most=1)
+    service.start()
+    async with asyncio.timeout(120):
+        while journal.runs.get(run).status not in ("done", "failed") or service.busy(run):
+            await asyncio.sleep(0.02)
+    await service.close()
+
+
+async def test_only_the_runs_of_its_own_triggers_are_taken(tmp_path):
+    fleet = load_fleet(Fixture(tmp_path / "a", {"solo": {"tools": "[]"}}).path)
+    with open_journal() as journal:
+        others = [
+            create(journal, fleet),
+            create(journal, fleet, trigger="t", queued=True),
+            create(journal, load_fleet(Desk(tmp_path / "namesake").path), trigger="t"),
+        ]
+        own = create(journal, fleet, trigger="t", path="/an/earlier/release")
+        await serve_until_ended(journal, fleet, own, Options(ScriptedModel(solo=["ok"])))
+        statuses = [journal.runs.get(run).status for run in (*others, own)]
+    assert statuses == ["queued", "queued", "queued", "done"]
+
+
+async def test_a_run_that_cannot_start_fails_with_the_reason(tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_RETRY_SECONDS", 0)
+    fleet, said = load_fleet(Fixture(tmp_path, {"solo": {"tools": "[]"}}).path), []
+    with open_journal() as journal:
+        run = create(journal, fleet, trigger="t")
+        await serve_until_ended(journal, fleet, run, Options("anthropic:any", notify=said.append))
+        assert "ANTHROPIC_API_KEY" in journal.runs.get(run).error
+    assert [line.startswith("warning") for line in said] == [True, False]
