@@ -34,6 +34,7 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 JWT_SIGNING_ALGORITHM = ES256
 [webhook]
 ALLOWED_HOST_LIST = loopback
+SKIP_TLS_VERIFY = true
 [cron]
 ENABLED = false
 [actions]
