@@ -1,13 +1,14 @@
 """An OpenID provider on loopback that signs in whomever a test names, and can spoil its tokens."""
 
 import json
-import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from joserfc import jwt
 from joserfc.jwk import ECKey
+
+from support.loopback import LoopbackServer
 
 CLIENT_ID = "remit"
 
@@ -49,8 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
 @contextmanager
 def openid_provider():
     """Its next ID token holds `claims`, and is signed with `key`. `env` configures a console."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as provider:
-        provider.url = f"http://127.0.0.1:{provider.server_port}"
+    with LoopbackServer(_Handler) as provider:
         provider.key = provider.published = new_key()
         provider.claims, provider.userinfo = {}, {}
         provider.env = {
@@ -58,8 +58,4 @@ def openid_provider():
             "REMIT_OIDC_CLIENT_ID": CLIENT_ID,
             "REMIT_OIDC_CLIENT_SECRET": "the client's secret",
         }
-        threading.Thread(target=provider.serve_forever, args=[0.01]).start()
-        try:
-            yield provider
-        finally:
-            provider.shutdown()
+        yield provider
