@@ -36,6 +36,8 @@ class Cursor:
 
     def __init__(self) -> None:
         self._open = [("/", os.open("/", PASS))]
+        self._exact: frozenset[str] = frozenset()
+        self._listed: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -55,9 +57,27 @@ class Cursor:
                 chain.append((f"{above}{name}/", os.open(name, PASS, dir_fd=descriptor)))
         return chain[-1][1], path[cut:] or "."
 
+    def tell_apart(self, names: frozenset[str]) -> None:
+        """Have `status` find these names only where a folder spells them so, even if its disk
+        ignores case. Such folders must not change until this is called again."""
+        self._exact, self._listed = names, {}
+
+    def _is_misspelt(self, path: str) -> bool:
+        folder = ""
+        for name in path.split("/")[1:]:
+            if name in self._exact:
+                if folder not in self._listed:
+                    self._listed[folder] = set(self.names(folder or "/"))
+                if name not in self._listed[folder]:
+                    return True
+            folder += f"/{name}"
+        return False
+
     def status(self, path: str) -> os.stat_result | None:
         """None if nothing is there, or if something on the way is not a folder."""
         try:
+            if self._exact and self._is_misspelt(path):
+                return None
             folder, name = self.at(path)
             return os.lstat(name, dir_fd=folder)
         except OSError as error:

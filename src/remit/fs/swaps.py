@@ -24,9 +24,15 @@ def is_being_written(descriptor: int) -> bool:
     """Whether any program has the file open for writing. `descriptor` is open for reading only.
 
     On Linux, the answer also holds new writers back until `descriptor` is closed, and asking again
-    tells whether one is waiting. Elsewhere, and for another user's file, only locks are seen.
+    tells whether one is waiting. For another user's file there, and for another user's program
+    on macOS, only locks are seen.
     """
-    if sys.platform == "linux":
+    if sys.platform == "darwin":
+        from remit.fs.writers import writers
+
+        if writers.have(os.fstat(descriptor)):
+            return True
+    elif sys.platform == "linux":
         try:
             # The kernel announces a waiting writer with a signal. This one is ignored by default.
             fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from remit.fs.links import follow, normal
 from remit.policy.paths import Places
-from remit.policy.patterns import below
-from remit.tools.files.opening import place_of
-from remit.workspace.stage.layers import Layer
+from remit.policy.patterns import below, fold
+from remit.tools.files.opening import mode_at, place_of
+from remit.workspace.stage.layers import Layer, listing
 
 
 def route(path: str, places: Places, layers: Sequence[Layer] = ()) -> list[str]:
@@ -19,7 +19,26 @@ def route(path: str, places: Places, layers: Sequence[Layer] = ()) -> list[str]:
     start = _canonical(path, places)
     hops, end = follow(start, lambda here: os.readlink(place_of(here, layers)))
     stops = [start, *(_canonical(hop.then, places) for hop in hops)]
-    return [*(stop for stop in dict.fromkeys(stops) if stop != end), end] if end else stops
+    if end is None:
+        return stops
+    stops.append(end)
+    end = _as_spelt(end, places, layers)
+    return [*(stop for stop in dict.fromkeys(stops) if stop != end), end]
+
+
+def _as_spelt(path: str, places: Places, layers: Sequence[Layer]) -> str:
+    """A path of the workspace as its folders spell it. Where case is ignored, others work too."""
+    if not (names := below(path, places.workspace)):
+        return path
+    spelt = places.workspace.rstrip("/")
+    for name in names:
+        other = name.swapcase() if name.isascii() else name
+        if mode_at(f"{spelt}/{other}", layers) and mode_at(f"{spelt}/{name}", layers):
+            known = listing(layers, spelt)
+            alike = (each for each in known if fold(each) == fold(name))
+            name = name if name in known else next(alike, name)
+        spelt += f"/{name}"
+    return spelt
 
 
 def _canonical(path: str, places: Places) -> str:

@@ -11,6 +11,7 @@ from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Stamp
 from remit.workspace.changes.pieces import names_of
 from remit.workspace.changes.records import Record, Step, Version
+from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.store import LITTER, Store
 from remit.workspace.changes.values import Change, ChangeError
 
@@ -57,6 +58,7 @@ class History:
                 for record in records:
                     for step in record.steps:
                         history._add(record, step)
+                real.tell_apart(contested(history.spans))
                 yield history
             finally:
                 if history._restored:

@@ -10,6 +10,7 @@ from remit.fs.descriptors import closing
 from remit.fs.nodes import Cursor, Mover, give_owner
 from remit.workspace.changes.pieces import Pieces
 from remit.workspace.changes.records import Step, Tree, Version
+from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.values import Change
 
 # New content is kept for later diffs up to these totals. An install is not worth keeping.
@@ -32,7 +33,9 @@ class Group(NamedTuple):
 def grouped(changes: Iterable[Change], real: Cursor, *, private: bool = False) -> list[Group]:
     """A folder that comes or goes takes one step, with all that it holds."""
     groups: list[Group] = []
-    for change in sorted(changes, key=lambda each: each.path.split("/")):
+    changes = sorted(changes, key=lambda each: each.path.split("/"))
+    real.tell_apart(contested(change.path for change in changes))
+    for change in changes:
         path, source, was, mode, *_ = change
         assert not isinstance(was, str)
         if not groups or groups[-1].in_place or not path.startswith(f"{groups[-1].path}/"):
@@ -47,6 +50,8 @@ def grouped(changes: Iterable[Change], real: Cursor, *, private: bool = False) -
             group.old[name] = Version.of(was)
         if source is not None:
             _add(group, name, change)
+    # What is new comes after what goes, whose name it may take in another case.
+    groups.sort(key=lambda group: not group.old)
     # A folder that becomes read-only does so last, from the inside out.
     last = [group for group in groups if _closes(group)]
     return [*(group for group in groups if not _closes(group)), *reversed(last)]

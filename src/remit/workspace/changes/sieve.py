@@ -15,6 +15,7 @@ from remit.fs.descriptors import closing
 from remit.fs.nodes import Cursor, Mover, Stamp, file_id, mover
 from remit.fs.swaps import is_being_written
 from remit.policy.patterns import below
+from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.values import CHANGED, DELETED, IN_USE, Change
 from remit.workspace.stage.layers import Layer, listing, locate
 
@@ -49,6 +50,7 @@ class Sieve:
         self._copy, self._since = copy, time.time_ns() if since is None else since
         self._may_enter = cache(self._may_change_in)
         with mover() as moving:
+            moving.target.tell_apart(contested(self._given))
             for path, change in self._given.items():
                 try:
                     self._sift(change, moving)

@@ -13,6 +13,7 @@ from typing import Any
 from remit.fs.nodes import Cursor, Mover, Stamp, mover
 from remit.workspace.changes import Change
 from remit.workspace.changes.records import numbered
+from remit.workspace.changes.spellings import contested
 from remit.workspace.stage.layers import Layer, in_folder, locate, mode_of, names_in
 
 # For a change, what the layers below have at its path, as a change that would put it back.
@@ -50,18 +51,26 @@ class Pending:
         with mover() as moving:
             return list(self._inside(self.layer.top.rstrip("/"), moving))
 
-    def _inside(self, folder: str, moving: Mover) -> Iterator[Change]:
+    def _inside(
+        self, folder: str, moving: Mover, has_new: bool = True, has_old: bool = True
+    ) -> Iterator[Change]:
+        """It goes by each side's listing, since a disk that ignores case finds either name."""
         layer = self.layer
-        for name in sorted({*names_in(layer.file(folder)), *names_in(layer.former(folder))}):
+        news = set(names_in(layer.file(folder)) if has_new else ())
+        olds = set(names_in(layer.former(folder)) if has_old else ())
+        respelt = contested(f"/{name}" for name in news | olds)
+        for name in sorted(news | olds):
             path = f"{folder}/{name}"
             new, old = layer.file(path), layer.former(path)
-            status, was = moving.source.status(new), moving.target.content_id(old)
+            status = moving.source.status(new) if name in news else None
+            was = moving.target.content_id(old) if name in olds else None
             mode = status.st_mode if status else 0
             is_on_the_way = stat.S_ISDIR(mode) and not was and stat.S_ISDIR(mode_of(path))
-            if not is_on_the_way and not moving.is_same(new, old):
+            is_same = status and was and moving.is_same(new, old)
+            if not is_same and not (is_on_the_way and name not in respelt):
                 yield Change(path, new if status else None, was, mode)
             if stat.S_ISDIR(mode) or was == "folder":
-                yield from self._inside(path, moving)
+                yield from self._inside(path, moving, bool(status), bool(was))
 
     def edits(
         self,
@@ -109,6 +118,7 @@ class Pending:
                     place = f"{self.folder}/git/{number}{source.removeprefix(folder)}"
                     wanted[place] = Change(place, source, None, mode_of(source))
         with Cursor() as cursor:
+            cursor.tell_apart(contested(wanted))
             return [edit for each in wanted.items() if (edit := _edit(*each, cursor))]
 
     def _original(self, lower: Sequence[Layer]) -> Original:

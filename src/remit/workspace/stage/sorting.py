@@ -10,6 +10,7 @@ from remit.fs.nodes import Mover, Stamp
 from remit.policy.changes import Changed, Fate, Judge, Kind
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
+from remit.workspace.changes.spellings import contested
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import Difference, View
@@ -40,6 +41,7 @@ class Sorting:
         # Whether a rule kept on the stage a file that the agent might expect in the workspace.
         self.has_diverted = False
         self._new_folders: set[str] = set()
+        self._real.tell_apart(contested(difference.path for difference in differences))
         for difference in differences:
             self._sort(difference)
 
