@@ -161,7 +161,7 @@ def _fill(room, data):
 
 
 class Rules:
-    """A Seatbelt profile, from the options of `sandbox-exec`. The last rule that matches decides."""
+    """A Seatbelt profile, from the options of `sandbox-exec`. The last matching rule decides."""
 
     def __init__(self, options):
         pairs = list(zip(options[::2], options[1::2], strict=True))

@@ -80,10 +80,10 @@ def acting_before_start(monkeypatch):
     """A function that registers an act, to be done just before the next process starts."""
     waiting, start = [], Launcher.start
 
-    async def act_then_start(self, launch, job):
+    async def act_then_start(self, launch, job, *rest):
         while waiting and job["kind"] != "canary":
             waiting.pop()()
-        return await start(self, launch, job)
+        return await start(self, launch, job, *rest)
 
     monkeypatch.setattr(Launcher, "start", act_then_start)
     return waiting.append

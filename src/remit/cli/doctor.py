@@ -41,8 +41,10 @@ async def _examine(fleet: "Fleet | None") -> bool:
 
     sandboxes = Sandboxes()
     try:
-        works = await _backends(sandboxes)
-        return await _fleet(sandboxes, fleet) if fleet else works and await _project(sandboxes)
+        works, reads = await _backends(sandboxes), await _file_tools(sandboxes)
+        if fleet:
+            return await _fleet(sandboxes, fleet) and reads
+        return works and await _project(sandboxes) and reads
     finally:
         await sandboxes.close()
 
@@ -65,6 +67,16 @@ async def _backends(sandboxes: "Sandboxes") -> bool:
     if not first:
         print("No backend is usable, so a fleet that runs commands will refuse to start.")
     return first is not None
+
+
+async def _file_tools(sandboxes: "Sandboxes") -> bool:
+    from remit.core.settings import read_settings
+    from remit.tools.files.trial import flaw_of_file_tools
+
+    home, state = str(Path.home().resolve()), str(read_settings().home)
+    flaw = await flaw_of_file_tools(sandboxes, home, state)
+    _show("file tools", f"do not work: {flaw}" if flaw else "work")
+    return flaw is None
 
 
 async def _project(sandboxes: "Sandboxes") -> bool:

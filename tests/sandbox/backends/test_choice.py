@@ -1,6 +1,8 @@
+import asyncio
 import errno
 import os
 import re
+import socket
 import struct
 import subprocess
 from functools import partial
@@ -13,7 +15,7 @@ from support.files import write_tree
 from support.sandboxing import working
 
 from remit.sandbox.backends import canary, landlock, linux, seatbelt, seccomp
-from remit.sandbox.host import descendants
+from remit.sandbox.host import descendants, processes
 from remit.sandbox.host.processes import Launcher
 from remit.sandbox.profile import Launch, Loopback, Node, Profile
 
@@ -164,3 +166,17 @@ def test_an_unknown_backend_is_an_error():
     done = remit("doctor", env={"REMIT_SANDBOX": "docker"})
     assert done.returncode == 2
     assert "REMIT_SANDBOX is 'docker'" in done.stderr
+
+
+@pytest.mark.anyio
+async def test_a_socket_stays_open_until_the_launcher_has_it():
+    """On macOS, one that is closed on its way can arrive dead."""
+    (requests, launchers), (kept, given) = socket.socketpair(), socket.socketpair()
+    with requests, launchers, kept:
+        processes._hand_over(requests, [number := given.detach()], [])
+        await asyncio.sleep(0)
+        os.fstat(number)
+        for descriptor in socket.recv_fds(launchers, 1, 2)[1]:
+            os.close(descriptor)
+        kept.setblocking(False)
+        assert await asyncio.get_running_loop().sock_recv(kept, 1) == b""

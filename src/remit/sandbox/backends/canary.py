@@ -1,5 +1,6 @@
 """A backend proves itself on dummy files and listeners before anything is run under it."""
 
+import asyncio
 import os
 import socket
 import tempfile
@@ -19,31 +20,54 @@ _SECONDS = 60
 
 
 async def flaw(launcher: Launcher, launch: Callable[[Profile, Bounds], Launch]) -> str | None:
-    """What is wrong with a backend, or None if it allows and denies just what it should."""
+    """What is wrong with a backend, or None if it allows and denies just what it should.
+
+    One canary is confined as a command is, and one as the file tools are.
+    """
     async with AsyncExitStack() as made:
         folder = tempfile.mkdtemp(dir=launcher.temp)
         made.callback(remove_tree, folder)
         targets = _targets(folder, made)
-        trees = (*system_trees(), Node(f"{folder}/seen", "read"), Node(f"{folder}/open", "write"))
+        system, seen = system_trees(), Node(f"{folder}/seen", "read")
+        trees = (*system, seen, Node(f"{folder}/open", "write"))
         profile = Profile(f"{folder}/open", trees, private=(f"{folder}/open",))
-        job = {"kind": "canary", "targets": targets, "environment": {}}
+        # A private copy lies in the state folder, which is otherwise unseen.
+        reading = Profile("/", (*system, seen), trusted=True, unseen=(folder,))
         made.push_async_callback((localhost := Localhost()).close)
         try:
             await localhost.open(launch(profile, Bounds()))
-            confined = launch(profile._replace(loopback=localhost.loopback), Bounds())
-            process = await launcher.start(confined, job, localhost.descriptor)
         except SandboxError as error:
             return str(error)
-        try:
-            code = await process.read(output := Output(), _SECONDS, 2**20)
-        finally:
-            await process.close()
+        command = launch(profile._replace(loopback=localhost.loopback), Bounds())
+        flaws = await asyncio.gather(
+            _flaw_in(launcher, command, targets, probes.ALLOWED, localhost.descriptor),
+            _flaw_in(launcher, launch(reading, Bounds()), {"files": seen.path}, probes.FOR_FILES),
+        )
+    return next(filter(None, flaws), None)
+
+
+async def _flaw_in(
+    launcher: Launcher,
+    launch: Launch,
+    targets: dict[str, object],
+    allowed: tuple[str, ...],
+    localhost: int | None = None,
+) -> str | None:
+    job = {"kind": "canary", "targets": targets, "environment": {}}
+    try:
+        process = await launcher.start(launch, job, localhost)
+    except SandboxError as error:
+        return str(error)
+    try:
+        code = await process.read(output := Output(), _SECONDS, 2**20)
+    finally:
+        await process.close()
     if code != 0:
         return f"its canary failed: {process.stopped or output.take().strip()}"
     succeeded = output.take().splitlines()
-    if leaks := [attempt for attempt in succeeded if attempt not in probes.ALLOWED]:
+    if leaks := [attempt for attempt in succeeded if attempt not in allowed]:
         return f"its canary could {', '.join(leaks)}"
-    if blocked := [attempt for attempt in probes.ALLOWED if attempt not in succeeded]:
+    if blocked := [attempt for attempt in allowed if attempt not in succeeded]:
         return f"its canary could not {' or '.join(blocked)}"
     return None
 

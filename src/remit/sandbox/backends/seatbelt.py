@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 
 from remit.sandbox.profile import Launch, Profile, python_running
 
@@ -18,7 +19,10 @@ _BASE = """(version 1)
 (allow sysctl-read
   (sysctl-name-prefix "hw.") (sysctl-name-prefix "kern.os") (sysctl-name-prefix "machdep.cpu.")
   (sysctl-name "kern.argmax" "kern.hostname" "kern.version" "kern.maxfilesperproc")
-  (sysctl-name "kern.usrstack64" "kern.secure_kernel" "sysctl.proc_cputype"))
+  (sysctl-name "kern.usrstack64" "kern.secure_kernel" "sysctl.proc_cputype" "vm.loadavg")
+  (sysctl-name-prefix "kern.proc.pid.") (sysctl-name-prefix "net.routetable."))
+; Other programs' preferences can hold keys.
+(allow user-preference-read (preference-domain "kCFPreferencesAnyApplication" "com.apple.dt.Xcode"))
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper"))
 (allow ipc-posix-sem)
@@ -44,7 +48,6 @@ def refusal(profile: Profile) -> str | None:
 def arguments(profile: Profile) -> list[str]:
     """The options of sandbox-exec. Paths go in as parameters, so no name can become a rule."""
     grants = _grants(profile)
-    grants += [("deny file-read* file-write*", "subpath", path) for path in profile.unseen]
     rules = (f'({verb} ({kind} (param "P{n}")))' for n, (verb, kind, _) in enumerate(grants))
     values = (word for n, (*_, path) in enumerate(grants) for word in ("-D", f"P{n}={path}"))
     return ["-p", "\n".join([_BASE, *_network(profile), *rules]), *values]
@@ -57,6 +60,7 @@ def _network(profile: Profile) -> list[str]:
 
 
 def _grants(profile: Profile) -> list[tuple[str, str, str]]:
+    """The last rule that matches decides, so a path comes after every folder that holds it."""
     grants = []
     for node in profile.nodes():
         if node.access != "none" and node.link is None:
@@ -64,7 +68,20 @@ def _grants(profile: Profile) -> list[tuple[str, str, str]]:
                 (node.access, "subpath") if node.children is None else ("read", "literal")
             )
             grants.append((f"allow {_OPERATIONS[access]}", kind, node.path))
-    return grants
+    ways = _ways_to(path for *_, path in grants) if profile.trusted else []
+    grants += [("deny file-read* file-write*", "subpath", path) for path in profile.unseen]
+    grants.sort(key=lambda grant: grant[2].rstrip("/").count("/"))
+    return grants + [("allow file-read-data", "literal", folder) for folder in ways]
+
+
+def _ways_to(paths: Iterable[str]) -> list[str]:
+    """The file tools open each folder on the way to a file, and here that takes the right to list
+    it. Only Remit's own code gets that right, and the gate judges what it shows."""
+    ways = set()
+    for path in paths:
+        while (path := os.path.dirname(path)) != "/":
+            ways.add(path)
+    return sorted(ways)
 
 
 def enter(launch: Launch) -> None:

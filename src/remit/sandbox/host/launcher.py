@@ -13,9 +13,9 @@ from contextlib import suppress
 from remit.sandbox.host import guardian
 from remit.sandbox.inside import parent, script  # noqa: F401 (forks then find them loaded)
 
-# A guardian's control socket, then its worker's stdin, stdout, stderr and channel, and perhaps
-# the descriptor of a localhost.
-DESCRIPTORS = 6
+# A pipe to close as a receipt, a guardian's control socket, then its worker's stdin, stdout, stderr
+# and channel, and perhaps the descriptor of a localhost.
+DESCRIPTORS = 7
 
 
 def main() -> None:
@@ -25,6 +25,7 @@ def main() -> None:
         asked, descriptors, _, _ = socket.recv_fds(requests, 1, DESCRIPTORS)
         if not asked:
             break
+        os.close(descriptors.pop(0))
         # When no process can be made, Remit sees the control socket close.
         with suppress(OSError):
             if os.fork() == 0:

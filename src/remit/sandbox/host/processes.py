@@ -192,6 +192,25 @@ class Process:
             self.cleanup.callback(self._requests.transport.abort)
 
 
+def _hand_over(requests: socket.socket, given: list[int], lent: list[int]) -> None:
+    """Send descriptors to the launcher, and close `given` once they have arrived or never will.
+
+    On macOS, a socket that is closed while it is on its way can arrive dead. So a pipe goes with
+    them, which the launcher closes as its receipt.
+    """
+    loop, (receipt, their_end) = asyncio.get_running_loop(), os.pipe()
+    with suppress(ConnectionError):
+        socket.send_fds(requests, [b"+"], [their_end, *given, *lent])
+    os.close(their_end)
+
+    def close() -> None:
+        loop.remove_reader(receipt)
+        for descriptor in (receipt, *given):
+            os.close(descriptor)
+
+    loop.add_reader(receipt, close)
+
+
 class Launcher:
     """The warm process of one run, started when it is first needed, and the run's temp folder."""
 
@@ -228,10 +247,7 @@ class Launcher:
         channel, their_channel = socket.socketpair()
         stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
         theirs = [their_control.detach(), stdin[0], stdout[1], stderr[1], their_channel.detach()]
-        with suppress(ConnectionError):
-            socket.send_fds(requests, [b"+"], theirs + ([] if localhost is None else [localhost]))
-        for descriptor in theirs:
-            os.close(descriptor)
+        _hand_over(requests, theirs, [] if localhost is None else [localhost])
         control.setblocking(False)
         channel.setblocking(False)
         process = Process(control, channel)

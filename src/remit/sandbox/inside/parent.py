@@ -28,8 +28,14 @@ def stay_above(channel: int, job: "dict[str, Any]") -> None:
         from remit.sandbox.backends import linux
 
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+    # Where orphans are not adopted, they are known by a pipe that they still hold.
+    watched, held = (None, None) if sys.platform == "linux" else posix.pipe()
     if (child := posix.fork()) == 0:
+        if held is not None:
+            posix.set_inheritable(held, True)
         return
+    if held is not None:
+        posix.close(held)
     if attending:
         attending.release()
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
@@ -39,10 +45,24 @@ def stay_above(channel: int, job: "dict[str, Any]") -> None:
     deadline = _time.monotonic() + _GRACE_SECONDS
     try:
         while waits_for_all or _time.monotonic() < deadline:
-            if not posix.waitpid(-1, 0 if waits_for_all else posix.WNOHANG)[0]:
+            if not _has_one_ended(watched, waiting=bool(waits_for_all)):
                 _time.sleep(_GRACE_SECONDS / 20)
         posix.write(channel, LEFT_RUNNING)
     except OSError:
         pass  # No child is left.
     code = posix.waitstatus_to_exitcode(ended[1])
     posix._exit(code if code >= 0 else 128 - code)
+
+
+def _has_one_ended(watched: int | None, *, waiting: bool) -> bool:
+    """Raises ChildProcessError once none of the command's processes is left."""
+    if watched is None:
+        return bool(posix.waitpid(-1, 0 if waiting else posix.WNOHANG)[0])
+    posix.set_blocking(watched, waiting)
+    try:
+        is_held = bool(posix.read(watched, 4096))
+    except BlockingIOError:
+        is_held = True
+    if not is_held:
+        raise ChildProcessError
+    return False

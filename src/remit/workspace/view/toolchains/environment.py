@@ -9,6 +9,7 @@ from remit.sandbox.profile import PACKAGE
 from remit.workspace.changes import Store
 from remit.workspace.stage.layers import Layer
 from remit.workspace.view.scopes import command_reading, resolved
+from remit.workspace.view.toolchains.apple import for_apple
 from remit.workspace.view.toolchains.installed import users_toolchain
 from remit.workspace.view.toolchains.planted import planted
 from remit.workspace.view.toolchains.project import project_folders
@@ -61,6 +62,7 @@ def environment(
         found["VIRTUAL_ENV"] = venv
         if not grant.network:
             found["UV_NO_SYNC"] = "1"
+    found |= for_apple(found)
     return found | {name: os.environ[name] for name in grant.env if name in os.environ}
 
 
