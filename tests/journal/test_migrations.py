@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, make_dataclass
 
@@ -10,6 +11,7 @@ from remit.core.messages import Usage
 from remit.journal import codec, events, migrations
 from remit.journal.journal import open_journal
 from remit.journal.shapes import Shape
+from remit.journal.spending import spent_today
 from remit.policy.actions import Access, Command
 
 pytestmark = pytest.mark.both_journals
@@ -89,3 +91,17 @@ def test_each_stored_name_stands_for_the_field_that_it_was_released_with():
 )
 def test_an_event_comes_back_as_it_was(event):
     assert codec.decode(codec.encode(event)) == event
+
+
+def test_what_was_spent_today_before_an_upgrade_counts(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "STEPS", migrations.STEPS[:2])
+        patch.setattr(migrations, "FORMAT", 2)
+        with open_journal() as journal:
+            journal.database.insert(
+                "INSERT INTO runs (id, fleet, request, status, started, updated, dollars)"
+                " VALUES (?, 'f', ?, 'done', 1, ?, ?)",
+                [("r1", json.dumps(REQUEST), time.time(), 2), ("r2", json.dumps(REQUEST), 1, 5)],
+            )
+    with open_journal() as journal:
+        assert spent_today(journal.database, "r1") == 2

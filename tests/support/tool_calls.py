@@ -2,7 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from remit.fleet.home import remit_home
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
@@ -17,7 +17,7 @@ def rules(*written):
 
 
 def places_in(workspace):
-    return Places(str(workspace), str(workspace.parent / "home"), str(remit_home()))
+    return Places(str(workspace), str(workspace.parent / "home"), str(read_settings().home))
 
 
 @asynccontextmanager
@@ -27,7 +27,7 @@ async def open_site(workspace, *allow, ask=(), deny=()):
     sandboxes = Sandboxes()
     sandbox = sandboxes.open(policy)
     try:
-        yield Site(policy, sandbox, remit_home() / "fleet")
+        yield Site(policy, sandbox, read_settings().home / "fleet")
     finally:
         await sandbox.close()
         await sandboxes.close()

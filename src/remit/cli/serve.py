@@ -42,7 +42,7 @@ def serve(
         bool, typer.Option("--triggers", help="Also start the fleets from webhooks and schedules.")
     ] = False,
     runs: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many triggered runs to carry out at once.")
+        int, typer.Option(min=1, metavar="N", help="How many runs to carry out at once.")
     ] = 16,
 ) -> None:
     """Open a web console for approvals, runs, fleets and denials. By default it is yours alone."""

@@ -74,7 +74,7 @@ class ServedAgent:
     async def _call(
         self, context: ServerRequestContext[object], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        progress = _Progress(self._notify)
+        progress = _StatusLine(self._notify)
         options = Options(self._model, observers=[progress.observe], notify=progress.notify)
         # A task of its own, since the SDK cancels every await, and a run needs some to clean up.
         running = asyncio.create_task(self._run(params.name, params.arguments or {}, options))
@@ -132,7 +132,7 @@ class ServedAgent:
         )
 
 
-class _Progress:
+class _StatusLine:
     """Keeps only the latest line, so a slow client never holds up the run."""
 
     def __init__(self, notify: Callable[[str], None]) -> None:

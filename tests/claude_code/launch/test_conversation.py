@@ -13,7 +13,7 @@ from support.fleets import Fixture
 from support.launching import TOOLS, calls_of, pending, until
 
 from remit.audit import changes
-from remit.claude_code.launch.conversation import Conversation
+from remit.claude_code.launch.conversation import ClaudeConversation
 from remit.fleet.load import load_fleet
 from remit.journal.journal import open_journal
 from remit.journal.runs import RunRequest
@@ -75,7 +75,9 @@ async def conversing(fixture):
         async with assembled_for(
             "claude-code", fleet, "lead", folder, journal.settings, options
         ) as team:
-            conversation = Conversation(journal, team, request, options, lambda prompt: prompt)
+            conversation = ClaudeConversation(
+                journal, team, request, options, lambda prompt: prompt
+            )
             try:
                 yield Claude(conversation)
             finally:

@@ -37,7 +37,7 @@ class _OverError(RemitError):
     """The run has ended, so nothing more is done for it."""
 
 
-class Conversation:
+class ClaudeConversation:
     """`typed` gives the part of a prompt that is the user's own words.
 
     `sessions` are those of Claude Code's of which Remit has seen every call.
@@ -62,7 +62,7 @@ class Conversation:
         self._request = request
         self._options = options
         self._typed = typed
-        self._run: _Run | None = None
+        self._run: _PromptRun | None = None
         self._changing = asyncio.Lock()
         self._catching_up = asyncio.Lock()
         # Claude Code's id for the prompt that it works on, and what was typed meanwhile.
@@ -190,7 +190,9 @@ class Conversation:
                 self._has_forgotten = False
             return Turn(direct, self.cast, briefs_carry_prompts=self.briefs_carry_prompts)
 
-        self._run = _Run(lambda hold: self._drive(request, self._options, hold, earlier), turn_of)
+        self._run = _PromptRun(
+            lambda hold: self._drive(request, self._options, hold, earlier), turn_of
+        )
         await self._run.ready()
 
     async def _require_same_grants(self) -> None:
@@ -227,7 +229,7 @@ def _refusal(event: str, reason: str) -> JsonObject | None:
     return {"decision": "block", "reason": reason} if event == "UserPromptSubmit" else None
 
 
-class _Run:
+class _PromptRun:
     """A run in a task of its own. When it ends, on a limit say, so does all work for it."""
 
     def __init__(

@@ -15,7 +15,7 @@ from remit.claude_code.commands import read_commands
 from remit.claude_code.launch.arguments import Arguments
 from remit.claude_code.launch.canary import prove_lockdown
 from remit.claude_code.launch.cast import foreign_models, refuse_unenforceable
-from remit.claude_code.launch.conversation import Conversation
+from remit.claude_code.launch.conversation import ClaudeConversation
 from remit.claude_code.launch.dialog import ask_in_dialog
 from remit.claude_code.launch.lockdown import (
     HOOKS,
@@ -96,7 +96,7 @@ class ClaudeCodeLaunch:
                 options = replace(options, observers=[self._screen.observe], approver=approver)
             else:
                 options = replace(options, observers=[self._tell_of_waits])
-            conversation = Conversation(journal, team, request, options, self._typed)
+            conversation = ClaudeConversation(journal, team, request, options, self._typed)
             servers = conversation.servers()
             servers[HOOKS] = self._screen.speaking_through(servers[HOOKS])
             async with serving(servers, journal.settings.home) as folder:
@@ -115,7 +115,7 @@ class ClaudeCodeLaunch:
         self._warnings.append(line)
         self._notify(line)
 
-    def _words(self, conversation: Conversation, folder: Path) -> list[str]:
+    def _words(self, conversation: ClaudeConversation, folder: Path) -> list[str]:
         cast, given = conversation.cast, self._arguments
         roles = cast.roles(with_prompts=True)
         if not given.prints and len(agents_json(roles, folder).encode()) > LONGEST_ARGUMENT:

@@ -39,7 +39,7 @@ class Dispatcher:
     """It takes up the runs that it is told to `wake`, and by itself those of its `fleets`.
 
     With `queued`, those are the workers' runs, which it only hands over. Otherwise they are the
-    runs of triggers, which it carries on itself, `most` at once. Any thread may call `busy`.
+    runs of triggers. It has `most` runs in hand at once. Any thread may call `busy`.
     """
 
     def __init__(
@@ -96,26 +96,25 @@ class Dispatcher:
         """Runs until it is cancelled. It then interrupts the runs in hand, and waits for that."""
         try:
             async for due in polled(self._look, self._options.notify, self._sooner):
-                for run, updated in due.items():
-                    if updated is None or len(self._tasks) < self._most:
-                        self._take(run, updated)
+                for run in (*self._woken, *due):
+                    if run not in self._tasks and len(self._tasks) < self._most:
+                        self._take(run, None if run in self._woken else due[run])
         finally:
             for task in self._tasks.values():
                 task.cancel()
             if self._tasks:
                 await asyncio.wait(list(self._tasks.values()), timeout=_STOP_SECONDS)
 
-    def _look(self) -> dict[str, float | None]:
-        """The runs to take up, with the time of their last change unless they were woken."""
+    def _look(self) -> dict[str, float]:
+        """The runs of its fleets to take up, each with the time of its last change."""
         found, now = unattended(self._journal, list(self._fleets)), time.monotonic()
         for run in self._passed.copy().keys() - found.keys():
             del self._passed[run]
-        due: dict[str, float | None] = {
+        return {
             run: updated
             for run, updated in found.items()
             if self._passed.get(run) != updated and self._not_before.get(run, now) <= now
         }
-        return due | dict.fromkeys(self._woken.copy())
 
     def _take(self, run: str, updated: float | None) -> None:
         def done(_: object) -> None:
@@ -123,10 +122,9 @@ class Dispatcher:
             if run not in self._woken:
                 self._sooner.set()
 
-        if run not in self._tasks:
-            work = self._attend_woken(run) if updated is None else self._attend_own(run, updated)
-            self._tasks[run] = asyncio.create_task(work)
-            self._tasks[run].add_done_callback(done)
+        work = self._attend_woken(run) if updated is None else self._attend_own(run, updated)
+        self._tasks[run] = asyncio.create_task(work)
+        self._tasks[run].add_done_callback(done)
 
     async def _attend_woken(self, run: str) -> None:
         insist, journal = self._woken.pop(run), self._journal
