@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -47,8 +48,9 @@ def test_adopt_writes_one_file_that_makes_the_project_run(tmp_path):
     assert {name: held(each) for name, each in fleet.agents.items()} == {
         "main": [
             "AskUserQuestion",
-            *(f"Agent({n})" for n in ("coder", "lead", "planner", "qa-bot")),
+            *(f"Agent({n})" for n in ("developer", "coder", "lead", "planner", "qa-bot")),
         ],
+        "developer": ["Read", "Grep", "Glob", "Skill", "Write", "Edit", "Bash"],
         "coder": ["Edit", "Memory", "Agent(lead)", "Agent(qa-bot)"],
         "lead": ["Read", "Agent(qa-bot)"],
         "planner": ["Read", "WebFetch"],
@@ -74,7 +76,10 @@ def test_the_servers_are_carried_over_and_none_is_started(tmp_path, monkeypatch)
     env = {"MODE": "ro", "PORT": 5, "DB_TOKEN": "${DB_TOKEN}", "LEVEL": "${LEVEL:-info}"}
     servers = {
         "db": {"command": "touch", "args": ["${CLAUDE_PROJECT_DIR}/ran", 'a"\nb'], "env": env},
-        "far": {"url": "https://a.test/mcp", "headers": {"Authorization": "Bearer ${FAR_TOKEN}"}},
+        "far": {
+            "url": "https://a.test/mcp",
+            "headers": {"Authorization": "Bearer ${FAR_TOKEN}", "X-Key": "${FAR_KEY}"},
+        },
         "old": {"type": "sse", "url": "https://b.test/sse"},
         "secret": {"command": "x", "args": ["${DB_TOKEN}"]},
         'x\ndeny = "': {"command": "x"},
@@ -82,7 +87,11 @@ def test_the_servers_are_carried_over_and_none_is_started(tmp_path, monkeypatch)
         "null": {"command": None},
     }
     files = {".mcp.json": json.dumps({"mcpServers": servers})}
-    project = Project(tmp_path, files, a={"tools": "mcp__db__query"})
+    project = Project(
+        tmp_path,
+        files,
+        a={"tools": "mcp__db__query, mcp__far, mcp__old, mcp__secret, mcp__odd, mcp__null"},
+    )
     done = invoke("adopt", project.path)
     text = (project.path / "remit.toml").read_text()
     assert tomllib.loads(text)["mcp"] == {
@@ -91,25 +100,62 @@ def test_the_servers_are_carried_over_and_none_is_started(tmp_path, monkeypatch)
             "env": {"MODE": "ro", "PORT": "5", "LEVEL": "info"},
             "sandbox": {"env": ["DB_TOKEN"], "network": []},
         },
-        "far": {"url": "https://a.test/mcp", "token_env": "FAR_TOKEN"},
+        "far": {
+            "url": "https://a.test/mcp",
+            "token_env": "FAR_TOKEN",
+            "headers_env": {"X-Key": "FAR_KEY"},
+        },
     }
-    assert (done.exit_code, done.stdout.count("left out")) == (0, 5)
+    assert (done.exit_code, done.stdout.count("left out")) == (0, 4)
     assert "the-users-own-secret" not in text + done.stdout
     assert not (project.path / "ran").exists()
     assert load_fleet(project.path).agents["a"].mcp_servers["db"].env["MODE"] == "ro"
 
 
+def test_the_adopted_team_can_do_the_projects_work(tmp_path):
+    project = Project(tmp_path, {"a.txt": "old\n"}, helper={})
+    invoke("adopt", project.path)
+    edit = call("Edit", file_path="a.txt", old_string="old", new_string="new")
+    coder = [edit, call("Bash", command="cp a.txt b.txt"), "Done."]
+    project.run({"lead": [call("coder", brief="Go."), "Done."], "coder": coder})
+    assert (project.path / "b.txt").read_text() == "new\n"
+    assert held(load_fleet(project.path).agents["helper"]) == ["Read", "Grep", "Glob"]
+    uncomment(project.path / "remit.toml")
+    assert held(load_fleet(project.path).agents["helper"])[3:] == ["Write", "Edit", "Bash"]
+
+
+def uncomment(config):
+    config.write_text(re.sub(r"(?m)^# (?=\[|(?!model)\w+ = )", "", config.read_text()))
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_only_servers_that_are_held_and_can_start_are_in_force(tmp_path, wrapped):
+    programs = {"here": "true", "idle": "true", "fetched": "npx", "gone": "./no-such-program"}
+    servers = {name: {"command": program} for name, program in programs.items()}
+    files = {".mcp.json": json.dumps({"mcpServers": servers} if wrapped else servers)}
+    project = Project(tmp_path, files, a={"tools": "mcp__here, mcp__fetched, mcp__gone__x"})
+    said = invoke("adopt", project.path).stdout
+    assert "no agent lists: 'idle'" in said and said.count("commented out") == 2
+    assert list(load_fleet(project.path).agents["a"].mcp_servers) == ["here"]
+    uncomment(config := project.path / "remit.toml")
+    assert list(tomllib.loads(config.read_text())["mcp"]) == ["here", "fetched", "gone"]
+
+
 def test_no_key_is_copied_into_a_file_that_gets_committed(tmp_path):
     key = "dummy-key-0123456789"
     servers = {
-        "kept": {"command": "x", "args": ["--root", "a/long/path/here"], "env": {"GH_TOKEN": key}},
+        "kept": {
+            "command": "true",
+            "args": ["--root", "a/long/path/here"],
+            "env": {"GH_TOKEN": key},
+        },
         "flag": {"command": "x", "args": ["--api-key", key]},
         "assigned": {"command": "x", "args": [f"--access-token={key}"]},
         "database": {"command": "x", "args": [f"postgresql://me:{key}@a.test/db"]},
         "query": {"url": f"https://a.test/mcp?a=1&apiKey={key}"},
     }
     files = {".mcp.json": json.dumps({"mcpServers": servers})}
-    project = Project(tmp_path, files, a={"tools": "Read"})
+    project = Project(tmp_path, files, a={"tools": ", ".join(f"mcp__{name}" for name in servers)})
     done = invoke("adopt", project.path)
     text = (project.path / "remit.toml").read_text()
     assert key not in text + done.stdout
@@ -150,7 +196,7 @@ def test_files_that_do_not_load_are_skipped_and_named(tmp_path):
     assert (done.exit_code, "twin.md" in done.stdout) == (0, True)
     assert tomllib.loads((project.path / "remit.toml").read_text())["skip"] == sorted(broken)
     fleet = load_fleet(project.path)
-    assert (set(fleet.agents), fleet.broken) == ({"lead", "a", "c"}, ())
+    assert (set(fleet.agents), fleet.broken) == ({"lead", "coder", "a", "c"}, ())
     assert held(fleet.agents["a"]) == ["Read", "Agent(c)"]
     assert read_fleet(project.path / ".claude/agents/b.md").errors[0].code == "duplicate-key"
 
@@ -175,7 +221,7 @@ def test_the_copy_of_a_servers_key_is_as_shut_as_the_original(tmp_path):
         ".mcp.json": json.dumps({"mcpServers": servers}),
         ".claude/settings.json": '{"permissions": {"deny": ["Read(./.mcp.json)"]}}',
     }
-    project = Project(tmp_path, files, a={"tools": "Read, Grep"})
+    project = Project(tmp_path, files, a={"tools": "Read, Grep, mcp__db"})
     (project.path / ".mcp.json").chmod(0o600)
     assert "copied from .mcp.json: API_KEY" in invoke("adopt", project.path).stdout
     assert (project.path / "remit.toml").stat().st_mode & 0o777 == 0o600

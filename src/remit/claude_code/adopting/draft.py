@@ -1,6 +1,8 @@
 """A commented remit.toml in the making, and what to tell the person who will review it."""
 
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from remit.core.text import visible
@@ -31,9 +33,19 @@ class Draft:
             self.lines.append("")
         self.lines.append(f"[{'.'.join(map(toml_key, path))}]")
 
-    def set(self, key: str, value: Json, *, off: bool = False) -> None:
-        """A setting that is `off` is only suggested, in a comment."""
+    def set(self, key: str, value: Json) -> None:
         lines = [f"{toml_key(key)} = {toml_literal(value)}"]
         if isinstance(value, list) and len(lines[0]) > _WIDTH:
             lines = [f"{toml_key(key)} = [", *(f"    {toml_literal(v)}," for v in value), "]"]
-        self.lines += [f"# {line}" if off else line for line in lines]
+        self.lines += lines
+
+    def suggest(self, key: str, value: Json) -> None:
+        with self.commented_out():
+            self.set(key, value)
+
+    @contextmanager
+    def commented_out(self) -> Iterator[None]:
+        """What is written in the block takes effect only once a person removes its `# `."""
+        start = len(self.lines)
+        yield
+        self.lines[start:] = [line and f"# {line}" for line in self.lines[start:]]

@@ -2,7 +2,10 @@
 
 import os
 import re
+import shutil
 import stat
+from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,40 +30,52 @@ _DOWNLOADERS = ("npx", "bunx", "uvx", "pipx", "pnpx", "docker")
 
 
 class _Server(NamedTuple):
-    """`passed` are the user's variables that it gets. `notes` are what the user must still do."""
+    """`passed` are the user's variables that it gets. `notes` are what the user must still do.
+
+    `headers` gives the variable that fills each header.
+    """
 
     keys: dict[str, str | list[str]]
     env: dict[str, str]
     passed: list[str]
     notes: list[str]
+    headers: dict[str, str]
 
 
 def hide_copy(project: Path, draft: Draft) -> None:
-    """.mcp.json often holds keys, so its copy is open to no one to whom it may be shut."""
+    """.mcp.json often holds keys, so give remit.toml its permissions, and hide it from agents."""
     if os.path.isfile(project / MCP_JSON):
         draft.mode &= os.stat(project / MCP_JSON).st_mode | stat.S_IWUSR
         draft.comment(f"This file repeats {MCP_JSON}, with any key that is written there.")
         draft.set("deny", [f"{READ}({CONFIG})"])
 
 
-def write_servers(project: Path, draft: Draft) -> None:
-    """Raises Invalid if .mcp.json cannot be read. A server that Remit cannot run is named."""
+def write_servers(project: Path, held: Collection[str], draft: Draft) -> None:
+    """Raises Invalid if .mcp.json cannot be read. Each server that is left out is named.
+
+    `held` are the names of the servers that some agent lists.
+    """
     if not os.path.lexists(project / MCP_JSON):
         return
-    top = read_json(project / MCP_JSON).entries()
-    listed = top.get("mcpServers") or top.get("servers")
+    servers = _listed_in(read_json(project / MCP_JSON).entries())
+    if idle := [quoted(name) for name in servers if name not in held]:
+        draft.choices.append(f"no server that no agent lists: {', '.join(idle)}")
     written, noted, keys = [], [], list[str]()
-    for name, value in (listed.entries() if listed and listed.json else {}).items():
+    for name in filter(held.__contains__, servers):
         try:
-            server = _server(name, value, project)
+            server = _server(name, servers[name], project)
         except Invalid as invalid:
             draft.comment(f"The server {quoted(name)} is left out: {invalid.finding}.")
             draft.choices.append(f"left out: the server {quoted(name)}; {invalid.finding.message}")
             continue
-        _write(name, server, draft)
-        written.append(name)
-        noted += [name] * bool(server.notes)
+        obstacle = _obstacle(server, project)
+        _write(name, server, obstacle, draft)
         keys += _likely_keys(server)
+        if obstacle:
+            draft.choices.append(f"commented out: the server {quoted(name)}, since {obstacle}")
+        else:
+            written.append(name)
+            noted += [name] * bool(server.notes)
     if written:
         choice = f"{counted(len(written), 'server')}: {', '.join(written)}. "
         choice += "Only an agent that lists one can use it, and each call needs approval"
@@ -68,6 +83,24 @@ def write_servers(project: Path, draft: Draft) -> None:
     if keys:
         names = ", ".join(dict.fromkeys(keys))
         draft.choices.append(f"copied from {MCP_JSON}: {names}. If one is secret, do not commit it")
+
+
+def _listed_in(top: dict[str, Value]) -> dict[str, Value]:
+    """Editors put the servers under `mcpServers` or `servers`, and plugins at the very top."""
+    if listed := top.get("mcpServers") or top.get("servers"):
+        return listed.entries() if listed.json else {}
+    return {name: value for name, value in top.items() if isinstance(value.json, dict)}
+
+
+def _obstacle(server: _Server, project: Path) -> str | None:
+    """Why it cannot start here. A granted server that does not start would stop every run."""
+    if "command" not in server.keys:
+        return None
+    program = server.keys["command"][0]
+    if os.path.basename(program) in _DOWNLOADERS:
+        return f"{program} cannot download it in the sandbox: install it, and name its program"
+    path = project / os.path.expanduser(program) if "/" in program else program
+    return None if shutil.which(path) else f"{quoted(program)} is not installed"
 
 
 def _likely_keys(server: _Server) -> list[str]:
@@ -84,6 +117,7 @@ def _server(name: str, value: Value, project: Path) -> _Server:
         raise Invalid("bad-value", value.at, "its url or an argument holds a key; use a variable")
     table: JsonObject = {**server.keys, **({"env": server.env} if server.env else {})}
     table |= {"sandbox": {"env": server.passed}} if server.passed else {}
+    table |= {"headers_env": server.headers} if server.headers else {}
     findings = Findings()
     read_server(Value(table, value.at, path=("mcp", name)), project, findings)
     for flaw in findings.all:
@@ -100,14 +134,16 @@ def _holds_key(flag: str, word: str) -> bool:
 def _at_a_url(keys: dict[str, Value]) -> _Server:
     if "type" in keys and keys["type"].json in ("sse", "ws"):
         raise Invalid("bad-value", keys["type"].at, "Remit speaks only stdio and streamable HTTP")
-    server = _Server({"url": _expanded(keys["url"])}, {}, [], [])
+    server = _Server({"url": _expanded(keys["url"])}, {}, [], [], {})
     headers = keys["headers"].entries() if "headers" in keys and keys["headers"].json else {}
     for header, value in headers.items():
-        bearer = _BEARER.fullmatch(as_text(value.json).strip())
-        if header.lower() == "authorization" and bearer:
+        text = as_text(value.json).strip()
+        if header.lower() == "authorization" and (bearer := _BEARER.fullmatch(text)):
             server.keys["token_env"] = bearer[1]
+        elif variable := _VARIABLE.fullmatch(text):
+            server.headers[header] = variable[1]
         else:
-            server.notes.append(f"Its header {header} is not sent; a token goes in token_env.")
+            server.notes.append(f"Its header {header} is not sent; name a variable in headers_env.")
     return server
 
 
@@ -116,11 +152,7 @@ def _started(value: Value, keys: dict[str, Value]) -> _Server:
         raise Invalid("bad-value", value.at, "it has neither a command nor a url")
     arguments = keys["args"].items() if "args" in keys and keys["args"].json else []
     command = [_expanded(word) for word in (keys["command"], *arguments)]
-    server = _Server({"command": command}, {}, [], [])
-    if os.path.basename(command[0]) in _DOWNLOADERS:
-        server.notes.append(
-            f"{command[0]} cannot download it in the sandbox: install it, and name its program."
-        )
+    server = _Server({"command": command}, {}, [], [], {})
     for name, given in (
         keys["env"].entries() if "env" in keys and keys["env"].json else {}
     ).items():
@@ -155,17 +187,18 @@ def _expanded(value: Value) -> str:
     return _VARIABLE.sub(replacement, as_text(value.json))
 
 
-def _write(name: str, server: _Server, draft: Draft) -> None:
-    network = " It has no network until you list its hosts." * ("command" in server.keys)
-    draft.comment(" ".join([f"From {MCP_JSON}; grant it as mcp__{name}.{network}", *server.notes]))
-    draft.table("mcp", name)
-    for key, value in server.keys.items():
-        draft.set(key, value)
-    if "command" in server.keys:
-        draft.table("mcp", name, "sandbox")
-        draft.set("env", server.passed)
-        draft.set("network", [])
-    if server.env:
-        draft.table("mcp", name, "env")
-        for key, text in server.env.items():
-            draft.set(key, text)
+def _write(name: str, server: _Server, obstacle: str | None, draft: Draft) -> None:
+    said = [f"From {MCP_JSON}; agents hold it as mcp__{name}."]
+    said += [f"It is commented out, since {obstacle}."] * bool(obstacle)
+    said += ["It has no network until you list its hosts."] * ("command" in server.keys)
+    draft.comment(" ".join([*said, *server.notes]))
+    sandbox = {"env": server.passed, "network": []} if "command" in server.keys else {}
+    tables: JsonObject = {"sandbox": sandbox, "env": server.env, "headers_env": server.headers}
+    with draft.commented_out() if obstacle else nullcontext():
+        draft.table("mcp", name)
+        for key, value in server.keys.items():
+            draft.set(key, value)
+        for part in filter(tables.get, tables):
+            draft.table("mcp", name, part)
+            for key, value in tables[part].items():
+                draft.set(key, value)
