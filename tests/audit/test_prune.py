@@ -89,13 +89,11 @@ def test_work_on_a_copy_stays_until_it_is_applied_or_forced(tmp_path, remit_home
     assert not list(remit_home.glob("copies/*"))
 
 
-def test_an_edit_that_an_agent_stashed_stays_until_it_is_fetched(tmp_path, remit_home):
-    fleet = solo(tmp_path, tools="Read, Write, Bash")
-    (repository(fleet.workspace, {"a": "committed\n"}) / "a").write_text("the user's edit\n")
-    stash = call("Bash", command="git -c user.name=A -c user.email=a@example.com stash")
-    run = fleet.run({"solo": [stash, "Done."]}).run
-    (saved,) = remit_home.glob(f"commits/{run}/*")
-    assert str(saved) in answer("prune", *NOW)["kept"][run]
-    git(fleet.workspace, "fetch", str(saved), "stash-0:rescued")
+def test_a_commit_on_a_copy_stays_until_it_is_applied(tmp_path):
+    fleet = solo(tmp_path, tools="Read, Write, Bash", sandbox="{workspace: copy}")
+    repository(fleet.workspace, {"a": "committed\n"})
+    run = fleet.run({"solo": [call("Bash", command="git commit --allow-empty -m 2"), "Done."]}).run
+    assert "not applied" in answer("prune", *NOW)["kept"][run]
+    command("apply", run)
     assert answer("prune", *NOW)["freed"] == [run]
-    assert git(fleet.workspace, "show", "rescued:a") == "the user's edit\n"
+    assert git(fleet.workspace, "log", "-1", "--format=%s") == "2\n"

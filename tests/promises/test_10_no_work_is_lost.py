@@ -2,8 +2,6 @@
 
 import errno
 import os
-import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -11,7 +9,6 @@ import sys
 import textwrap
 
 import pytest
-from support import cli
 from support.audits import GIVE_UP, command
 from support.fleets import Fixture, results_in
 from support.repositories import contents, git, repository
@@ -204,59 +201,30 @@ def test_all_that_file_tools_and_commands_changed_is_shown_and_undone(tmp_path, 
     assert picture(fleet.workspace) == before
 
 
-def test_an_edit_that_git_stash_hid_is_announced_and_comes_back(tmp_path, caplog):
+def test_an_edit_that_git_stash_hid_is_announced_and_comes_back(tmp_path):
     repository(tmp_path / "workspace", {"a": "committed\n"})
     fleet = solo(tmp_path, {"a": "uncommitted\n"})
     run = fleet.run({"solo": [bash("git stash"), "Done."]}).run
     assert (fleet.workspace / "a").read_text() == "committed\n"
-    assert "git stash" in caplog.text and f"remit undo {run}" in caplog.text
+    assert "git: stashed" in command("diff", run).stderr
     command("undo", run)
     assert (fleet.workspace / "a").read_text() == "uncommitted\n"
 
 
-def fetched(caplog):
-    """Do as the warning says, and give the prefix of the fetched branches."""
-    (words,) = map(shlex.split, re.findall(r"`git (-C .*)` gets them", caplog.text))
-    git("/", *words)
-    return words[-1].partition(":")[2].removesuffix("*")
-
-
 @pytest.mark.parametrize(
-    ("script", "branch"),
+    ("script", "tip"),
     [
         ("git switch -c my/w && git add . && git commit -m w && git switch -", "my/w"),
         ("git switch -c w && git add . && git commit -m w && git switch - && git gc", "w"),
-        ("git switch -d && git add . && git commit -m w", "detached"),
-        ("git add . && git stash && echo later > a && git stash", "stash-1"),
+        ("git switch -d && git add . && git commit -m w", "HEAD"),
+        ("git add . && git stash && echo later > a && git stash", "stash@{1}"),
     ],
 )
-def test_work_that_only_a_commit_holds_can_be_fetched(tmp_path, caplog, script, branch):
+def test_work_that_only_a_commit_holds_is_in_the_repository(tmp_path, script, tip):
     repo = repository(tmp_path / "workspace", {"a": "committed\n"})
     play(solo(tmp_path, {"a": "the user's\n"}), bash(f"echo agent > b && {script}"))
-    tip = fetched(caplog) + branch
     assert git(repo, "show", f"{tip}:a", f"{tip}:b") == "the user's\nagent\n"
     git(repo, "fsck")
-
-
-def test_commits_outlast_a_cancel_and_go_with_a_prune(tmp_path, remit_home):
-    repository(tmp_path / "workspace", {"a": "one\n"})
-    fleet = solo(tmp_path, {"a": "two\n"}, ask="Write(b)")
-    run = fleet.run({"solo": [bash("git stash"), write("b", "b")]}).run
-    assert "git stash" in cli.remit("cancel", run).stderr
-    (saved,) = remit_home.glob("commits/*/*")
-    assert git(saved, "show", "stash-0:a") == "two\n"
-    command("prune", "--older-than", 0)
-    assert saved.exists()
-    command("prune", "--older-than", 0, "--force")
-    assert not saved.exists()
-
-
-def test_history_that_the_user_has_is_not_saved_again(tmp_path, caplog):
-    repo = repository(tmp_path / "workspace", {"a": "one\n"})
-    fleet = solo(tmp_path, {"a": "two\n"})
-    git(repo, "commit", "-qam", "second")
-    (said,) = play(fleet, bash("git branch old HEAD~1 && echo 3 > a && git stash && git stash pop"))
-    assert "Dropped" in said and not caplog.text
 
 
 @pytest.mark.parametrize("keys", [{}, {"sandbox": "{workspace: copy}"}], ids=["in place", "copy"])
@@ -265,7 +233,7 @@ def test_gits_note_for_a_hidden_file_reaches_no_file(tmp_path, keys):
     git(repo, "rm", "-q", ".env", "old")
     git(repo, "commit", "-qm", "second")
     fleet = solo(tmp_path, {}, **keys)
-    script = "git checkout HEAD~1 -- old; git show HEAD~1:.env | sed 's/$/\\r/' > a; echo b > b"
+    script = "git show HEAD~1:old > old; git show HEAD~1:.env | sed 's/$/\\r/' > a; echo b > b"
     assert "dropped the change to a, old: it holds only the note" in play(fleet, bash(script))[0]
     command("apply", fleet.outcome.run)
     assert contents(repo) == {"a": b"", "b": b"b\n"}

@@ -87,13 +87,6 @@ def test_a_nested_fleets_own_copy_is_merged_in_its_workspace(tmp_path):
     assert contents(fleet.workspace) == {"a": b"1\n"}
 
 
-def test_a_stash_on_a_copy_is_not_said_to_come_back_with_undo(tmp_path, caplog):
-    fleet = fleet_of(tmp_path, coder())
-    repository(fleet.workspace, {})
-    fleet.run({"coder": [EDIT, call("Bash", command="git stash"), "ok"]})
-    assert "that fetch brings them back" in caplog.text and "remit undo" not in caplog.text
-
-
 def test_a_picture_from_a_copy_outlasts_a_prune_and_a_delegate_is_told_that_it_lacks_it(tmp_path):
     fleet = fleet_of(
         tmp_path, {**coder(tools="Read, Write, Bash, Agent(eye)"), "eye": {"tools": "[]"}}

@@ -114,6 +114,6 @@ def test_the_user_is_told_of_a_stash_that_took_their_edit(fleet):
     write_tree(fleet.workspace, {"log": "uncommitted\n"})
     said = cli.remit("exec", fleet.path, "--", "git", "stash").stderr
     assert (fleet.workspace / "log").read_text() == ""
-    (run,) = re.findall(r"changes in `git stash`.*`remit undo (\S+)`", said)
+    (run,) = re.findall(r"git: stashed \w+\n.*remit diff (\S+)", said)
     assert cli.remit("undo", run).returncode == 0
     assert (fleet.workspace / "log").read_text() == "uncommitted\n"

@@ -44,6 +44,7 @@ class AgentReport:
     """`key` is the name, made unique where names repeat. `holds` are its rules, less delegates.
 
     `deny` and `ask` are the rules of those kinds that bind it, its own and the fleet's.
+    `changes_git` says whether its commands can change the repository.
     """
 
     key: str
@@ -55,6 +56,7 @@ class AgentReport:
     abilities: Mapping[Effect, Ability]
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
+    changes_git: str | None = None
 
     @property
     def effects(self) -> list[Effect]:

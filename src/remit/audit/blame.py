@@ -37,7 +37,8 @@ class Change:
 
     `briefs` is the chain of (agent, brief) from the root down. `through` is the Write or Edit
     rule that let a command write the file. `applied` is when a person applied a change that was
-    made on a private copy, and `undone` when one undid it.
+    made on a private copy, and `undone` when one undid it. `git` tells what the call did to the
+    repository.
     """
 
     path: str
@@ -56,6 +57,7 @@ class Change:
     approved_by: str | None
     applied: float | None
     undone: float | None
+    git: tuple[str, ...] = ()
 
     def to_json(self) -> JsonObject:
         briefs = [{"agent": agent, "brief": brief} for agent, brief in self.briefs]
@@ -165,6 +167,7 @@ def _change(
         approved_by=next((a.by for a in answers if a.approval == started.approval), None),
         applied=applied.at if applied else None,
         undone=_undone(journal, applied.call_id.partition("/")[0] if applied else run, path, at),
+        git=ended[-1].git if ended else (),
     )
 
 

@@ -6,7 +6,7 @@ Every function blocks.
 import os
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from remit.audit import stored
@@ -20,35 +20,47 @@ from remit.journal.history import last_run_to_change, request_of
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.policy.patterns import below
-from remit.workspace.changes import ChangeError, Store
+from remit.workspace.changes import Applied, ChangeError, Landed, Store
 from remit.workspace.changes.history import CHANGED_SINCE, History
+from remit.workspace.changes.records import Record
 from remit.workspace.changes.sieve import Sieve
 from remit.workspace.changes.store import UNDO
 from remit.workspace.migrations import upgrade
 from remit.workspace.stage.copies import SUFFIX, Copy
 
 _MOST_NAMED = 50
+_IN_GIT = {"applied": "applied to git", "restored": "undone in git"}
 _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothing is stored of it"
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Absolute paths: those that differ in the real workspace, and those that wait on a copy."""
+    """Absolute paths: those that differ in the real workspace, and those that wait on a copy.
+
+    `git` and `waiting_git` tell the changes to repositories, in the same two places.
+    """
 
     changed: tuple[str, ...]
     waiting: tuple[str, ...]
     undone: bool
+    git: tuple[str, ...] = ()
+    waiting_git: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Diff:
-    """Patches in git's format, with paths from `workspace`. `notes` name what they leave out."""
+    """Patches in git's format, with paths from `workspace`. `notes` name what they leave out.
+
+    `git` and `unapplied_git` tell the changes to repositories that go with each patch.
+    """
 
     workspace: str
     applied: str
     unapplied: str
     notes: tuple[str, ...]
     undone: bool
+    git: tuple[str, ...] = ()
+    unapplied_git: tuple[str, ...] = ()
 
     @property
     def patch(self) -> str:
@@ -68,11 +80,13 @@ class Outcome:
     refused: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     done: tuple[str, ...] = ()
+    git: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
         refusals = [f"{shown(p, self.workspace)} {why}" for p, why in sorted(self.refused.items())]
         return [
             *_at_most([*self.done]),
+            *_at_most([f"{_IN_GIT[self.verb]}: {line}" for line in self.git]),
             *_at_most([f"not {self.verb}: {r}" for r in refusals]),
             *self.notes,
         ]
@@ -84,13 +98,16 @@ def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
     records, undone = records_of(journal, run)
     with History.of(store_of(journal), records) as history:
         changed = [path for path, _ in file_spans(history)]
+    copies = _own_copies(journal, run, inherits)
     waiting = (
         change.path
-        for copy in _own_copies(journal, run, inherits)
+        for copy in copies
         for change in copy.changes()
         if not os.path.isdir(change.source or copy.layer.former(change.path))
     )
-    return Summary(tuple(dict.fromkeys(changed)), tuple(waiting), undone)
+    return Summary(
+        tuple(dict.fromkeys(changed)), tuple(waiting), undone, _told(records), _told(copies)
+    )
 
 
 def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: bool = True) -> Diff:
@@ -102,14 +119,20 @@ def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: boo
     applied = patcher.of_records(
         store_of(journal), records, stored.by_commands(journal, run, records)
     )
-    unapplied = "".join(map(patcher.of_copy, _own_copies(journal, run, inherits)))
+    unapplied = "".join(map(patcher.of_copy, copies := _own_copies(journal, run, inherits)))
     missing = stored.unstored(journal, run, records)
     notes = _at_most(
         [*patcher.notes, *(f"not shown: {shown(p, workspace)} {_UNSTORED}" for p in missing)]
     )
     if tools := stored.unwatched(journal, run, [Effect.WRITE]):
         notes.append(f"Files may also have been changed by: {', '.join(tools)}.")
-    return Diff(workspace, applied, unapplied, (*notes, *_taken_over(journal, run)), undone)
+    notes += _taken_over(journal, run)
+    git = ((), ()) if paths else (_told(records), _told(copies))
+    return Diff(workspace, applied, unapplied, tuple(notes), undone, *git)
+
+
+def _told(holders: Iterable[Record | Copy]) -> tuple[str, ...]:
+    return Landed.of([folder for each in holders for folder in each.git]).git
 
 
 def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> str:
@@ -120,6 +143,8 @@ def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> s
 
 def apply(journal: Journal, run: str) -> Outcome:
     """Make the changes on each of the run's copies in the real workspace: all of them, or none."""
+    from remit.audit import repositories
+
     run = _at_rest(journal, run, APPLY)
     workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
     if why := _unready(journal, run, copies):
@@ -127,6 +152,7 @@ def apply(journal: Journal, run: str) -> Outcome:
     store, changed, notes = store_of(journal), list[str](), _taken_over(journal, run)
     refused: dict[str, str] = {}
     done: list[str] = []
+    git: list[str] = []
     merges: dict[str, None] = {}
     # Two copies may have changed one file, so each is applied by itself.
     for copy in copies:
@@ -135,7 +161,11 @@ def apply(journal: Journal, run: str) -> Outcome:
         # With the present time, build tools notice the files.
         now, since = time.time_ns(), copy.facts().get("since")
         fresh = (change._replace(mtime_ns=now) for change in changes)
-        applied = store.apply(f"{run}/{call}", fresh, copy.git, since)
+        if stale := repositories.obstacles(copy.git):
+            applied = Applied((), stale)
+        else:
+            applied = store.apply(f"{run}/{call}", fresh, copy.git, since)
+        git += applied.landed.git
         changed += applied.changed
         done += _last_steps(store, run, call, "applied", workspace) if applied.changed else []
         refused |= applied.refused
@@ -145,10 +175,13 @@ def apply(journal: Journal, run: str) -> Outcome:
             notes += _empty(copy, left_out)
         else:
             merges[_merge(run, copy, workspace, copies)] = None
+            notes += repositories.offered(copy.git)
     notes += merges
-    if not changed and not notes:
+    if not changed and not git and not notes:
         notes.append(f"{run} has no changes that wait on a copy.")
-    return Outcome("applied", workspace, tuple(changed), refused, tuple(notes), tuple(done))
+    return Outcome(
+        "applied", workspace, tuple(changed), refused, tuple(notes), tuple(done), tuple(git)
+    )
 
 
 def obstacles(journal: Journal, run: str) -> list[str]:
@@ -160,7 +193,11 @@ def obstacles(journal: Journal, run: str) -> list[str]:
     for copy in copies:
         changes = copy.changes()
         refused = Sieve(changes, since=copy.facts().get("since")).refused
-        if changes and not refused:
+        if copy.git:
+            from remit.audit import repositories
+
+            refused |= repositories.obstacles(copy.git)
+        if (changes or copy.git) and not refused:
             return []
         lines += [f"{shown(path, workspace)} {why}" for path, why in sorted(refused.items())]
     merges = (_merge(run, copy, workspace, copies) for copy in copies)
@@ -189,10 +226,16 @@ def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:
 
 def undo(journal: Journal, run: str) -> Outcome:
     """Put back each file that is still as the run left it."""
+    from remit.audit import repositories
+
     run = _at_rest(journal, run, UNDO)
     workspace, (records, _) = request_of(journal, run).workspace, records_of(journal, run)
     store = store_of(journal)
-    with History.of(store, records) as history:
+    later = store.records(run)[len(records) :]
+    with (
+        repositories.reversal(store, records, later, workspace) as git,
+        History.of(store, git.records) as history,
+    ):
         changes, refused = history.reversal()
         shared = [path for path, spans in history.spans.items() if len(spans) > 1]
         changes = dated(changes, workspace, history, int(records[0].at * 1e9) if records else 0)
@@ -200,7 +243,13 @@ def undo(journal: Journal, run: str) -> Outcome:
         since = os.stat(records[-1].folder).st_ctime_ns if records else 0
         with store.locked():
             sieve = Sieve(changes, since=since, conflicts=refused)
-            applied, refused = store.commit(f"{run}/{UNDO}", sieve.changes.values()), sieve.refused
+            if stuck := git.tracked.intersection(sieve.refused):
+                why = f"{shown(min(stuck), workspace)} {sieve.refused[min(stuck)]}"
+                raise ChangeError(
+                    f"nothing was undone, as git goes back only with its files: {why}"
+                )
+            applied = store.commit(f"{run}/{UNDO}", sieve.changes.values(), git=git.folders)
+            refused = {**sieve.refused, **git.refused}
     for path in [path for path, why in refused.items() if why == CHANGED_SINCE][:_MOST_NAMED]:
         if (last := last_run_to_change(journal, path)) not in (None, run):
             refused[path] += f"; the last run to change it was {last}"
@@ -208,12 +257,20 @@ def undo(journal: Journal, run: str) -> Outcome:
         refused.setdefault(path, "is restored only as far as someone else's change during the run")
     refused |= dict.fromkeys(stored.unstored(journal, run, records), _UNSTORED)
     notes = []
-    if not applied.changed and not refused:
+    if not applied.changed and not git.folders and not refused:
         notes.append(f"{run} has no change in the workspace to undo.")
     if tools := stored.unwatched(journal, run, [Effect.WRITE, Effect.EXECUTE, Effect.SEND]):
         notes.append(f"Not undone: anything else that was done by {', '.join(tools)}.")
     done = _last_steps(store, run, UNDO, "restored", workspace) if applied.changed else []
-    return Outcome("restored", workspace, applied.changed, refused, tuple(notes), tuple(done))
+    return Outcome(
+        "restored",
+        workspace,
+        applied.changed,
+        refused,
+        tuple(notes),
+        tuple(done),
+        applied.landed.git,
+    )
 
 
 def _last_steps(store: Store, run: str, call: str, verb: str, workspace: str) -> list[str]:
@@ -251,7 +308,7 @@ def _owner(copy: Copy) -> str:
 
 def _taken_over(journal: Journal, run: str) -> list[str]:
     copies = upgrade(str(journal.settings.home), run)
-    later = {copy.continued for copy in copies if copy.continued and copy.changes()}
+    later = {copy.continued for copy in copies if copy.continued and (copy.changes() or copy.git)}
     return [f"The follow-up {other} took over the work on its copy." for other in sorted(later)]
 
 

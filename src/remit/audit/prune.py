@@ -12,8 +12,8 @@ from remit.journal import pruning
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.workspace.changes import Store
-from remit.workspace.git.commits import unfetched
 from remit.workspace.migrations import upgrade
+from remit.workspace.saved_commits import unfetched
 from remit.workspace.stage import mirrors
 from remit.workspace.stage.copies import discard
 
@@ -72,12 +72,11 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
 
 
 def _free_git_stores(home: Path, cutoff: float) -> None:
-    """They are rebuilt when needed, but an agent's commits on a stage refer to their objects."""
-    if not any(home.glob("stages/*/*")):
-        for store in home.glob("git/*"):
-            with suppress(OSError):
-                if store.lstat().st_mtime <= cutoff:
-                    remove_tree(str(store))
+    """They are rebuilt when needed."""
+    for store in home.glob("git/*"):
+        with suppress(OSError):
+            if store.lstat().st_mtime <= cutoff:
+                remove_tree(str(store))
 
 
 def _need(
@@ -94,7 +93,7 @@ def _need(
         return f"it can still be resumed; `remit cancel {run}` ends it"
     try:
         copies = upgrade(home := str(journal.settings.home), run)
-        unapplied = any(copy.changes() for copy in copies if not copy.continued)
+        unapplied = any(copy.changes() or copy.git for copy in copies if not copy.continued)
         commits = unfetched(home, run)
     except (RemitError, OSError) as error:
         return f"its work cannot be read: {error}"

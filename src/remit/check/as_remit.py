@@ -23,6 +23,7 @@ from remit.fleet.resolving.nesting import renamer
 from remit.fleet.values import Agent, Fleet
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
+from remit.policy.git import changes_repository
 from remit.policy.paths import Places
 
 
@@ -41,7 +42,7 @@ def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, li
             member.agent.grant,
         )
         deny, ask = (tuple(dict.fromkeys(map(str, rules))) for rules in (grant.deny, grant.ask))
-        agents.append(replace(reported, deny=deny, ask=ask))
+        agents.append(replace(reported, deny=deny, ask=ask, changes_git=changes_repository(grant)))
     if parsed.layout and not parsed.layout.partial:
         roles.check_reached(fleet, parsed.agents, findings)
     waivers = list(_waivers(parsed, findings, lambda name: name, outermost=True))

@@ -51,6 +51,7 @@ def _agent(agent: AgentReport, delegates: list[str]) -> Json:
         "reach": agent.reach,
         "gated": agent.gated,
         "targeted": agent.targeted,
+        "changes_git": agent.changes_git,
         "delegates": delegates,
         "paths": {effect: ability.path for effect, ability in agent.abilities.items()},
     }

@@ -24,6 +24,7 @@ def listings(report: Report) -> list[Listing]:
     found = [
         Listing("What can start a run", list(_triggers(report))),
         Listing("Where data can go", list(_hosts(report))),
+        Listing("Who can change the git repository", list(_git(report))),
         Listing("Who may answer a call that waits", list(_approvers(report))),
     ]
     return [listing for listing in found if listing.rows]
@@ -51,6 +52,12 @@ def _triggers(report: Report) -> Iterator[tuple[str, str]]:
         rate = f", up to {trigger.runs_per_hour:,} times an hour" if trigger.webhook else ""
         reach = ", ".join(effects) or "nothing"
         yield trigger.name, f"{who} starts {trigger.agent}{rate}; it can reach {reach}"
+
+
+def _git(report: Report) -> Iterator[tuple[str, str]]:
+    for answer, how in (("yes", "by commands"), ("with approval", "by commands, with approval")):
+        if names := [agent.name for agent in report.agents if agent.changes_git == answer]:
+            yield how, listed(names, 10)
 
 
 def _approvers(report: Report) -> Iterator[tuple[str, str]]:

@@ -115,6 +115,7 @@ def _when(at: float) -> str:
 def _described(change: "Change") -> list[str]:
     what = f"{change.tool} {one_line(change.command, 100)}" if change.command else change.tool
     lines = [f"{_when(change.at)}  {change.run}  {change.fleet}: {change.agent}  {what}"]
+    lines += (f"  {line}" for line in change.git)
     if change.status in _DOUBTS:
         lines.append(f"  {_DOUBTS[change.status]}")
     through = f", writing through {change.through}" if change.through else ""

@@ -40,14 +40,18 @@ def diff(
         return
     patch = found.unapplied if unapplied else found.patch
     _print_patch(patch)
+    for line in () if unapplied else found.git:
+        say(_line(f"git: {line}"))
+    for line in found.unapplied_git:
+        say(_line(f"git, on the copy: {line}"))
     for note in found.notes:
         say(_line(note))
-    if found.undone and found.applied and not unapplied:
+    if found.undone and (found.applied or found.git) and not unapplied:
         say("`remit undo` has since been run on these changes.")
-    if found.unapplied:
+    if found.unapplied or found.unapplied_git:
         which = "The last of these changes" if patch != found.unapplied else "These changes"
         say(f"{which} are on a copy; `remit apply {run}` makes them in the workspace.")
-    elif not patch and not found.notes:
+    elif not patch and not found.notes and (unapplied or not found.git):
         say(f"{run} has no such changes." if paths or unapplied else f"{run} changed no file.")
 
 
@@ -119,7 +123,9 @@ def _print_patch(patch: str) -> None:
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
     if as_json:
-        print_json({"changed": outcome.changed, "refused": outcome.refused, "notes": outcome.notes})
+        print_json(
+            {name: getattr(outcome, name) for name in ("changed", "refused", "notes", "git")}
+        )
     else:
         print("\n".join(map(_line, outcome.lines())))
     if outcome.refused:

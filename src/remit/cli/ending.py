@@ -1,6 +1,6 @@
 """What a person should know when a run stops, whatever its answer says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from remit.audit import changes
 from remit.core.errors import RemitError
@@ -10,6 +10,7 @@ from remit.journal.record import RunRecord
 from remit.journal.summaries import arguments_line
 
 _MOST_FAILURES = 5
+_MOST_IN_GIT = 10
 
 
 def warning_lines(record: RunRecord) -> Iterator[str]:
@@ -33,7 +34,21 @@ def change_lines(journal: Journal, run: str, command: str = "remit {verb} {run}"
         yield f"warning: the run's changes to files cannot be listed: {error}"
         return
     diff, undo, apply = (command.format(verb=verb, run=run) for verb in ("diff", "undo", "apply"))
-    if found.changed and not found.undone:
-        yield f"{counted(len(found.changed), 'changed file')}: {diff}, {undo}"
-    if found.waiting:
-        yield f"{counted(len(found.waiting), 'changed file')} on a private copy: {diff}, {apply}"
+    if (found.changed or found.git) and not found.undone:
+        yield from git_lines(found.git)
+        yield f"{_amount(found.changed)}: {diff}, {undo}"
+    if found.waiting or found.waiting_git:
+        yield from git_lines(found.waiting_git, " on a private copy")
+        yield f"{_amount(found.waiting)} on a private copy: {diff}, {apply}"
+
+
+def git_lines(told: Sequence[str], where: str = "") -> Iterator[str]:
+    """The latest changes to git. Those that only staged files tell little beside others."""
+    notable = [line for line in told if not line.startswith("changed the index")] or told
+    if len(notable) > _MOST_IN_GIT:
+        yield f"git{where}: {len(notable) - _MOST_IN_GIT:,} earlier changes, then"
+    yield from (f"git{where}: {one_line(line, 300)}" for line in notable[-_MOST_IN_GIT:])
+
+
+def _amount(files: Sequence[str]) -> str:
+    return counted(len(files), "changed file") if files else "only git changed"

@@ -99,6 +99,8 @@ def exec(
     call = calls[0]
     if call.executed and (said := call.ended or call.paused):
         print(visible(said.text.replace("\r\n", "\n")).removesuffix("\n"))
+    for line in call.ended.git if call.ended else ():
+        say(visible(f"git: {line}"))
     if call.ended and call.ended.changed:
         say(f"It changed files: remit diff {outcome.run}")
     if problem := _problem(call):

@@ -47,9 +47,9 @@ def launch(
         code, records = asyncio.run(launcher.launch(journal, fleet, root, folder))
         summaries = [(record.id, summary(journal, record.id)) for record in records]
     for run, files in summaries:
-        if files.changed and not files.undone:
-            say(f"{run} changed files: remit diff {run}")
-        if files.waiting:
+        if (files.changed or files.git) and not files.undone:
+            say(f"{run} changed {'files' if files.changed else 'git'}: remit diff {run}")
+        if files.waiting or files.waiting_git:
             say(f"{run} left changes on its copy: remit diff {run}, then remit apply {run}")
     if records:
         last = records[-1]

@@ -59,9 +59,10 @@ class WatchedRun:
 
     @property
     def has_changes(self) -> bool:
-        """Whether the run changed a file, or may have on a copy."""
+        """Whether the run changed a file or git, or may have on a copy."""
         copied = any(d.began.copy for d in self.record.delegations.values())
-        return copied or any(c.ended and c.ended.changed for c in self.record.calls.values())
+        ended = (call.ended for call in self.record.calls.values())
+        return copied or any(each and (each.changed or each.git) for each in ended)
 
     @property
     def can_resume(self) -> bool:

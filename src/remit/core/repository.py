@@ -11,6 +11,10 @@ class Repository(NamedTuple):
     own: str
     shared: str
 
+    @property
+    def is_bare(self) -> bool:
+        return self.top == self.own
+
 
 def locate(folder: str) -> Repository | None:
     """The repository whose work tree begins at `folder`."""
@@ -22,6 +26,13 @@ def locate(folder: str) -> Repository | None:
         return None
     shared = os.path.join(own, _line(f"{own}/commondir"))
     return Repository(folder, os.path.realpath(own), os.path.realpath(shared))
+
+
+def is_bare(folder: str) -> bool:
+    """Whether git would take `folder` itself for a repository's own."""
+    return os.path.isfile(f"{folder}/HEAD") and all(
+        os.path.isdir(f"{folder}/{name}") for name in ("objects", "refs")
+    )
 
 
 def enclosing(folder: str) -> Repository | None:

@@ -322,6 +322,8 @@ class Gate:
             result.seen,
             tuple(image.ref for image in result.images),
             call.paused.exit_code if call.paused else result.exit_code,
+            result.git,
+            result.committed,
         )
         self._recorder.write(ended)
 

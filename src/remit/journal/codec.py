@@ -23,6 +23,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "images": lambda items: tuple(ImageRef(*item) for item in items),
     **dict.fromkeys(("trusted", "untrusted"), lambda items: tuple(Origin(*i) for i in items)),
     **dict.fromkeys(("offered", "grant", "effects", "changed", "argv", "groups"), tuple),
+    **dict.fromkeys(("git", "committed"), tuple),
 }
 
 
@@ -55,7 +56,8 @@ _SHAPES: dict[str, Shape[Any]] = {
     "started": _event(events.Started, "tool rule approval effects actions trusted stores"),
     "paused": _event(events.Paused, "tool text labels reason state exit_code"),
     "ended": _event(
-        events.Ended, "tool status text labels rule actions changed seen images exit_code"
+        events.Ended,
+        "tool status text labels rule actions changed seen images exit_code git committed",
     ),
     "use": Shape(Use, "tool", _READERS),
     "delegate": Shape(Delegate, "agent", _READERS),

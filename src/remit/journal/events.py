@@ -241,6 +241,7 @@ class Ended(Event):
     """`text` is what the model is told. A denial has `actions`: those that were refused.
 
     `seen` maps each file that the call read or wrote to the version that the agent now knows.
+    `git` tells what it did to a repository, and `committed` are the files that its commits change.
     """
 
     tool: str
@@ -253,3 +254,5 @@ class Ended(Event):
     seen: Mapping[str, str] = field(default_factory=dict)
     images: tuple[ImageRef, ...] = ()
     exit_code: int | None = None
+    git: tuple[str, ...] = ()
+    committed: tuple[str, ...] = ()

@@ -54,6 +54,7 @@ def _call(call: CallRecord) -> JsonObject:
         "labels": sorted(ended.labels) if ended else [],
         "changed": ended.changed if ended else [],
         "at": call.at,
+        **({"git": ended.git} if ended and ended.git else {}),
         **({"verified": answered.verified} if answered and answered.verified else {}),
         **({"trusted": trusted} if trusted else {}),
     }

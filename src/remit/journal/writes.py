@@ -119,6 +119,6 @@ def _index_for_audit(database: Database, run: str, event: Event, data: str) -> N
         case Ended(status="done" | "failed"):
             if event.tool == BASH or event.tool in WRITERS:
                 database.change("DELETE FROM unsettled WHERE run = ? AND call = ?", [run, event.id])
-            if event.changed:
-                rows = [(path_key(path), run, event.id, event.at) for path in event.changed]
+            if paths := dict.fromkeys([*event.changed, *event.committed]):
+                rows = [(path_key(path), run, event.id, event.at) for path in paths]
                 database.insert("INSERT INTO changes VALUES (?, ?, ?, ?)", rows)

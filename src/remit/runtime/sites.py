@@ -2,23 +2,20 @@
 
 import asyncio
 import os
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 
-from remit.core.text import one_line
 from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
 from remit.journal import events
 from remit.journal.database import JournalError
 from remit.journal.record import DelegationRecord, RunRecord
+from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.runtime.team import Team
-from remit.sandbox.errors import SandboxError
 from remit.tools.tool import Site, ToolError
 from remit.workspace import migrations
-from remit.workspace.git.commits import STASH, save_commits
 from remit.workspace.jobs import Job
 from remit.workspace.sandboxes import Sandbox
 from remit.workspace.stage.copies import Copy, copies_of, folder_of
@@ -36,6 +33,7 @@ class Sites:
         self._copied: set[str] = set()
         self._copying = asyncio.Lock()
         migrations.upgrade(self._home, self._run)
+        _rescue_commits(self._home, self._run, self._notify)
 
     async def of(self, delegation: DelegationRecord) -> Site:
         if delegation.id not in self._open:
@@ -69,7 +67,8 @@ class Sites:
         """The delegation is over, and its stage with it."""
         if delegation.id in self._open:
             await self._let_go(delegation.id, is_over=True)
-        await _end_stage(self._home, self._run, delegation, self._notify)
+        if os.path.isdir(stage := f"{self._stages}/{delegation.id}"):
+            await asyncio.to_thread(remove_tree, stage)
 
     async def close(self) -> None:
         """Stages and temp folders outlast a wait or a failure, since the run can go on."""
@@ -88,6 +87,8 @@ class Sites:
         else:
             sandbox = team.sandboxes.open(policy, stage)
             sandbox.last_job = max(self._last_of_each_job(delegation), default=0)
+        if policy.grant.holds(BASH):
+            sandbox.stage.earlier_runs = [record.id for record in self._recorder.earlier]
         sandbox.on_job = lambda job: self._record_job(
             delegation, job, job.ending or "started", running=not job.ending
         )
@@ -165,34 +166,17 @@ def _copy_owner(delegation: DelegationRecord) -> DelegationRecord | None:
 
 
 async def end_stages(home: str, record: RunRecord, notify: Callable[[str], None]) -> None:
-    for name in names_in(_stages_of(home, record.id)):
-        if delegation := record.delegations.get(name):
-            await _end_stage(home, record.id, delegation, notify)
+    _rescue_commits(home, record.id, notify)
     await asyncio.to_thread(remove_tree, _stages_of(home, record.id))
 
 
-async def _end_stage(
-    home: str, run: str, delegation: DelegationRecord, notify: Callable[[str], None]
-) -> None:
-    """A commit or a stash may hold the only copy of someone's work, so it is saved first."""
-    if not os.path.isdir(stage := f"{_stages_of(home, run)}/{delegation.id}"):
-        return
-    agent, target = delegation.agent, f"{home}/commits/{run}/{delegation.id}"
-    undo = f"`remit undo {run}` brings"
-    try:
-        saved = await asyncio.to_thread(save_commits, stage, target)
-    except (SandboxError, OSError) as error:
-        notify(f"warning: cannot save the commits of {agent}: {error}; {undo} your files back")
-        saved = []
-    for top, folder, branches in saved:
-        refs = f"refs/heads/*:refs/remotes/{run}-{delegation.id}/*"
-        fetch = shlex.join(["git", "-C", top, "fetch", folder, refs])
-        names = one_line(", ".join(branches))
-        notify(f"{agent}'s commits on {names} are not in your repository; `{fetch}` gets them")
-    if any(name.startswith(STASH) for each in saved for name in each.branches):
-        how = "that fetch brings" if _copy_owner(delegation) else undo
-        notify(f"warning: {agent} ended with changes in `git stash`; {how} them back")
-    await asyncio.to_thread(remove_tree, stage)
+def _rescue_commits(home: str, run: str, notify: Callable[[str], None]) -> None:
+    stages = _stages_of(home, run)
+    if any(os.path.exists(f"{stages}/{name}/git.json") for name in names_in(stages)):
+        from remit.workspace.saved_commits import rescue
+
+        for line in rescue(home, run):
+            notify(line)
 
 
 def _stages_of(home: str, run: str) -> str:

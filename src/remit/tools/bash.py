@@ -81,10 +81,9 @@ class Bash:
         gated = [write for write in writes if policy.access(write).verdict is Verdict.ASK]
 
         async def release(permit: Permit) -> Result:
-            changed, notes, _, refused = await asyncio.to_thread(
-                stage.release, state["name"], permit.call_id
-            )
-            return Result(noted("", notes or ["its changes were approved"]), not refused, changed)
+            settled = await asyncio.to_thread(stage.release, state["name"], permit.call_id)
+            text = noted("", settled.notes or ["its changes were approved"])
+            return Result(text, not settled.refused, settled.changed, **settled.landed._asdict())
 
         return Plan(
             [*([Shell("a shell")] if self._has_shell else commands), *gated],
@@ -231,17 +230,24 @@ async def _run(
     script: Script, actions: list[Action], seconds: float, site: Site, permit: Permit
 ) -> Result:
     ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
-    output, code, stopped, (changed, notes, waits, refused) = ran
+    output, code, stopped, (changed, notes, waits, refused, landed, git_failed) = ran
     held = None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]
-        held = Held(f"it changed {waits[1]}", {"name": waits[0], "commands": commands})
+        held = Held(waits[1], {"name": waits[0], "commands": commands})
     if code == 0 and not stopped:
         # A command that said nothing, and whose changes were all dropped, has done nothing.
-        ok = not (refused and output == noted("", notes))
-        return Result(output or "[no output]", ok, changed, held=held, exit_code=int(not ok))
+        ok = not (git_failed or (refused and output == noted("", notes)))
+        return Result(
+            output or "[no output]",
+            ok,
+            changed,
+            held=held,
+            exit_code=int(not ok),
+            **landed._asdict(),
+        )
     ending = f"[stopped: {stopped}]" if stopped else f"[exit code {code}]"
     # A failing test run is evidence. A command that never started, or was cut short, is not.
     ok = not stopped and code not in (CANNOT_RUN, NOT_FOUND)
     text = output.removesuffix("\n") + "\n" * bool(output) + ending
-    return Result(text, ok, changed, held=held, exit_code=code)
+    return Result(text, ok, changed, held=held, exit_code=code, **landed._asdict())

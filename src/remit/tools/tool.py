@@ -39,7 +39,8 @@ class Result:
 
     `seen` maps each file that it read or wrote to the version that the agent now knows. `labels`
     add to those that the tool declares. The text of a successful result is evidence, so it does
-    not repeat the model's arguments.
+    not repeat the model's arguments. `git` tells what it did to a repository, and `committed` are
+    the files that its commits change.
     """
 
     text: str
@@ -50,6 +51,8 @@ class Result:
     images: tuple[Image, ...] = ()
     held: Held | None = None
     exit_code: int | None = None
+    git: tuple[str, ...] = ()
+    committed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

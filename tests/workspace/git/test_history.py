@@ -118,8 +118,18 @@ def test_a_denied_path_is_denied_in_a_worktree_inside_the_workspace(backend, rep
     [
         ("https://me:se/cr+et@a.test/r?key=1", "https://a.test/r"),
         ("https://me:se?cret@a.test/r#secret", "https://a.test/r"),
+        ("https://name@corp.example:123/secret@a.test/r", "https://a.test/r"),
+        ("https://git@corp.example:secret@a.test/r", "https://a.test/r"),
         ("secret@a.test:me/r", "a.test:me/r"),
-        *((kept, kept) for kept in ("git@a.test:r", "https://a.test:8443/@me/r", "me@a.test")),
+        *(
+            (kept, kept)
+            for kept in (
+                "git@a.test:r",
+                "ssh://git@a.test:22/r",
+                "https://a.test:8443/@me/r",
+                "me@a.test",
+            )
+        ),
     ],
 )
 def test_an_address_loses_its_credentials(address, shown):
@@ -179,7 +189,8 @@ async def test_checking_out_old_commits_leaves_the_hidden_file_alone(backend, tm
     git(write_tree(repo, {".env": SECRET, "a.py": "new\n"}), "commit", "-qam", "second")
     async with opened(tmp_path, tools=["Read", "Write", "Bash"]) as sandbox:
         ran = await sh(sandbox, "git checkout -q HEAD~1 && git status --short && cat a.py")
-    assert (ran.output, ran.settled.held) == ("old\n", None)
+    assert ran.output.startswith("old\n") and ".env in the index" in ran.output
+    assert (repo / "a.py").read_text() == "new\n"
     assert (repo / ".env").read_text() == SECRET
 
 
@@ -189,6 +200,7 @@ async def test_a_repositorys_settings_start_no_program_on_the_host(backend, tmp_
     for key in ("core.fsmonitor", "filter.f.clean", "diff.external", "core.pager"):
         git(repo, "config", key, f"touch {tmp_path}/ran; cat")
     os.utime(repo / ".env", (0, 0))
-    async with opened(tmp_path) as sandbox:
-        assert await output(sandbox, "git status --short") == ""
+    async with opened(tmp_path, tools=["Read", "Write", "Bash"]) as sandbox:
+        await output(sandbox, "echo 1 >a; git add a; git commit -qm second")
     assert not (tmp_path / "ran").exists()
+    assert git(repo, "--no-pager", "log", "-1", "--format=%s") == "second\n"

@@ -25,33 +25,35 @@ async def test_a_hidden_file_is_neither_changed_nor_deleted(backend, tmp_path, w
             assert diff.count("diff --git") == 1
         other = "cd $TMPDIR && git init -q && touch f && git add f && git status --short"
         assert await output(sandbox, other) == "A  f\n"
-    assert snapshot(workspace) == before
+    # Any git that reads a split index renews the time of its shared part.
+    changed = (name for name, now in snapshot(workspace).items() if now != before[name])
+    assert [name for name in changed if "sharedindex" not in name] == []
 
 
 async def test_a_worktree(surface, tmp_path):
     main = repository(tmp_path / "main", {"a.py": "old\n", ".env": SECRET})
     git(main, "worktree", "add", "-q", tmp_path / "workspace")
     write_tree(tmp_path / "workspace", {"a.py": "new\n"})
-    before = snapshot(main)
     async with opened(tmp_path, tools=WRITER) as sandbox:
         assert await output(sandbox, "git status --short") == " M a.py\n"
         assert await output(sandbox, ROUND_TRIP) == "old\n2\n"
         assert SECRET not in await output(sandbox, "git log -p")
-    assert snapshot(main) == before
+    assert git(main, "log", "--format=%s", "workspace") == "2\nfirst\n"
 
 
 async def test_a_package_of_a_monorepo(surface, tmp_path):
     files = {"other/b.py": SECRET, "pkg/.env": f"{SECRET}!", "pkg/a.py": "old\n"}
     top = repository(tmp_path / "mono", {".gitignore": "*.log\n", **files})
     write_tree(top, {"pkg/a.py": "new\n", "pkg/x.log": "", "other/b.py": "", "other/c.py": ""})
-    before = snapshot(top / ".git"), snapshot(top / "other")
+    before = snapshot(top / "other")
     async with opened(tmp_path, {"workspace": str(top / "pkg")}, tools=WRITER) as sandbox:
         assert await output(sandbox, "git status --short") == " M a.py\n"
         assert (await output(sandbox, "git diff")).count("diff --git") == 1
         assert await output(sandbox, ROUND_TRIP) == "old\n2\n"
         assert await output(sandbox, "git show --format= --name-only") == "pkg/a.py\n"
         assert SECRET not in await output(sandbox, "git log -p")
-    assert (snapshot(top / ".git"), snapshot(top / "other")) == before
+    assert snapshot(top / "other") == before
+    assert git(top, "status", "-s") == " M other/b.py\n?? other/c.py\n"
 
 
 async def test_a_read_scope_gets_history_only_on_request(backend, tmp_path, workspace):
@@ -86,5 +88,5 @@ async def test_a_clone_that_lacks_objects_of_its_own(backend, tmp_path, option):
 
 async def test_a_repository_without_a_commit(backend, tmp_path, workspace):
     git(write_tree(workspace, {"a.py": "", ".env": SECRET}), "init", "-q")
-    async with opened(tmp_path) as sandbox:
+    async with opened(tmp_path, tools=WRITER) as sandbox:
         assert await output(sandbox, "git add . && git commit -qm 1 && git ls-files") == "a.py\n"

@@ -78,9 +78,8 @@ async def test_a_read_only_agent_runs_a_suite_that_writes_caches(tmp_path, works
     assert said.endswith("OK\n") and picture(workspace) == before
 
 
-async def test_git_works_and_the_real_git_folder_stays_as_it_was(tmp_path, workspace):
+async def test_git_lands_with_the_files(tmp_path, workspace):
     repository(workspace, {"a": "1\n", "b": "2\n", "c": "3\n"})
-    before = picture(workspace / ".git")
     async with opened(tmp_path, tools=CODER) as sandbox:
         await output(sandbox, "echo x >> a; echo y >> c; git checkout -q -- c && git stash -q")
         assert contents(workspace) == {"a": b"1\n", "b": b"2\n", "c": b"3\n"}
@@ -88,8 +87,7 @@ async def test_git_works_and_the_real_git_folder_stays_as_it_was(tmp_path, works
         await output(sandbox, "git -c user.name=A -c user.email=a@example.com commit -qam second")
         assert await output(sandbox, "git log --format=%s; git status -s") == "second\nfirst\n"
     assert contents(workspace) == {"a": b"1\nx\n", "d": b"2\n", "c": b"3\n"}
-    assert picture(workspace / ".git") == before
-    assert git(workspace, "log", "--format=%s") == "first\n"
+    assert git(workspace, "log", "--format=%s") == "second\nfirst\n"
 
 
 async def test_a_new_git_folder_never_reaches_the_workspace(tmp_path, workspace):

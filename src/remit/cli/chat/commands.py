@@ -17,7 +17,7 @@ from remit.runtime.lifecycle.requests import root_of
 
 HELP = {
     "/diff": "show this conversation's changes to files",
-    "/undo": "restore the files of the latest turn that changed any",
+    "/undo": "restore the files and git as before the latest turn that changed them",
     "/apply": "make the changes on the private copy in the workspace",
     "/grants": "show what each agent holds",
     "/cost": "show this conversation's tokens and cost",
@@ -87,16 +87,17 @@ def show_diff(chat: Chat) -> list[Text]:
     runs = [turn.id for turn in chat.turns()]
     diffs = {run: changes.diff(chat.journal, run, inherits=run == runs[-1]) for run in runs}
     patches = [
-        (f"turn {number}{', since undone' if found.undone else ''}", found.applied)
+        (f"turn {number}{', since undone' if found.undone else ''}", found.applied, found.git)
         for number, found in enumerate(diffs.values(), 1)
     ]
     # Turns share a copy.
-    unapplied = dict.fromkeys(found.unapplied for found in diffs.values())
-    patches += [("on a private copy", patch) for patch in unapplied]
+    unapplied = dict.fromkeys((found.unapplied, found.unapplied_git) for found in diffs.values())
+    patches += [("on a private copy", patch, git) for patch, git in unapplied]
     width, lines = width_of(console(stderr=True)), []
-    for title, patch in patches:
-        if patch:
-            lines += [Text(title, "bold"), *patch_lines(patch, width)]
+    for title, patch, git in patches:
+        if patch or git:
+            lines += [Text(title, "bold"), *(patch_lines(patch, width) if patch else ())]
+            lines += _plain(f"git: {line}" for line in git)
     # A note that points to another turn says nothing here, where all of them are shown.
     notes = dict.fromkeys(note for found in diffs.values() for note in found.notes)
     lines += _plain(note for note in notes if not any(run in note for run in diffs))
@@ -106,7 +107,8 @@ def show_diff(chat: Chat) -> list[Text]:
 def apply(chat: Chat) -> list[Text]:
     lines = []
     for age, turn in enumerate(reversed(chat.turns())):
-        if changes.summary(chat.journal, turn.id, inherits=not age).waiting:
+        found = changes.summary(chat.journal, turn.id, inherits=not age)
+        if found.waiting or found.waiting_git:
             outcome = changes.apply(chat.journal, turn.id)
             lines += outcome.lines()
             if outcome.refused:
@@ -118,13 +120,13 @@ def undo(chat: Chat, passed: set[str]) -> tuple[list[Text], bool]:
     """Also whether any file was restored. `passed` gathers the turns of which none could be."""
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
-        if found.changed and not found.undone and turn.id not in passed:
+        if (found.changed or found.git) and not found.undone and turn.id not in passed:
             outcome = changes.undo(chat.journal, turn.id)
-            if not outcome.changed:
+            if not outcome.changed and not outcome.git:
                 passed.add(turn.id)
                 return _plain([*outcome.lines(), "/undo again goes further back."]), False
             return _plain(outcome.lines()), True
-        if found.waiting:
+        if found.waiting or found.waiting_git:
             left = "The latest changes are only on the private copy; /new leaves them behind."
             return _plain([left]), False
     return _plain(["This conversation has left no change to undo."]), False

@@ -45,7 +45,8 @@ def detail(console: Console, request: Request) -> Response:
         return {"diff": diff, "seen": _digest(diff), "report": report if current else None}
 
     summary = changes.summary(journal, entry.id)
-    obstacles = changes.obstacles(journal, entry.id) if summary.waiting and not is_held else []
+    waits = (summary.waiting or summary.waiting_git) and not is_held
+    obstacles = changes.obstacles(journal, entry.id) if waits else []
     return console.page(
         request,
         "changes",
@@ -82,7 +83,7 @@ def _done(console: Console, run: str, action: str) -> Receipt:
         outcome = perform(console.journal, run)
     except RemitError as error:
         return Receipt("failed", f"Nothing was {done}.", [str(error)])
-    changed = bool(outcome.changed)
+    changed = bool(outcome.changed or outcome.git)
     if outcome.refused:
         amount = "Not everything" if changed else "Nothing"
         return Receipt("failed", f"{amount} was {done}.", outcome.lines(), changed)
@@ -90,4 +91,4 @@ def _done(console: Console, run: str, action: str) -> Receipt:
 
 
 def _digest(diff: changes.Diff) -> str:
-    return digest([diff.applied, diff.unapplied, diff.undone])
+    return digest([diff.applied, diff.unapplied, diff.undone, diff.git, diff.unapplied_git])

@@ -9,6 +9,7 @@ from remit.fleet.findings import Findings
 from remit.fleet.layout import LOCK, SETTINGS
 from remit.fleet.values import Agent, Fleet, McpServer, Trigger
 from remit.policy.builtins import AGENT, READ, SINCE_LOCK_2, WRITERS
+from remit.policy.git import REPOSITORY, changes_repository
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.rules import Rule
 
@@ -113,6 +114,15 @@ def with_digests(agent: Agent, origin: Origin, lock: Lock) -> Agent:
 
 def as_known_to(lock: Lock, agent: Agent, findings: Findings) -> Agent:
     """`agent` without what Remit did not yet support when `lock` was written."""
+    if (
+        lock.version < 3
+        and changes_repository(agent.grant) == "yes"
+        and not agent.grant.sandbox.off
+    ):
+        message = f"{LOCK} is older than Remit's support for changing the git repository"
+        fix = "run 'remit lock' again; until then, each such change waits for approval"
+        findings.warn("older-lock", agent.at, message, fix)
+        agent = replace(agent, grant=replace(agent.grant, ask=(*agent.grant.ask, REPOSITORY)))
     if lock.version >= 2:
         return agent
     grant = agent.grant

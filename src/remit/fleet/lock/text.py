@@ -17,6 +17,7 @@ from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.table import Table, Value, require
 from remit.policy.approvers import Approvers
 from remit.policy.builtins import AGENT
+from remit.policy.git import changes_repository
 from remit.policy.grant import Declaration, Grant, SandboxGrant
 from remit.policy.rules import Rule, parse_rules, split_rule
 
@@ -50,6 +51,8 @@ def _agent_table(agent: LockedAgent) -> Json:
         "workspace": agent.workspace,
         "memory": agent.memory,
         "instructions": agent.instructions or None,
+        # This is for the reader. It follows from the rules, which are what binds.
+        "changes-git": changes_repository(grant),
         "sandbox": _sandbox_table(grant.sandbox),
         # A fleet and one that nests it may each have a list for the same tool.
         "approvers": {
@@ -164,7 +167,7 @@ def _lock(value: Value, findings: Findings) -> Lock:
 
 def _agent(value: Value, findings: Findings) -> LockedAgent:
     keys = ("allow", "ask", "deny", "delegates", "grader", "workspace", "sandbox", "tools")
-    table = Table.of(value, (*keys, "memory", "instructions", "approvers"), findings)
+    table = Table.of(value, (*keys, "memory", "instructions", "approvers", "changes-git"), findings)
     delegates = (Rule(AGENT, name) for name in table.get("delegates", _strings, ()))
     tools = table.each("tools", lambda v: _tool(v, findings))
     return LockedAgent(

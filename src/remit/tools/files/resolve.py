@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from remit.core.repository import is_bare
 from remit.fs.links import normal
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, GLOB, GREP
 from remit.policy.decision import Policy
-from remit.policy.paths import TEMP_PREFIX, Places
+from remit.policy.paths import GIT, TEMP_PREFIX, Places
 from remit.policy.patterns import below
 from remit.policy.verdicts import Verdict
 from remit.tools.files.links import route
@@ -32,7 +33,17 @@ def accesses(
     stops = route(_absolute(written_path, places), places, layers)
     folder = tool in (GREP, GLOB) and stat.S_ISDIR(mode_at(stops[-1], layers))
     written, *targets = stops
-    return [Access(tool, written, folder), *(Access(tool, t, folder, written) for t in targets)]
+    found = [Access(tool, written, folder), *(Access(tool, t, folder, written) for t in targets)]
+    twins = [Access(tool, path, folder) for path in _as_in_git(stops[-1], places)]
+    return [*found, *twins, found[-1]] if twins else found
+
+
+def _as_in_git(path: str, places: Places) -> Iterator[str]:
+    """A path in a bare repository is judged as the same path in a `.git` too."""
+    folder = path
+    while below(places.workspace, folder := os.path.dirname(folder)) is None:
+        if is_bare(folder):
+            yield f"{folder}/{GIT}{path.removeprefix(folder)}"
 
 
 def in_temp(tool: str, written: str, site: Site) -> str | None:

@@ -27,6 +27,8 @@ _MOST_REMEMBERED = 300_000
 # A file's path, and where to open it before the walk moves on: in a folder, or by an absolute path.
 Found: TypeAlias = tuple[str, int | None, str]
 Ignores: TypeAlias = tuple[Ignore, ...] | None
+# The entries by which git knows a bare repository.
+_BARE = {("HEAD", stat.S_IFREG), ("objects/", stat.S_IFDIR), ("refs/", stat.S_IFDIR)}
 
 
 class Gap(Enum):
@@ -117,6 +119,9 @@ class Walk:
             if not entries and (way := below(self._places.workspace, path)):
                 self.withheld = True
                 yield from self._folder(None, self._places.workspace, names + way, ignores, over)
+            if _BARE.issubset(entries) and below(self._places.workspace, path) is None:
+                self.leave_out(Gap.GIT, path + "/")
+                return
             entries.sort()
             if names and ignores is not None:
                 ignores = _extended(ignores, path, dict(entries), over)

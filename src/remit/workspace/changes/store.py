@@ -25,7 +25,8 @@ from remit.workspace.changes.planning import Group, Preparer, grouped, has_other
 from remit.workspace.changes.programs import Programs
 from remit.workspace.changes.records import RECORD, Record, Step
 from remit.workspace.changes.sieve import Sieve
-from remit.workspace.changes.values import CHANGED, Applied, Change, ChangeError
+from remit.workspace.changes.values import CHANGED, Applied, Change, ChangeError, Landed
+from remit.workspace.git.run import GitError
 
 # A folder of the store whose name begins with this is of no further use.
 LITTER = ".litter-"
@@ -86,7 +87,8 @@ class Store:
             raise ChangeError(f"no file was changed{but}: {name}{error.strerror}") from None
         finally:
             self._recover()
-        return Applied(tuple(sorted(p for step in taken for p in step.leaves())), {}, unlinked)
+        changed = tuple(sorted(path for step in taken for path in step.leaves()))
+        return Applied(changed, {}, unlinked, Landed.of(git))
 
     def is_unsettled(self) -> bool:
         """Whether a set of changes is under way, or was when its author died. It never waits."""
@@ -157,6 +159,10 @@ class Store:
             for step in prepared:
                 with _about(step.path):
                     steps.take(step, moving)
+        if git:
+            from remit.workspace.git import landing
+
+            landing.land_all(record.git)
         if real or git:
             self._file(record)
         else:
@@ -189,7 +195,7 @@ class Store:
         if os.path.exists(f"{self._record}/{RECORD}"):
             try:
                 standing = self._take_back(Record.load(self._record, private=True))
-            except (ChangeError, OSError):
+            except (ChangeError, GitError, OSError):
                 # It may hold someone's only copy of a file, so it stays for a person to look at.
                 os.rename(self._landing, f"{self.root}/.damaged-{os.urandom(4).hex()}")
                 return standing
@@ -206,6 +212,13 @@ class Store:
 
     def _take_back(self, record: Record) -> list[Step]:
         """A step that cannot be taken back stays on record, with what it replaced."""
+        if record.git:
+            from remit.workspace.git import landing
+
+            # Git comes last, so if it must stand, every file has been changed too.
+            if not landing.take_all_back(record.git):
+                self._file(record)
+                return list(record.steps)
         standing: list[Step] = []
         for step in reversed(record.steps):
             with suppress(OSError), mover() as moving:

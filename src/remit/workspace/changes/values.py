@@ -1,7 +1,7 @@
 """What is asked of the store, and what it answers."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from remit.core.errors import RemitError
 from remit.fs.nodes import Stamp
@@ -35,6 +35,24 @@ class Change(NamedTuple):
     move: bool = False
 
 
+class Landed(NamedTuple):
+    """What changes to git come to: `git` has lines such as "committed abc1234 on main", and
+    `committed` the files that their commits change."""
+
+    git: tuple[str, ...] = ()
+    committed: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, folders: Sequence[str]) -> Self:
+        if not folders:
+            return cls()
+        from remit.workspace.git.change import GitChange
+
+        changes = [*map(GitChange.load, folders)]
+        paths = {f"{each.repository.top}/{name}" for each in changes for name in each.paths}
+        return cls(tuple(line for each in changes for line in each.told), tuple(sorted(paths)))
+
+
 class Applied(NamedTuple):
     """`changed` lists files, links and empty folders. A reason in `refused` follows the name.
 
@@ -44,3 +62,4 @@ class Applied(NamedTuple):
     changed: tuple[str, ...]
     refused: Mapping[str, str]
     unlinked: tuple[str, ...] = ()
+    landed: Landed = Landed()

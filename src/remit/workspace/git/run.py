@@ -3,7 +3,11 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import BinaryIO
 
+from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import PATH
 
@@ -24,18 +28,62 @@ class GitError(SandboxError):
 
 def git(folder: str, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
     """What git prints when it runs in `folder`, without the user's settings."""
-    # The system's first: the user's PATH may begin with a folder of the workspace.
-    program = shutil.which("git", path=os.pathsep.join(PATH)) or shutil.which("git")
-    if not program:
-        raise GitError("git is not installed")
+    return run_git(system_git(), folder, arguments, variables, given)
+
+
+def run_git(
+    program: str,
+    folder: str,
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+    given: bytes | BinaryIO = b"",
+    *,
+    as_user: bool = False,
+    inherited: Sequence[int] = (),
+) -> bytes:
+    """With `as_user` git reads the user's settings, so it may only be asked to list them."""
     done = subprocess.run(
-        [program, *_NO_PROGRAMS, *arguments],
+        [program, *(() if as_user else _NO_PROGRAMS), *arguments],
         cwd=folder,
-        env=_ENVIRONMENT | variables,
-        input=given,
+        env={**({} if as_user else _ENVIRONMENT), **variables},
+        input=given if isinstance(given, bytes) else None,
+        stdin=None if isinstance(given, bytes) else given,
         capture_output=True,
+        pass_fds=inherited,
     )
     if done.returncode:
-        said = os.fsdecode(done.stderr).strip().rpartition("\n")[2]
-        raise GitError(f"git {arguments[0]} failed: {said}")
+        said = os.fsdecode(done.stderr).strip().splitlines() or [""]
+        cause = next((line for line in said if line.startswith(("error:", "fatal:"))), said[-1])
+        raise GitError(f"git {arguments[0]} failed: {cause}")
     return done.stdout
+
+
+def system_git() -> str:
+    """The system's comes first: the user's PATH may begin with a folder of the workspace."""
+    if program := shutil.which("git", path=os.pathsep.join(PATH)) or shutil.which("git"):
+        return program
+    raise GitError("git is not installed")
+
+
+def git_for(top: str, *, reftable: bool) -> str:
+    """The git for the repository at `top`. The system's may be too old to read a reftable."""
+    if not reftable or _reads_reftables(system_git()):
+        return system_git()
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        program = shutil.which("git", path=folder)
+        is_safe = program and not any(
+            below(path, top) for path in (program, os.path.realpath(program))
+        )
+        if program and is_safe and _reads_reftables(program):
+            return program
+    raise GitError("it keeps its refs in a reftable, which needs git 2.45 or later on PATH")
+
+
+@cache
+def _reads_reftables(program: str) -> bool:
+    version = run_git(program, "/", ["version"], {}).split()[2].split(b".")
+    return (int(version[0]), int(version[1])) >= (2, 45)
+
+
+def lines(items: Iterable[str], end: str = "\n") -> bytes:
+    return os.fsencode("".join(item + end for item in items))

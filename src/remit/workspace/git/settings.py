@@ -1,57 +1,129 @@
-"""The settings of a repository that commands get: a fixed few, and no credential in them."""
+"""The user's git settings as commands get them: git's own sections, with no credential."""
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from remit.core.repository import Repository
-from remit.workspace.git.run import git
+from remit.workspace.git.run import git, git_for, run_git
 
-Settings = list[tuple[str, str]]
+Settings = dict[str, str]
 
-_KEPT = re.compile(
-    r"core\.(filemode|symlinks|ignorecase|autocrlf|eol|safecrlf|precomposeunicode|quotepath)"
-    r"|user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|merge\.conflictstyle"
-    r"|filter\.lfs\.(clean|smudge|process)"
-    r"|remote\.[^:]+\.(url|fetch)|branch\.[^:]+\.(remote|merge)|submodule\.[^:]+\.(url|active)"
+# Other sections hold logins, belong to other programs, or keep state that would not land.
+_SHOWN = re.compile(
+    r"(add|advice|alias|am|apply|author|blame|branch|checkout|clean|clone|color|column|commit"
+    r"|committer|core|diff|fetch|filter|format|gitflow|grep|hook|hooks|i18n|init|lfs|log|mailmap"
+    r"|merge|notes|pretty|protocol|pull|push|rebase|remote|revert|stash|status|submodule|tag|url"
+    r"|user|versionsort)\..*",
+    re.DOTALL,
 )
-# An address's user and password, even with a slash that should have been escaped, or in scp's form.
-# SSH's usual user is no secret.
+# These wait for a person, sign, log in, or describe the real folder and not its stand-in.
+_LEFT_OUT = re.compile(
+    r"core\.(editor|pager|askpass|sshcommand|gitproxy|worktree|bare|fsmonitor|untrackedcache"
+    r"|splitindex|sharedrepository|repositoryformatversion|sparsecheckout|sparsecheckoutcone)"
+    r"|.*\.(gpgsign|forcesignannotated|signingkey)|lfs\.storage|init\.templatedir",
+    re.DOTALL,
+)
+_PROGRAM = re.compile(
+    r"alias\..*|.*\.(clean|smudge|process|driver|textconv|command|external|uploadpack|receivepack)",
+    re.DOTALL,
+)
+_TELLING = re.compile(
+    r"authorization|bearer|token|passw|-pass\b|secret\w*=|api.?key", re.IGNORECASE
+)
+_FAILING = "echo 'Remit withholds this command of git settings, as it may hold a login' >&2; false"
+# An address's user and password, even with an `@` or a slash that should have been escaped, or in
+# scp's form. SSH's usual user is no secret.
 _LOGIN = re.compile(
-    r"(?<=://)(?!git@)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@|^(?!git@)[^/\s]*@(?=[^/\s]+:)"
+    r"(?<=://)(?:[^/\s:]*(?:@[^/\s:]*:|:(?!\d+/))\S*|(?!git@[^/\s@]*(?:/|\s|$))[^/\s]*)@"
+    r"|^(?!git@)[^/\s]*@(?=[^/\s]+:)"
 )
 _QUERY = re.compile(r"(://[^\s?#]*)[?#]\S*")
+_FORMATS = ("extensions.objectformat", "extensions.refstorage")
+# What git must know to write to a repository, and to compare its files with the index.
+_CONVENTIONS = re.compile(
+    r"core\.(sharedrepository|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol)"
+)
+_IDENTITY = {
+    f"GIT_{role}_{part}": f"{role}.{part}".lower()
+    for role in ("AUTHOR", "COMMITTER")
+    for part in ("NAME", "EMAIL")
+}
+
+
+class Setting(NamedTuple):
+    """`file` is where it was set, or empty for the environment."""
+
+    key: str
+    value: str
+    file: str = ""
 
 
 def without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
-def own_settings(repository: Repository) -> Settings:
-    return _read(f"{repository.shared}/config", f"{repository.own}/config.worktree")
+def is_on(value: str | None) -> bool:
+    return value is not None and value.lower() not in ("", "0", "false", "no", "off")
 
 
-def users_settings(home: str) -> Settings:
-    if named := os.environ.get("GIT_CONFIG_GLOBAL"):
-        return _read(named)
-    return _read(f"{_users_folder(home)}/config", f"{home}/.gitconfig")
+def effective(repository: Repository, home: str) -> list[Setting]:
+    """All that the user's own git reads there, with included files, in its order."""
+    passed = ("GIT_CONFIG_", "XDG_CONFIG_HOME")
+    variables = {name: value for name, value in os.environ.items() if name.startswith(passed)}
+    variables |= {"HOME": home, "GIT_DIR": repository.own, "LC_ALL": "C"}
+    program = git_for(repository.top, reftable=os.path.isdir(f"{repository.shared}/reftable"))
+    asked = ("config", "--list", "--show-origin", "-z")
+    fields = os.fsdecode(run_git(program, "/", asked, variables, as_user=True)).split("\0")
+    files = (origin[5:] if origin.startswith("file:") else "" for origin in fields[:-1:2])
+    found = [Setting(*_entry(entry), file) for file, entry in zip(files, fields[1::2], strict=True)]
+    return found + [Setting(key, os.environ[n]) for n, key in _IDENTITY.items() if n in os.environ]
 
 
-def users_ignore_file(home: str, settings: Settings) -> str:
-    path = dict(settings).get("core.excludesfile", f"{_users_folder(home)}/ignore")
-    return os.path.realpath(os.path.join(home, path.removeprefix("~/")))
+def in_file(file: str) -> Settings:
+    """What one file sets, without those that it includes."""
+    if not os.path.isfile(file):
+        return {}
+    listed = git("/", "config", "--file", file, "--no-includes", "--list", "-z")
+    return dict(map(_entry, os.fsdecode(listed).split("\0")[:-1]))
 
 
-def harmless(settings: Settings) -> Settings:
-    return [(key, without_credentials(value)) for key, value in settings if _KEPT.fullmatch(key)]
+def _entry(text: str) -> tuple[str, str]:
+    key, has_value, value = text.partition("\n")
+    return key, value if has_value else "true"
 
 
-def formats(settings: Settings, *names: str) -> Settings:
-    """The settings that say how a repository is stored, with the extensions `names`."""
-    kept = [(key, value) for key, value in settings if key.removeprefix("extensions.") in names]
-    return [("core.repositoryformatversion", "1" if kept else "0"), *kept]
+def shown(settings: Iterable[Setting]) -> Iterator[tuple[str, str]]:
+    """A command that may hold a login is replaced by one that fails, so it is never skipped."""
+    filters: dict[str, set[str]] = {}
+    for key, value, _ in settings:
+        group, _, name = key.rpartition(".")
+        if not _SHOWN.fullmatch(key) or _LEFT_OUT.fullmatch(key) or _TELLING.search(name):
+            continue
+        if _PROGRAM.fullmatch(key) and _TELLING.search(value):
+            value = "!" * key.startswith("alias.") + _FAILING
+        elif _TELLING.search(value) and name == "headers":
+            continue
+        if key.startswith("filter.") and value:
+            filters.setdefault(group, set()).add(name)
+        yield f"{without_credentials(group)}.{name}", without_credentials(value)
+    # Unless a filter is required, git goes on without it when it cannot run.
+    for group, names in filters.items():
+        if not names.isdisjoint(("clean", "smudge", "process")):
+            yield f"{group}.required", "true"
+            if not names & {"required", "process"}:
+                yield from ((f"{group}.{way}", "cat") for way in {"clean", "smudge"} - names)
 
 
-def write_settings(file: str, settings: Settings) -> None:
+def storage(settings: Settings, *, reftable: bool = True) -> Settings:
+    """The settings that say how a repository is stored. None of them names a program."""
+    formats = {key: settings[key] for key in _FORMATS[: 1 + reftable] if key in settings}
+    conventions = {key: value for key, value in settings.items() if _CONVENTIONS.fullmatch(key)}
+    return {"core.repositoryformatversion": "1" if formats else "0", **formats, **conventions}
+
+
+def write_settings(file: str, settings: Iterable[tuple[str, str]]) -> None:
     with open(file, "w", encoding="utf-8", errors="surrogateescape") as written:
         for key, value in settings:
             section, *middle, name = key.split(".")
@@ -61,18 +133,3 @@ def write_settings(file: str, settings: Settings) -> None:
 
 def _quoted(text: str) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n") + '"'
-
-
-def _users_folder(home: str) -> str:
-    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config", "git")
-
-
-def _read(*files: str) -> Settings:
-    """Included files are not followed: one may lie in the workspace, where agents write."""
-    found = []
-    for file in filter(os.path.isfile, files):
-        listed = git("/", "config", "--file", file, "--no-includes", "--list", "-z")
-        for entry in filter(None, os.fsdecode(listed).split("\0")):
-            key, has_value, value = entry.partition("\n")
-            found.append((key, value if has_value else "true"))
-    return found

@@ -29,13 +29,13 @@ class Sorter:
     `hidden` collects the files, and folders with a final `/`, that the workspace does not show.
     """
 
-    def __init__(self, reading: PathPolicy, tops: Sequence[str], read: Callable[[bytes], bytes]):
+    def __init__(self, reading: PathPolicy, tops: Sequence[str], read: Callable[[str], bytes]):
         self._reading, self._tops, self._read = reading, tops, read
         self.hidden: set[str] = set()
         self._by_name = cache(self._sorted_by_name)
         self._enters = cache(reading.enters)
 
-    def kind(self, path: bytes, oid: bytes) -> Kind:
+    def kind(self, path: str, oid: str) -> Kind:
         kind, open_as_certificate = self._by_name(path)
         if open_as_certificate and secrets.is_certificate(self._read(oid)):
             return Kind.OPEN
@@ -49,8 +49,7 @@ class Sorter:
         )
         return self._reading.allows(path, certificate=public)
 
-    def _sorted_by_name(self, path: bytes) -> tuple[Kind, bool]:
-        name = os.fsdecode(path)
+    def _sorted_by_name(self, name: str) -> tuple[Kind, bool]:
         paths = [os.path.join(top, name) for top in self._tops]
         own, *others = map(self._judged, paths)
         if own is not Kind.OPEN:

@@ -1,124 +1,139 @@
-"""Reading a real repository with git, under settings that Remit wrote.
+"""Running git on a repository, under settings that Remit wrote.
 
-A repository's own settings can make git start programs. So git runs in a folder of links to its
-refs and objects, and never opens its `config` or writes to it.
+A repository's own settings can make git start programs. So git is given a folder of Remit's as the
+common one, which has links to the refs, and it never opens the repository's `config`.
 """
 
 import os
-import re
 import shutil
-from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from glob import glob
-from typing import NamedTuple
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, NamedTuple
 
 from remit.core.repository import Repository
-from remit.workspace.git.run import GitError, git
-from remit.workspace.git.settings import Settings, formats, without_credentials, write_settings
+from remit.policy.paths import TEMP_PREFIX
+from remit.workspace.git.run import git_for, lines, run_git
+from remit.workspace.git.settings import Settings, write_settings
 
-SUBMODULE, TREE = b"160000", b"040000"
-_SHARED, _OWN = ("refs", "packed-refs", "reftable", "logs", "shallow"), ("reftable", "logs")
-_MARKS = ("ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
-_MARKED = re.compile(rb"^([0-9a-f]{40,64})(\t(?:not-for-merge)?\t)?", re.MULTILINE)
-
-
-class Entry(NamedTuple):
-    """A file of the index. `stage` is not 0 while it has a conflict."""
-
-    mode: bytes
-    oid: bytes
-    stage: bytes
-    path: bytes
+SUBMODULE, TREE, LINK, DELETED = "160000", "040000", "120000", "000000"
+NO_BLOB = (SUBMODULE, TREE, DELETED)
+_LINKED = ("refs", "packed-refs", "reftable", "logs", "shallow")
+_EMPTY_TREE = {
+    "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+    "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+}
 
 
-class Refs(NamedTuple):
-    """`files` are the refs and reflogs as a git folder holds them, and `tips` what they name."""
+class Content(NamedTuple):
+    """What a commit or the index has at `path`. A deletion has no `oid`."""
 
-    files: dict[str, bytes]
-    tips: set[bytes]
+    path: str
+    mode: str
+    oid: str
 
 
 class Source:
-    def __init__(self, repository: Repository, settings: Settings, folder: str) -> None:
-        self.repository, self.folder = repository, folder
-        self.index = f"{folder}/own/index"
-        for name in ("own", "shared/objects/info", "shared/objects/pack", "empty"):
+    """New objects and changes to the index go to `folder`, unless `variables` are changed."""
+
+    def __init__(self, repository: Repository, storage: Settings, folder: str) -> None:
+        self.repository, self.storage, self.folder = repository, storage, folder
+        self.objects, self.index = f"{folder}/objects", f"{folder}/index"
+        self.empty_tree = _EMPTY_TREE[storage.get("extensions.objectformat", "sha1")]
+        self.inherited: Sequence[int] = ()
+        self.variables = {
+            "GIT_DIR": repository.own,
+            "GIT_COMMON_DIR": folder,
+            "GIT_INDEX_FILE": self.index,
+        }
+        self._program = git_for(repository.top, reftable=self.has_reftable)
+        for name in ("objects/pack", "empty"):
             os.makedirs(f"{folder}/{name}")
-        for real, part, names in (
-            (repository.shared, "shared", _SHARED),
-            (repository.own, "own", _OWN),
-        ):
-            for name in (name for name in names if os.path.exists(f"{real}/{name}")):
-                os.symlink(f"{real}/{name}", f"{folder}/{part}/{name}")
-        for name in ("HEAD", "index", *glob("sharedindex.*", root_dir=repository.own)):
-            with suppress(FileNotFoundError):
-                shutil.copy2(f"{repository.own}/{name}", f"{folder}/own/{name}")
-        put(f"{folder}/own/commondir", b"../shared")
-        put(f"{folder}/shared/objects/info/alternates", os.fsencode(f"{repository.shared}/objects"))
-        write_settings(f"{folder}/shared/config", formats(settings, "objectformat", "refstorage"))
+        for name in _LINKED:
+            if os.path.exists(real := f"{repository.shared}/{name}"):
+                os.symlink(real, f"{folder}/{name}")
+        self.borrow(f"{repository.shared}/objects")
+        write_settings(f"{folder}/config", storage.items())
 
-    def git(self, *arguments: str, given: bytes = b"") -> bytes:
-        return git(f"{self.folder}/empty", *arguments, given=given, GIT_DIR=f"{self.folder}/own")
+    @property
+    def has_reftable(self) -> bool:
+        return self.storage.get("extensions.refstorage") == "reftable"
 
-    def refs(self) -> Refs:
-        """Those that lead to a commit. One that names a tree or a blob has no paths to judge."""
-        listed = self.git("for-each-ref", "--format=%(objectname) %(refname) %(symref)")
-        rows = [line.split(b" ") for line in listed.splitlines()]
-        *commits, head = self.look_up([*(oid + b"^{commit}" for oid, _, _ in rows), b"HEAD"])
-        rows = [row for row, commit in zip(rows, commits, strict=True) if commit]
-        files = {os.fsdecode(name): b"ref: %s\n" % target for _, name, target in rows if target}
-        files["packed-refs"] = b"".join(b"%s %s\n" % (r[0], r[1]) for r in rows if not r[2])
-        try:
-            files["HEAD"] = b"ref: " + self.git("symbolic-ref", "HEAD")
-        except GitError:
-            files["HEAD"] = (head or b"") + b"\n"
-        logged = [name for _, name, _ in rows if name.startswith((b"refs/heads/", b"refs/stash"))]
-        logs, tips = self._reflogs([*logged, *([b"HEAD"] if head else [])])
-        tips |= {*(oid for oid, _, _ in rows), *filter(None, [head])}
-        for name in _MARKS:
-            if marked := _MARKED.findall(content_of(f"{self.repository.own}/{name}")):
-                files[name] = b"".join(oid + flag + b"\n" for oid, flag in marked)
-                tips |= {*filter(None, self.look_up(oid + b"^{commit}" for oid, _ in marked))}
-        return Refs(files | logs, tips)
+    def borrow(self, *objects: str) -> None:
+        """Read objects from these folders, and no longer from any other."""
+        put(f"{self.objects}/info/alternates", lines(objects))
 
-    def look_up(self, names: Iterable[bytes]) -> list[bytes | None]:
-        """The object that each of `names` leads to, if the repository has it."""
-        found = self.git("cat-file", "--batch-check=%(objectname)", "--buffer", given=lines(names))
-        return [None if b" " in line else line for line in found.splitlines()]
+    def copy_index(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.copy2(f"{self.repository.own}/index", self.variables["GIT_INDEX_FILE"])
 
-    def entries(self) -> list[Entry]:
-        listed = filter(None, self.git("ls-files", "--stage", "-z").split(b"\0"))
-        pairs = (line.split(b"\t", 1) for line in listed)
-        return [Entry._make([*header.split(), path]) for header, path in pairs]
+    def run(self, *arguments: str, given: bytes | BinaryIO = b"", **variables: str) -> bytes:
+        variables, folder = self.variables | variables, f"{self.folder}/empty"
+        folder = variables.get("GIT_WORK_TREE", folder)
+        return run_git(self._program, folder, arguments, variables, given, inherited=self.inherited)
 
-    def staged(self) -> list[Entry]:
-        """The entries that differ from HEAD."""
-        try:
-            differing = self.git("diff-index", "--cached", "--name-only", "-z", "HEAD")
-        except GitError:  # There is no commit yet.
-            return self.entries()
-        names = set(differing.split(b"\0"))
-        return [entry for entry in self.entries() if entry.path in names] if differing else []
+    def git(self, *arguments: str, given: bytes | BinaryIO = b"", **variables: str) -> str:
+        return os.fsdecode(self.run(*arguments, given=given, **variables))
 
-    def _reflogs(self, names: list[bytes]) -> tuple[dict[str, bytes], set[bytes]]:
-        if not names:
-            return {}, set()
-        shape = ("--date=raw", "--format=%H%x00%gD%x00%gn <%ge>%x00%gs")
-        listed = self.git("log", "--walk-reflogs", *shape, "--stdin", given=lines(names))
-        logs, last, tips = defaultdict[str, bytearray](bytearray), dict[str, bytes](), set[bytes]()
-        for line in filter(None, reversed(listed.split(b"\n"))):
-            oid, selector, who, text = line.split(b"\0")
-            name, _, when = os.fsdecode(selector[:-1]).partition("@{")
-            rest = f"{os.fsdecode(who)} {when}\t{without_credentials(os.fsdecode(text))}\n"
-            former, last[name] = last.get(name, b"0" * len(oid)), oid
-            logs[name] += b" ".join([former, oid, os.fsencode(rest)])
-            tips.add(oid)
-        return {f"logs/{name}": bytes(log) for name, log in logs.items()}, tips
+    def look_up(self, names: Iterable[str], field: str = "objectname") -> dict[str, str]:
+        """The object that each of `names` leads to, for those that the repository has."""
+        if not (names := list(names)):
+            return {}
+        listed = self.git("cat-file", f"--batch-check=%({field})", "--buffer", given=lines(names))
+        pairs = zip(names, listed.split("\n"), strict=False)
+        return {name: found for name, found in pairs if " " not in found}
+
+    def commits(self, names: Iterable[str]) -> dict[str, str]:
+        """The commit that each of `names` leads to, for those that lead to one."""
+        found = self.look_up(f"{name}^{{commit}}" for name in names)
+        return {name.removesuffix("^{commit}"): oid for name, oid in found.items()}
+
+    def blobs(self, oids: Iterable[str]) -> dict[str, bytes]:
+        found, oids = {}, list(oids)
+        listed, at = self.run("cat-file", "--batch", given=lines(oids)) if oids else b"", 0
+        for oid in oids:
+            start = listed.index(b"\n", at) + 1
+            size, at = listed[at:start].split()[-1], start
+            if size.isdigit():
+                found[oid], at = listed[start : start + int(size)], start + int(size) + 1
+        return found
+
+    def staged(self, commit: str) -> list[Content]:
+        """What the index has where it differs from `commit`, apart from conflicts."""
+        asked = ("diff-index", "--cached", "--raw", "-z", "--no-abbrev", commit or self.empty_tree)
+        return list(contents_in(self.git(*asked)))
+
+    def pack(self, wanted: Iterable[str], known: Iterable[str], *, into: str) -> str:
+        """Pack what `wanted` lead to and `known` do not, at `into` and a suffix."""
+        asked = lines([*wanted, *(f"^{oid}" for oid in known)])
+        made = f"{self.objects}/pack/made"
+        name = self.git("pack-objects", "-q", "--revs", "--window=0", made, given=asked).strip()
+        os.makedirs(os.path.dirname(into), exist_ok=True)
+        for suffix in (".pack", ".idx"):
+            shutil.move(f"{made}-{name}{suffix}", into + suffix)
+        return into
 
 
-def lines(items: Iterable[bytes]) -> bytes:
-    return b"".join(item + b"\n" for item in items)
+@contextmanager
+def opened(repository: Repository, storage: Settings) -> Iterator[Source]:
+    with tempfile.TemporaryDirectory(prefix=TEMP_PREFIX) as folder:
+        yield Source(repository, storage, os.path.realpath(folder))
+
+
+def contents_in(listed: str, commits: dict[str, list[str]] | None = None) -> Iterator[Content]:
+    """The new side of each change in git's raw format with `-z`, which has a colon for each parent.
+
+    `commits` gets each commit in between, with its parents.
+    """
+    fields = iter(listed.split("\0"))
+    for field in fields:
+        if (header := field.lstrip("\n")).startswith(":"):
+            parents, words = header.count(":"), header.split()
+            mode, oid = words[parents], words[2 * parents + 1]
+            yield Content(next(fields), mode, "" if mode == DELETED else oid)
+        elif header and commits is not None:
+            commit, *before = header.split()
+            commits[commit] = before
 
 
 def content_of(file: str, most: int = -1) -> bytes:
@@ -133,3 +148,15 @@ def put(file: str, content: bytes) -> None:
     os.makedirs(os.path.dirname(file), exist_ok=True)
     with open(file, "wb") as opened:
         opened.write(content)
+
+
+def share(source: str, target: str) -> None:
+    """Give a file that never changes a second name, unless that is taken. Else it is copied."""
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return
+    except OSError:
+        shutil.copyfile(source, f"{target}.new")
+        os.replace(f"{target}.new", target)

@@ -5,26 +5,101 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
+from typing import NamedTuple
 
 from remit.core.repository import Repository
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
 from remit.policy.secrets import SECRETS
 from remit.workspace.git import settings
+from remit.workspace.git.carried import Carrier
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.run import lines
+from remit.workspace.git.settings import Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
-from remit.workspace.git.source import SUBMODULE, Entry, Source, content_of, put
+from remit.workspace.git.source import SUBMODULE, Source, content_of, put, share
+from remit.workspace.git.state import (
+    BRANCHES,
+    HEAD,
+    STASH,
+    SYMBOLIC,
+    Entry,
+    State,
+    index_lines,
+    read_state,
+    reflogs,
+    write_index,
+)
 from remit.workspace.git.store import Store
 
 # A mirror's files keep their size and time, but not their inode.
-_FIXED = [("core.bare", "false"), ("core.checkstat", "minimal"), ("core.trustctime", "false")]
-_SPARSE = [("core.sparsecheckout", "true"), ("sparse.expectfilesoutsideofpatterns", "true")]
+_FIXED = {"core.checkstat": "minimal", "core.trustctime": "false"}
+_SPARSE = {"core.sparsecheckout": "true", "sparse.expectfilesoutsideofpatterns": "true"}
 _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
+_PATIENCE_SECONDS = 0.5
 
 
-def store_folder(repository: Repository, tops: Sequence[str], reading: PathPolicy) -> str:
+class Request(NamedTuple):
+    """`tops` are the work tree's folder, then those of other worktrees with the same history.
+
+    `copied` are the folders of the changes on a private copy, and `kept` those of the changes that
+    stay on this delegation's stage. Both lie over the real repository.
+    """
+
+    repository: Repository
+    tops: tuple[str, ...]
+    reading: PathPolicy
+    writing: PathPolicy
+    copied: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+
+
+class StandIn(NamedTuple):
+    """It lies at `folder`, and shows `state`. Its objects are in its own folder and in `store`.
+
+    `users` are the user's own settings. `is_hidden` tells the paths of the index whose files
+    commands do not get, and `watched` are the real paths that it was made from, besides git's.
+    `borrowed` are the folders of the real objects, which commands never see.
+    """
+
+    repository: Repository
+    folder: str
+    store: str
+    state: State
+    storage: Settings
+    users: Settings
+    is_hidden: Callable[[str], bool]
+    watched: Sequence[str]
+    borrowed: Sequence[str]
+
+    @property
+    def lfs(self) -> str:
+        return _lfs_folder(self.repository, self.users)
+
+
+def build(request: Request, target: str) -> StandIn | None:
+    """Fill the folder `target`, and bring the store that it refers to up to date.
+
+    None for a repository around the workspace that tracks nothing in it, as one of dotfiles.
+    """
+    repository, tops, reading, *_ = request
+    folder = _store_folder(repository, tops, reading)
+    os.makedirs(reading.places.state, 0o700, exist_ok=True)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    with open(f"{folder}/lock", "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(scratch := f"{folder}/source", ignore_errors=True)
+        try:
+            return _build(request, folder, scratch, target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _store_folder(repository: Repository, tops: Sequence[str], reading: PathPolicy) -> str:
     """Agents whose rules judge alike share a store."""
     places = reading.places
     rules = (reading.allow, reading.ask, reading.deny, reading.within)
@@ -34,98 +109,187 @@ def store_folder(repository: Repository, tops: Sequence[str], reading: PathPolic
     return f"{os.path.realpath(places.state)}/git/{key}"
 
 
-def build(repository: Repository, tops: Sequence[str], reading: PathPolicy, target: str) -> bool:
-    """Fill the folder `target`, and bring the store that it refers to up to date.
+def _build(request: Request, folder: str, scratch: str, target: str) -> StandIn | None:
+    repository, tops, reading, writing, *_ = request
+    effective = settings.effective(repository, reading.places.home)
+    users = {key: value for key, value, _ in effective}
+    source = Source(repository, settings.storage(users), scratch)
+    copied, kept = (_loaded(folders, repository) for folders in (request.copied, request.kept))
+    borrowed = [f"{repository.shared}/objects", *(each.objects for each in (*copied, *kept))]
+    source.borrow(*borrowed)
+    real = read_state(source)
+    logs = _reflogs(source, real)
+    _copy_index(source)
+    inside = "/".join(below(reading.places.workspace, repository.top) or ())
+    if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
+        return None
 
-    False for a repository around the workspace that tracks nothing in it, as one of dotfiles.
-    """
-    folder = store_folder(repository, tops, reading)
-    os.makedirs(reading.places.state, 0o700, exist_ok=True)
-    os.makedirs(folder, 0o700, exist_ok=True)
-    with open(f"{folder}/lock", "wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shutil.rmtree(scratch := f"{folder}/source", ignore_errors=True)
-        try:
-            own = settings.own_settings(repository)
-            source = Source(repository, own, scratch)
-            inside = "/".join(below(reading.places.workspace, repository.top) or ())
-            if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
-                return False
-            sorter = Sorter(reading, tops, lambda oid: source.git("cat-file", "blob", oid.decode()))
-            store, refs = Store(folder, source, sorter), source.refs()
-            store.update(refs.tips)
-            for name, content in refs.files.items():
-                put(f"{target}/{name}", content)
-            put(f"{target}/objects/info/alternates", os.fsencode(f"{store.objects}\n"))
-            # A name that once held a key may hold a public certificate now.
-            sorter.hidden -= {n for n in sorter.hidden if n[-1] != "/" and sorter.is_visible(n)}
-            _fill_index(source, store, sorter, inside, target)
-            _fill_settings(repository, own, reading.places.home, inside, sorter.hidden, target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    return True
+    state = _overlaid(source, real, copied)
+    sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
+    store = Store(folder, source, sorter)
+    logged = (line.partition(" ")[0] for log in logs.values() for line in log)
+    large = [_lfs_folder(repository, users), *(each.new_lfs for each in copied)]
+    store.update({*source.commits(state.mentioned()), *logged}, state.resolved(), large)
+    # A name that once held a key may hold a public certificate now.
+    sorter.hidden -= {n for n in sorter.hidden if n[-1] != "/" and sorter.is_visible(n)}
+    is_absent = _absence(sorter.hidden, inside)
+    _show_twins(source, store, sorter, target)
+
+    # Nobody has judged these, and they hold only what this delegation could see. So they stay out
+    # of the store, which others share.
+    state = _overlaid(source, state, kept)
+    for number, change in enumerate(each for each in kept if os.path.exists(f"{each.pack}.pack")):
+        for suffix in (".pack", ".idx"):
+            share(change.pack + suffix, f"{target}/objects/pack/pack-{number}{suffix}")
+    state = _fill_refs(source, state, logs, [*copied, *kept], target)
+    _fill_index(source, is_absent if inside or sorter.hidden else None, target)
+    put(f"{target}/objects/info/alternates", lines([store.objects]))
+    carrier = Carrier(repository, reading, writing, target)
+    shown = [*settings.shown(carrier.carry(effective))]
+    shown += settings.storage(users, reftable=False).items()
+    shown += _fill_sparse(repository, users, inside, sorter.hidden, target).items()
+    is_bare = str(repository.is_bare).lower()
+    settings.write_settings(f"{target}/config", [*shown, *_FIXED.items(), ("core.bare", is_bare)])
+
+    def is_hidden(name: str) -> bool:
+        return is_absent(name) or not sorter.is_visible(name)
+
+    return StandIn(
+        repository,
+        target,
+        store.objects,
+        state,
+        source.storage,
+        users,
+        is_hidden,
+        carrier.watched,
+        borrowed,
+    )
 
 
-def _fill_index(source: Source, store: Store, sorter: Sorter, inside: str, target: str) -> None:
-    """To git, a tracked file that is not there looks deleted, unless the index says to skip it."""
+def _loaded(folders: Sequence[str], repository: Repository) -> list[GitChange]:
+    return [each for each in map(GitChange.load, folders) if each.repository == repository]
 
+
+def _lfs_folder(repository: Repository, users: Settings) -> str:
+    return os.path.join(repository.shared, users.get("lfs.storage", "lfs"), "objects")
+
+
+def _reflogs(source: Source, state: State) -> dict[str, list[str]]:
+    names = [name for name in state.refs if name.startswith(BRANCHES)]
+    return reflogs(source, [*names, *([HEAD] if state.resolved() else [])])
+
+
+def _copy_index(source: Source) -> None:
+    """A commit moves its branch before it puts its index in place, so that is waited for."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while os.path.lexists(f"{source.repository.own}/index.lock") and time.monotonic() < deadline:
+        time.sleep(0.002)
+    source.copy_index()
+
+
+def _overlaid(source: Source, state: State, changes: Sequence[GitChange]) -> State:
+    state = state.after(each.after for each in changes)
+    if state.indexed:
+        _rewrite_index(source, lambda: write_index(source, state))
+    return state._replace(indexed={})
+
+
+def _rewrite_index(source: Source, rewrite: Callable[[], object]) -> None:
+    """Git trusts an entry only if its file is older than the index, so the index keeps its time."""
+    status = os.stat(source.index) if os.path.exists(source.index) else None
+    rewrite()
+    if status:
+        os.utime(source.index, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def _absence(hidden: set[str], inside: str) -> Callable[[str], bool]:
     @cache
-    def skipped(name: str) -> bool:
+    def is_hidden(name: str) -> bool:
         folder = os.path.dirname(name.removesuffix("/"))
-        return name in sorter.hidden or (bool(folder) and skipped(f"{folder}/"))
+        return name in hidden or (bool(folder) and is_hidden(f"{folder}/"))
 
-    def is_absent(entry: Entry) -> bool:
-        name = os.fsdecode(entry.path)
-        return skipped(name) or bool(inside and not below(name, inside))
+    return lambda name: is_hidden(name) or bool(inside and not below(name, inside))
 
-    entries = source.entries() if inside or sorter.hidden or store.closed else []
-    if not os.path.exists(source.index):
-        return
-    status = os.stat(source.index)
-    absent = b"".join(e.path + b"\0" for e in entries if e.stage == b"0" and is_absent(e))
-    if absent or any(
-        name.startswith("sharedindex.") for name in os.listdir(f"{source.folder}/own")
-    ):
-        options = ("--no-split-index", "--skip-worktree", "-z", "--stdin")
-        source.git("update-index", *options, given=absent)
-    shutil.copyfile(source.index, f"{target}/index")
-    # Git trusts an entry only if it is older than the index.
-    os.utime(f"{target}/index", ns=(status.st_atime_ns, status.st_mtime_ns))
-    # A file that the agent can read anyway keeps its content, even if a hidden one had the same.
-    twins = (e for e in entries if e.oid in store.closed and e.mode != SUBMODULE)
-    if readable := {e.oid for e in twins if sorter.is_visible(os.fsdecode(e.path))}:
+
+def _entries(source: Source) -> list[Entry]:
+    pairs = (line.split("\t", 1) for line in index_lines(source))
+    return [Entry._make([*header.split(), path]) for header, path in pairs]
+
+
+def _show_twins(source: Source, store: Store, sorter: Sorter, target: str) -> None:
+    """A file that can be read anyway keeps its content, even if a hidden one had the same."""
+    entries = _entries(source) if store.closed else []
+    twins = (each for each in entries if each.oid in store.closed and each.mode != SUBMODULE)
+    if readable := {each.oid for each in twins if sorter.is_visible(each.path)}:
         store.pack(readable, f"{target}/objects")
 
 
-def _fill_settings(
-    repository: Repository,
-    own: settings.Settings,
-    home: str,
-    inside: str,
-    hidden: set[str],
+def _fill_refs(
+    source: Source,
+    state: State,
+    logs: dict[str, list[str]],
+    pending: Sequence[GitChange],
     target: str,
-) -> None:
+) -> State:
+    """Write `state`, less each ref to a tree or a blob, which has no paths to judge."""
+    commits = source.commits(state.mentioned())
+    refs = {
+        name: value
+        for name, value in state.refs.items()
+        if value and (name == STASH or value in commits or value.startswith(SYMBOLIC))
+    }
+    files = {name: text for name, text in state.progress.items() if text is not None}
+    if "FETCH_HEAD" in files:
+        files["FETCH_HEAD"] = without_credentials(files["FETCH_HEAD"])
+    shown = State(refs, {}, {**files}, {})
+    packed = {n: v for n, v in refs.items() if n.startswith("refs/") and v in commits}
+    files |= {name: f"{value}\n" for name, value in refs.items() if name not in packed}
+    files["packed-refs"] = "".join(f"{oid} {name}\n" for name, oid in packed.items())
+    for change in (each for each in pending if each.after.resolved()):
+        text, _, name, email = change.reflog
+        logs.setdefault(HEAD, []).append(
+            f"{change.after.resolved()} {name} <{email}> 1 +0000\t{text}\n"
+        )
+    logs = {name: [*map(without_credentials, log)] for name, log in logs.items() if name in refs}
+    if stashes := [f"{line}\n" for line in shown.stashes()]:
+        logs[STASH], files[STASH] = stashes, stashes[-1].partition(" ")[0] + "\n"
+    for name, log in logs.items():
+        former = ["0" * len(source.empty_tree), *(line.partition(" ")[0] for line in log)]
+        files[f"logs/{name}"] = "".join(map("{} {}".format, former, log))
+    if shallow := content_of(f"{source.repository.shared}/shallow"):
+        files["shallow"] = shallow.decode()
     for name in _FOLDERS:
         os.makedirs(f"{target}/{name}", exist_ok=True)
-    users = settings.users_settings(home)
-    ignores = (settings.users_ignore_file(home, users), f"{repository.shared}/info/exclude")
-    put(f"{target}/info/exclude", b"\n".join(map(content_of, ignores)))
-    for folder, name in (
-        *((repository.shared, name) for name in ("shallow", "info/attributes")),
-        *((repository.own, name) for name in ("MERGE_MSG", "MERGE_MODE")),
-    ):
-        if content := content_of(f"{folder}/{name}"):
-            put(f"{target}/{name}", content)
-    kept = [*settings.formats(own, "objectformat"), *settings.harmless([*users, *own]), *_FIXED]
-    # In a sparse checkout, git writes no file outside the patterns, whichever commit it visits.
+    for name, text in files.items():
+        put(f"{target}/{name}", os.fsencode(text))
+    return shown
+
+
+def _fill_index(source: Source, is_absent: Callable[[str], bool] | None, target: str) -> None:
+    """To git, a tracked file that is not there looks deleted, unless the index says to skip it."""
+    if not os.path.exists(source.index):
+        return
+    entries = _entries(source) if is_absent else []
+    absent = [e.path for e in entries if e.stage == "0" and is_absent and is_absent(e.path)]
+    if absent or any(name.startswith("sharedindex.") for name in os.listdir(source.repository.own)):
+        asked = ("update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin")
+        _rewrite_index(source, lambda: source.git(*asked, given=lines(absent, "\0")))
+    shutil.copy2(source.index, f"{target}/index")
+
+
+def _fill_sparse(
+    repository: Repository, users: Settings, inside: str, hidden: set[str], target: str
+) -> Settings:
+    """In a sparse checkout, git writes no file outside the patterns, whichever commit it visits."""
     shown = os.fsencode(f"/{_literal(inside)}/\n") if inside else b""
-    if not inside and dict(own).get("core.sparsecheckout") == "true":
+    if not inside and settings.is_on(users.get("core.sparsecheckout")):
         shown = content_of(f"{repository.own}/info/sparse-checkout") + b"\n"
-    if shown or hidden:
-        left_out = os.fsencode("".join(f"!/{_literal(name)}\n" for name in sorted(hidden)))
-        put(f"{target}/info/sparse-checkout", (shown or b"/*\n") + left_out)
-        kept += _SPARSE
-    settings.write_settings(f"{target}/config", kept)
+    if not shown and not hidden:
+        return {}
+    left_out = os.fsencode("".join(f"!/{_literal(name)}\n" for name in sorted(hidden)))
+    put(f"{target}/info/sparse-checkout", (shown or b"/*\n") + left_out)
+    return _SPARSE
 
 
 def _literal(name: str) -> str:

@@ -10,29 +10,26 @@ import json
 import mmap
 import os
 import re
-import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from glob import glob
 from itertools import chain
 
+from remit.workspace.git import lfs
+from remit.workspace.git.run import lines
 from remit.workspace.git.sorting import Kind, Sorter
-from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, lines, put
+from remit.workspace.git.source import NO_BLOB, TREE, Source, content_of, put, share
+from remit.workspace.git.state import EMPTY_FILE
 
 WITHHELD = b"[Remit hides the content of this file.]\n"
 _MOST_PACKS = 50
-_DELETED = b"000000"
 _LOG = (
     *("log", "--raw", "-t", "-z", "--root", "--no-abbrev", "--no-renames"),
     *("--diff-merges=first-parent", "--format=%H %T", "--ignore-missing", "--stdin"),
 )
 # A commit and its tree, or one change: the new mode, the new object and the path.
 _RECORD = re.compile(rb"(\w+) (\w+)\0|:\d+ (\d+) \w+ (\w+) \w+\0([^\0]*)\0")
-_EMPTY_FILE = {
-    b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-    b"473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-}
 _REMEMBERED = ("tips", "shallow", "closed", "absent", "hidden")
 
 
@@ -40,66 +37,69 @@ class Store:
     """`closed` is the content that is never shown, and `absent` what a partial clone lacks yet."""
 
     def __init__(self, folder: str, source: Source, sorter: Sorter) -> None:
-        self.objects, self._file = f"{folder}/objects", f"{folder}/judged.json"
-        self._source, self._sorter = source, sorter
-        known = json.loads(content_of(self._file) or "{}")
+        self._folder, self._source, self._sorter = folder, source, sorter
+        self.objects = f"{folder}/objects"
+        known = json.loads(content_of(f"{folder}/judged.json") or "{}")
         self._tips, self._shallow, self.closed, self._absent, hidden = (
-            set(map(os.fsencode, known.get(name, ()))) for name in _REMEMBERED
+            set[str](known.get(name, ())) for name in _REMEMBERED
         )
-        sorter.hidden.update(map(os.fsdecode, hidden))
+        self._pointers: dict[str, str] | None = known.get("pointers")
+        sorter.hidden.update(hidden)
         os.makedirs(f"{self.objects}/pack", exist_ok=True)
 
-    def update(self, tips: set[bytes]) -> None:
+    def update(self, tips: set[str], head: str, lfs_folders: Sequence[str]) -> None:
         """Take in what `tips` and the index lead to. After a crash, this is simply done again."""
-        source, shallow = self._source, content_of(f"{self._source.repository.shared}/shallow")
-        judged = self._tips if self._shallow == set(shallow.split()) else set()
-        found: dict[Kind, set[bytes]] = {kind: set() for kind in Kind}
-        staged = [(entry.mode, entry.oid, entry.path) for entry in source.staged()]
+        source = self._source
+        shallow = set(content_of(f"{source.repository.shared}/shallow").decode().split())
+        judged = self._tips if self._shallow == shallow else set()
+        found: dict[Kind, set[str]] = {kind: set() for kind in Kind}
         show = found[Kind.OPEN].add
-        for mode, oid, path in chain(self._new_objects(tips - judged, judged), staged):
+        for path, mode, oid in chain(self._new_objects(tips - judged, judged), source.staged(head)):
             if mode == TREE:
                 show(oid)
-            elif mode not in (SUBMODULE, _DELETED):
+            elif mode not in NO_BLOB:
                 found[self._sorter.kind(path, oid)].add(oid)
-        newly_closed = found[Kind.CLOSED] - self.closed - _EMPTY_FILE
+        newly_closed = found[Kind.CLOSED] - self.closed - EMPTY_FILE
         self.closed |= newly_closed
         if newly_closed or len(self._packs()) > _MOST_PACKS:
             self._repack()
-        empty = _EMPTY_FILE & (found[Kind.CLOSED] | found[Kind.OUTSIDE])
+        empty = EMPTY_FILE & (found[Kind.CLOSED] | found[Kind.OUTSIDE])
         shown = (found[Kind.OPEN] | empty | self._absent) - self.closed
         self._add(shown)
         self._withhold((found[Kind.OUTSIDE] - shown) | newly_closed)
-        hidden = map(os.fsencode, self._sorter.hidden)
-        values = (tips, shallow.split(), self.closed, self._absent, hidden)
-        known = {k: [*map(os.fsdecode, v)] for k, v in zip(_REMEMBERED, values, strict=True)}
-        put(f"{self._file}.new", json.dumps(known).encode())
-        os.replace(f"{self._file}.new", self._file)
+        self._share_lfs(shown, lfs_folders)
+        values = (tips, shallow, self.closed, self._absent, self._sorter.hidden)
+        known = dict(zip(_REMEMBERED, map(list, values), strict=True))
+        file = f"{self._folder}/judged.json"
+        put(f"{file}.new", json.dumps({**known, "pointers": self._pointers}).encode())
+        os.replace(f"{file}.new", file)
 
-    def pack(self, oids: Iterable[bytes], objects: str) -> str:
+    def pack(self, oids: Iterable[str], objects: str, **variables: str) -> str:
         """Put real objects into the folder `objects`, and give the path of their pack."""
-        made = f"{self._source.folder}/shared/objects/pack/new"
-        name = self._source.git("pack-objects", "-q", "--window=0", made, given=lines(oids)).strip()
-        return _take(f"{made}-{name.decode()}", objects)
+        made = f"{self._source.objects}/pack/new"
+        asked = ("pack-objects", "-q", "--window=0", made)
+        name = self._source.git(*asked, given=lines(oids), **variables)
+        return _take(f"{made}-{name.strip()}", objects)
 
-    def _new_objects(self, tips: set[bytes], judged: set[bytes]) -> Iterator[tuple[bytes, ...]]:
-        """Mode, name and path. Commits and tags hold no file's content, and count as trees."""
+    def _new_objects(self, tips: set[str], judged: set[str]) -> Iterator[tuple[str, str, str]]:
+        """Path, mode and name. Commits and tags hold no file's content, and count as trees."""
         if not tips:
             return
         source, output = self._source, f"{self._source.folder}/log"
         only_tags = ("rev-list", "--objects", "--no-object-names", "--no-walk", "--filter=tree:0")
-        for oid in source.git(*only_tags, "--stdin", given=lines(tips)).split():
-            yield TREE, oid, b""
-        source.git(*_LOG, f"--output={output}", given=lines([*tips, *(b"^" + t for t in judged)]))
+        for name in source.git(*only_tags, "--stdin", given=lines(tips)).split():
+            yield "", TREE, name
+        source.git(*_LOG, f"--output={output}", given=lines([*tips, *(f"^{t}" for t in judged)]))
         if not os.path.getsize(output):
             return
         with open(output, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as log:
             for commit, tree, mode, oid, path in map(re.Match.groups, _RECORD.finditer(log)):
                 if commit:
-                    yield from ((TREE, commit, b""), (TREE, tree, b""))
+                    yield from (("", TREE, commit.decode()), ("", TREE, tree.decode()))
                 else:
-                    yield mode, oid, path
+                    yield path.decode(errors="surrogateescape"), mode.decode(), oid.decode()
 
-    def _add(self, shown: set[bytes]) -> None:
+    def _add(self, shown: set[str]) -> None:
         """A real pack that holds nothing else is shared, and takes no room."""
         left = set(shown)
         if shown and not self._packs():
@@ -108,42 +108,53 @@ class Store:
                     if (held := self._objects_of(pack)) <= shown:
                         _take(pack, self.objects)
                         left -= held
-        present = set(filter(None, self._source.look_up(left))) if left else set()
+        present = self._source.look_up(left).keys()
         self._absent = left - present
         if present:
             self.pack(present, self.objects)
 
     def _repack(self) -> None:
         """Make one pack of all, without what has come to stand at a closed path."""
-        packs = self._packs()
-        held = {oid for pack in packs for oid in self._objects_of(pack)}
+        packs, held = self._packs(), self._held()
         if held.isdisjoint(self.closed) and len(packs) <= _MOST_PACKS:
             return
-        present = filter(None, self._source.look_up(held - self.closed))
-        for pack in set(packs) - {self.pack(present, self.objects)}:
+        # Some may be commits of a private copy, which the repository does not have.
+        whole = self.pack(held - self.closed, self.objects, GIT_OBJECT_DIRECTORY=self.objects)
+        for pack in set(packs) - {whole}:
             os.unlink(f"{pack}.pack")
             os.unlink(f"{pack}.idx")
 
-    def _withhold(self, oids: set[bytes]) -> None:
+    def _withhold(self, oids: set[str]) -> None:
         """Git looks in packs first, so these never cover content that is shown."""
         content = zlib.compress(b"blob %d\0%s" % (len(WITHHELD), WITHHELD))
-        for oid in map(bytes.decode, oids):
+        for oid in oids:
             # One file for each folder, since a file can have only so many names.
-            first = f"{os.path.dirname(self._file)}/withheld/{oid[:2]}"
-            if not os.path.exists(first):
-                os.makedirs(f"{self.objects}/{oid[:2]}", exist_ok=True)
+            if not os.path.exists(first := f"{self._folder}/withheld/{oid[:2]}"):
                 put(f"{first}.new", content)
                 os.replace(f"{first}.new", first)
-            with suppress(FileExistsError):
-                _share(first, f"{self.objects}/{oid[:2]}/{oid[2:]}")
+            share(first, f"{self.objects}/{oid[:2]}/{oid[2:]}")
+
+    def _share_lfs(self, shown: set[str], folders: Sequence[str]) -> None:
+        """Git LFS looks beside the objects that it borrows, and finds those of shown pointers."""
+        if self._pointers is None and not any(map(os.path.isdir, folders)):
+            return
+        known, target = self._pointers, f"{self._folder}/lfs/objects"
+        new = lfs.pointers(self._source, self._held() if known is None else shown)
+        self._pointers = {**(known or {}), **dict(new)}
+        for oid in self.closed & self._pointers.keys():
+            with suppress(FileNotFoundError):
+                os.unlink(lfs.place(target, self._pointers.pop(oid)))
+        lfs.bring(self._pointers.values(), folders, target)
 
     def _packs(self) -> list[str]:
         return _packs_in(self.objects)
 
-    def _objects_of(self, pack: str) -> set[bytes]:
+    def _held(self) -> set[str]:
+        return {oid for pack in self._packs() for oid in self._objects_of(pack)}
+
+    def _objects_of(self, pack: str) -> set[str]:
         with open(f"{pack}.idx", "rb") as index:
-            listed = self._source.git("show-index", given=index.read())
-        return set(re.findall(rb" (\w+)", listed))
+            return set(re.findall(r" (\w+)", self._source.git("show-index", given=index)))
 
 
 def _packs_in(objects: str) -> list[str]:
@@ -153,19 +164,6 @@ def _packs_in(objects: str) -> list[str]:
 
 def _take(pack: str, objects: str) -> str:
     target = f"{objects}/pack/{os.path.basename(pack)}"
-    os.makedirs(os.path.dirname(target), exist_ok=True)
     for suffix in (".pack", ".idx"):
-        with suppress(FileExistsError):
-            _share(pack + suffix, target + suffix)
+        share(pack + suffix, target + suffix)
     return target
-
-
-def _share(source: str, target: str) -> None:
-    """Objects never change, so a hard link is as good as a copy."""
-    try:
-        os.link(source, target)
-    except (FileExistsError, FileNotFoundError):
-        raise
-    except OSError:
-        shutil.copyfile(source, f"{target}.new")
-        os.replace(f"{target}.new", target)

@@ -3,61 +3,124 @@ credentials, and its objects hold every file that was ever committed, hidden or 
 
 import os
 import shutil
+import stat
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 from remit.core.repository import Repository, enclosing, is_worktree, locate
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
+from remit.workspace.git.bare import sound_bare
 from remit.workspace.git.run import GitError
+from remit.workspace.stage.view import Difference
 from remit.workspace.view.survey import Survey
 
-_OWN = ("HEAD", "index", "logs/HEAD", "FETCH_HEAD", "MERGE_HEAD", "reftable")
-_SHARED = ("config", "packed-refs", "shallow", "reftable", "logs/refs/stash", "info/exclude")
+if TYPE_CHECKING:
+    from remit.workspace.git.stand_in import Request, StandIn
+
+_OWN = (
+    *("HEAD", "index", "logs/HEAD", "reftable", "info/sparse-checkout", "FETCH_HEAD", "ORIG_HEAD"),
+    *("MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "sequencer"),
+    *("rebase-merge", "rebase-merge/git-rebase-todo", "rebase-apply"),
+)
+_SHARED = ("config", "packed-refs", "shallow", "reftable", "logs/refs/stash", "lfs/objects")
+_MOST_REMEMBERED = 256
+# By stand-in and name, where a command left each file that differs, or None if it left none.
+Left = Mapping[str, Mapping[str, str | None]]
+_Stamp = tuple[tuple[int, int] | None, ...]
 _building = threading.Lock()
+_built: "dict[tuple[Request, str], tuple[_Stamp, _Stamp, StandIn | None]]" = {}
 
 
 class GitView(NamedTuple):
-    """For each `.git` path of `folders`, a stand-in lies at `layer` + that path, and never changes.
+    """For each git folder in `stand_ins`, that lies at `layer` + its path, and never changes.
 
-    `placed` are the read-only stores that they refer to. `notes` say why a repository is missing.
+    `notes` say why a repository is missing.
     """
 
     layer: str | None = None
-    folders: tuple[str, ...] = ()
-    placed: tuple[tuple[str, str], ...] = ()
+    stand_ins: "Mapping[str, StandIn]" = MappingProxyType({})
     notes: tuple[str, ...] = ()
 
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return tuple(self.stand_ins)
 
-class _State(NamedTuple):
-    repository: Repository
-    tops: tuple[str, ...]
-    stamp: tuple[tuple[int, int] | None, ...]
+    @property
+    def placed(self) -> tuple[tuple[str, str], ...]:
+        """The read-only folders of objects that the stand-ins refer to."""
+        stores = (each.store for each in self.stand_ins.values())
+        found = (p for store in stores for p in (store, f"{os.path.dirname(store)}/lfs"))
+        return tuple((path, path) for path in found if os.path.isdir(path))
 
 
-def git_view(survey: Survey, repositories: Sequence[str], folder: str) -> GitView:
+class GitOutcome(NamedTuple):
+    """`landing` and `kept` are the folders of changes, the latter for this delegation alone.
+
+    `waits` gives the reasons for which all must be approved, and the person is then shown `heading`
+    and `patch`. `notes` are for the model.
+    """
+
+    landing: list[str]
+    kept: list[str]
+    waits: list[str]
+    notes: list[str]
+    heading: str = ""
+    patch: str = ""
+
+
+def git_view(
+    survey: Survey,
+    repositories: Sequence[str],
+    folder: str,
+    copied: Sequence[str] = (),
+    kept: Sequence[str] = (),
+) -> GitView:
     """Stand-ins, in `folder`, for `repositories` and for the one around the workspace.
 
-    This blocks. It costs a few `stat` calls unless a real repository has changed.
+    `copied` and `kept` are the folders of changes that have not landed, on a copy and on the
+    stage. This blocks. It costs a few `stat` calls unless a repository has changed.
     """
-    found = _shown(survey, repositories)
-    states = tuple(
-        _State(each, (each.top, *_other_worktrees(each, found)), tuple(_stamp(each)))
-        for each in found
-    )
-    if not states:
+    if not (found := _shown(survey, repositories)):
         return GitView()
+    from remit.workspace.git.stand_in import Request
+
+    reading, writing = survey.scopes.reading, survey.scopes.writing
+    stand_ins, notes = {}, []
     with _building:
-        view = _view(survey.scopes.reading, states, folder)
-        # `remit prune` may have removed a store.
-        if not all(os.path.isdir(store) for store, _ in view.placed):
-            _view.cache_clear()
-            _stand_in.cache_clear()
-            view = _view(survey.scopes.reading, states, folder)
-    return view
+        for each in found:
+            tops = (each.top, *_other_worktrees(each, found))
+            request = Request(each, tops, reading, writing, tuple(copied), tuple(kept))
+            try:
+                if built := _stand_in(request, folder):
+                    stand_ins[each.top if each.is_bare else os.path.join(each.top, ".git")] = built
+            except (GitError, OSError) as error:
+                notes.append(
+                    f"commands get no history of {reading.places.shown(each.top)}: {error}"
+                )
+        places = tuple((path, each.folder) for path, each in stand_ins.items())
+        return GitView(_layer(places, folder) if places else None, stand_ins, tuple(notes))
+
+
+def split_off(
+    folders: Iterable[str], differences: Iterable[Difference]
+) -> tuple[list[Difference], Left]:
+    """The differences outside the stand-ins, and for each stand-in the files that differ in it."""
+    others, left = [], dict[str, dict[str, str | None]]()
+    starts = tuple(f"{folder}/" for folder in folders)
+    for each in differences:
+        if not f"{each.path}/".startswith(starts):
+            others.append(each)
+            continue
+        start = max(filter(f"{each.path}/".startswith, starts), key=len)
+        if not stat.S_ISDIR(each.mode):
+            place = each.source if stat.S_ISREG(each.mode) else None
+            left.setdefault(start[:-1], {})[each.path[len(start) :]] = place
+    return others, left
 
 
 def _shown(survey: Survey, repositories: Sequence[str]) -> list[Repository]:
@@ -65,7 +128,7 @@ def _shown(survey: Survey, repositories: Sequence[str]) -> list[Repository]:
     reading, workspace = survey.scopes.reading, survey.places.workspace
     around = enclosing(workspace)
     homes = (workspace, *((around.own, around.shared) if around else ()))
-    located = filter(None, map(locate, repositories))
+    located = filter(None, (locate(each) or sound_bare(each) for each in repositories))
     found = [each for each in located if _is_genuine(each, (each.top, *homes))]
     if around and around not in found:
         asked = f"{around.top}/.git" in survey.scopes.named or around.shared in survey.scopes.named
@@ -92,41 +155,38 @@ def _other_worktrees(repository: Repository, found: Iterable[Repository]) -> lis
     return [each.top for each in found if each != repository and each.shared == repository.shared]
 
 
-def _stamp(repository: Repository) -> Iterator[tuple[int, int] | None]:
-    paths = [f"{repository.own}/{name}" for name in _OWN]
-    paths += [f"{repository.shared}/{name}" for name in _SHARED]
-    for path in (*paths, *(folder for folder, _, _ in os.walk(f"{repository.shared}/refs"))):
+def _stand_in(request: "Request", folder: str) -> "StandIn | None":
+    from remit.workspace.git.stand_in import build
+
+    own, shared = request.repository[1:]
+    paths = [*(f"{own}/{name}" for name in _OWN), *(f"{shared}/{name}" for name in _SHARED)]
+    stamp = _stamp([*paths, *(each for each, _, _ in os.walk(f"{shared}/refs"))])
+    was, watched, built = _built.get(key := (request, folder), (None, (), None))
+    # `remit prune` may have removed the store.
+    is_stale = built and (_stamp(built.watched) != watched or not os.path.isdir(built.store))
+    if was != stamp or is_stale:
+        os.chmod(target := tempfile.mkdtemp(prefix="git-", dir=folder), 0o755)
+        built = build(request, target)
+        if len(_built) >= _MOST_REMEMBERED:
+            del _built[next(iter(_built))]
+        _built[key] = stamp, _stamp(built.watched if built else ()), built
+    return built
+
+
+def _stamp(paths: Iterable[str]) -> _Stamp:
+    def of(path: str) -> tuple[int, int] | None:
         try:
             status = os.stat(path)
-            yield status.st_ino, status.st_ctime_ns
         except OSError:
-            yield None
+            return None
+        return status.st_ino, status.st_ctime_ns
+
+    return tuple(map(of, paths))
 
 
 @lru_cache(maxsize=32)
-def _view(reading: PathPolicy, states: tuple[_State, ...], folder: str) -> GitView:
-    from remit.workspace.git.stand_in import store_folder
-
-    layer, folders, stores, notes = tempfile.mkdtemp(prefix="git-", dir=folder), [], [], []
-    for state in states:
-        top = state.repository.top
-        try:
-            built = _stand_in(reading, state, folder)
-        except (GitError, OSError) as error:
-            notes.append(f"commands get no history of {reading.places.shown(top)}: {error}")
-            continue
-        if built:
-            folders.append(path := os.path.join(top, ".git"))
-            shutil.copytree(built, layer + path)
-            stores.append(f"{store_folder(state.repository, state.tops, reading)}/objects")
-    placed = tuple((store, store) for store in stores)
-    return GitView(layer if folders else None, tuple(folders), placed, tuple(notes))
-
-
-@lru_cache(maxsize=256)
-def _stand_in(reading: PathPolicy, state: _State, folder: str) -> str | None:
-    from remit.workspace.git.stand_in import build
-
-    target = tempfile.mkdtemp(prefix="git-", dir=folder)
-    os.chmod(target, 0o755)
-    return target if build(state.repository, state.tops, reading, target) else None
+def _layer(places: tuple[tuple[str, str], ...], folder: str) -> str:
+    layer = tempfile.mkdtemp(prefix="git-", dir=folder)
+    for path, built in places:
+        shutil.copytree(built, layer + path, symlinks=True, dirs_exist_ok=True)
+    return layer

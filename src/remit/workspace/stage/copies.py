@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from pathlib import PurePath
 
 from remit.core.repository import enclosing
 from remit.core.values import digest
@@ -107,17 +108,28 @@ class Copy(Pending):
         facts, ignores = self.facts(), Ignores(self.workspace, partial(locate, [self.layer]))
         wrote, withheld = (set(facts.get(name, ())) for name in ("wrote", "withheld"))
         changes, omitted, tracked = [], set(), cache(partial(tracked_in, self.workspace))
+        added = self._indexed()
         for change in super().changes():
             name = os.path.relpath(change.path, self.workspace)
             folder = stat.S_ISDIR(change.mode) or change.expected == "folder"
             top = None if name in wrote else ignores.outermost(change.path, folder=folder)
             if name in withheld and name not in wrote:
                 omitted.add(name)
-            elif not top or (change.expected and change.path in tracked()):
+            elif not top or (change.expected and change.path in tracked()) or change.path in added:
                 changes.append(change)
             elif not folder and not ignores.is_cache(top):
                 omitted.add(os.path.relpath(top, self.workspace) + "/" * (top != change.path))
         return changes, sorted(omitted)
+
+    def _indexed(self) -> set[str]:
+        """The files that git has come to track on it, with their folders."""
+        if not (folders := self.git):
+            return set()
+        from remit.workspace.git.change import GitChange
+
+        changes = map(GitChange.load, folders)
+        files = {f"{each.repository.top}/{name}" for each in changes for name in each.after.indexed}
+        return files | {str(folder) for file in files for folder in PurePath(file).parents}
 
 
 def tracked_in(workspace: str) -> set[str]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 import tempfile
 import time
@@ -17,13 +16,15 @@ from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Stamp, mover
 from remit.policy.changes import Judge
 from remit.policy.decision import Policy
+from remit.policy.paths import GIT
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
-from remit.workspace.changes import Applied, Change, ChangeError, Store, render
+from remit.workspace.changes import Applied, Change, ChangeError, Landed, Store, render
 from remit.workspace.changes.patches import left_out
 from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database_of
-from remit.workspace.git.view import GitView, git_view
+from remit.workspace.git.run import GitError
+from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy, tracked_in
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, of_copy
 from remit.workspace.stage.pending import Pending
@@ -40,28 +41,15 @@ class Settled(NamedTuple):
 
     `held` names the changes that wait for approval, and says why. A command is `refused` if it
     changed something and all of that was dropped, or if a shell would have failed at some of it.
+    With `git_failed`, what git has printed is no longer true.
     """
 
     changed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     held: tuple[str, str] | None = None
     refused: bool = False
-
-
-def kept_in(folder: str) -> Layer:
-    """What stays between commands on the stage in `folder`."""
-    return Pending(f"{folder}/kept").layer
-
-
-def own_git(folder: str) -> GitView | None:
-    """Once the agent has changed its history, it no longer follows the user's."""
-    try:
-        with open(f"{folder}/git.json") as file:
-            folders, placed = json.load(file)
-    except FileNotFoundError:
-        return None
-    stores = tuple((store, store) for store, _ in placed if os.path.isdir(store))
-    return GitView(f"{folder}/git", tuple(folders), stores)
+    landed: Landed = Landed()
+    git_failed: bool = False
 
 
 class Stage:
@@ -74,6 +62,7 @@ class Stage:
         self.copy = Copy(self._places.copy) if self._places.copy else None
         self.store = Store(self._places.state)
         self.git = GitView()
+        self.earlier_runs: Sequence[str] = ()
         self._named: set[str] = set()
 
     def view(self, survey: Survey, shared: str) -> View:
@@ -81,12 +70,13 @@ class Stage:
         since = time.time_ns()
         self.store.recover()
         with self.store.settled() if self.copy else nullcontext():
-            found = survey.look()
-        own = own_git(self.folder)
-        git = own or git_view(survey, found.repositories, shared)
+            found, copied = survey.look(), self.copy.git if self.copy else ()
+            git = git_view(survey, found.repositories, shared, copied, self._kept.git)
+        # A repository that a command began on the stage must not cover one that the user has made.
         with Cursor() as cursor:
-            for folder in self.git.folders if git != self.git and not own else ():
-                cursor.remove(self.kept.file(f"{folder}/index"))
+            for side in (self.kept.file, self.kept.former):
+                for folder in git.folders:
+                    cursor.remove(side(folder))
         unseen = (path for path in survey.scopes.scratch if found.node(path).hidden)
         if absent := [path for path in unseen if not mode_of(self.kept.file(path))]:
             folders = [Change(path, b"", None, stat.S_IFDIR | 0o755) for path in absent]
@@ -95,7 +85,7 @@ class Stage:
         self.git = git
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
-        return View(survey, found, areas, self.kept, layers, since)
+        return View(survey, found, areas, self.kept, layers, since, git.stand_ins)
 
     def clear_way(self, folders: Iterable[str]) -> None:
         """Take off the stage any link or file that stands in the place of one of `folders`."""
@@ -104,16 +94,6 @@ class Stage:
                 if (status := cursor.status(place)) and not stat.S_ISDIR(status.st_mode):
                     cursor.remove(place)
 
-    def _take_git(self, kept: Sequence[Difference]) -> None:
-        git = self.git
-        inside = (below(each.path, folder) for each in kept for folder in git.folders)
-        if git.layer and not own_git(self.folder) and any(n and n != ["index"] for n in inside):
-            remove_tree(f"{self.folder}/git")
-            shutil.copytree(git.layer, f"{self.folder}/git")
-            with open(unfinished := f"{self.folder}/git.unfinished", "w") as file:
-                json.dump([git.folders, git.placed], file)
-            os.rename(unfinished, f"{self.folder}/git.json")
-
     def settle(
         self, view: View, differences: list[Difference], call_id: str, *, may_wait: bool = False
     ) -> Settled:
@@ -121,36 +101,56 @@ class Stage:
 
         Their sources may be taken away.
         """
-        if not differences:
+        differences, in_git = split_off(view.stand_ins, differences)
+        if not differences and not in_git:
             return Settled()
         judge = Judge(self._policy, view.survey.scopes.scratch)
         with mover() as moving:
             sorting = Sorting(judge, view, differences, moving, may_wait)
+        # A new folder is not named besides the files in it.
+        folders = {os.path.dirname(each.path) for each in differences if each.source}
+        dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
+        scratch = f"{self.folder}/git-{os.urandom(4).hex()}"
         try:
             with self.store.locked():
                 sieve = self._sifted(sorting.changes, view.since, sorting.ignores)
                 self._spare_moved(sieve, sorting, differences)
-                # Git's part is decided here: `sorting.kept` has the differences in .git, and
-                # `sieve.changes` all that lands. A ChangeError refuses the whole command.
-                git: list[str] = []
-                self._take_git(sorting.kept)
-                kept = self._kept_edits(view, differences, sorting.kept)
-                if gated := {p: why for p, why in sorting.gated.items() if p in sieve.changes}:
+                git = GitOutcome([], [], [], [])
+                if in_git:
+                    from remit.workspace.git.judging import Circumstances
+                    from remit.workspace.git.settling import settle_git
+
+                    staying = {each.path for each in sorting.kept}
+                    earlier = cache(partial(self._earlier_git, call_id))
+                    around = Circumstances(self._policy, judge, sieve.changes, staying, earlier)
+                    lost = self._dropped(dropped, sieve)
+                    git = settle_git(view.stand_ins, in_git, scratch, around, lost, may_wait)
+                kept = self._kept_edits(view, differences, sorting.kept, git.kept)
+                gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
+                if why := [*(f"it changed {each}" for each in self._by_reason(gated)), *git.waits]:
                     name = self._hold(call_id, sieve, gated, sorting.ignores, kept, git)
-                    applied, waits = Applied((), {}), (name, "; ".join(self._by_reason(gated)))
+                    applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
-                    applied, waits = self._land(call_id, sieve, kept, git), None
-        except ChangeError as error:
+                    applied, waits = self._land(call_id, sieve, kept, git.landing), None
+        except (ChangeError, GitError) as error:
             return _refused(error)
-        # A new folder is not named besides the files in it.
-        folders = {os.path.dirname(each.path) for each in differences if each.source}
-        dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
+        finally:
+            remove_tree(scratch)
         settled = self._settled(applied, sieve, dropped, waits)
+        notes = [*settled.notes, *git.notes]
         if ignored := sorting.ignored - self._named:
             self._named |= ignored
-            note = f"kept for later commands, not in the workspace: {self._listed(ignored)}"
-            return settled._replace(notes=(*settled.notes, note))
-        return settled
+            notes.append(f"kept for later commands, not in the workspace: {self._listed(ignored)}")
+        made = (each.path for each in sorting.kept if each.source and not each.seen)
+        if begun := [path for path in made if os.path.basename(path) == GIT]:
+            notes.append(f"{self._listed(begun)} never lands, and ends with your task")
+        return settled._replace(notes=tuple(notes))
+
+    def _earlier_git(self, call_id: str) -> list[str]:
+        """The folders of the changes to git that this conversation has made, oldest first."""
+        runs = (*self.earlier_runs, call_id.partition("/")[0])
+        landed = [each for run in runs for record in self.store.records(run) for each in record.git]
+        return [*landed, *(self.copy.git if self.copy else ())]
 
     def write(self, call_id: str, change: Change) -> Applied:
         """Make one change for a file tool, which the gate has judged."""
@@ -181,8 +181,12 @@ class Stage:
                 sieve = self._sifted(held.changes(), held.facts()["since"], ignores)
                 if sieve.left_out:
                     self._hold_back_deletions(sieve)
+                if held.git and (lost := self._dropped({}, sieve)):
+                    raise GitError(
+                        f"git: it lands only with all files, and not with {'; '.join(lost)}"
+                    )
                 settled = self._settled(self._land(call_id, sieve, git=held.git), sieve)
-        except ChangeError as error:
+        except (ChangeError, GitError) as error:
             settled = _refused(error)
         self.forget(name)
         return settled
@@ -231,9 +235,13 @@ class Stage:
         sieve.leave_out({p: _HELD_BACK for p, c in sieve.changes.items() if c.source is None})
 
     def _kept_edits(
-        self, view: View, every: Sequence[Difference], kept: Sequence[Difference]
+        self,
+        view: View,
+        every: Sequence[Difference],
+        kept: Sequence[Difference],
+        git: Sequence[str],
     ) -> list[Change]:
-        """Put `kept` on the stage, and take off it whatever else the command replaced there."""
+        """Put `kept` and `git` on the stage, and take off what else the command replaced there."""
         staying, changes = {each.path for each in kept}, []
         for path, source, seen, mode, *_ in every:
             is_own = seen == self.kept.file(path)
@@ -252,7 +260,7 @@ class Stage:
             return Change(path, b"", None, stat.S_IFDIR if is_folder else stat.S_IFREG)
 
         layers = (*view.git, *self._lower)
-        return self._kept.edits(changes, layers, original=original) if changes else []
+        return self._kept.edits(changes, layers, git, original) if changes or git else []
 
     def _land(
         self, call_id: str, sieve: Sieve, kept: Sequence[Change] = (), git: Sequence[str] = ()
@@ -262,11 +270,20 @@ class Stage:
             return self.store.commit(call_id, sieve.changes.values(), kept, git)
         copied = {path: c for path, c in sieve.changes.items() if sieve.is_copied(path)}
         real = [change for path, change in sieve.changes.items() if path not in copied]
+        self._check_git(git)
         edits = self.copy.edits(copied.values(), git=git)
         applied = self.store.commit(call_id, real, [*kept, *edits])
         shown = {path for path, change in copied.items() if not change.mtime_ns}
         leaves = shown - set(map(os.path.dirname, shown))
-        return applied._replace(changed=tuple(sorted({*applied.changed, *leaves})))
+        changed = tuple(sorted({*applied.changed, *leaves}))
+        return applied._replace(changed=changed, landed=Landed.of(git))
+
+    def _check_git(self, git: Sequence[str]) -> None:
+        """Raise if these changes meet someone else's. Landing in a repository checks by itself."""
+        if git:
+            from remit.workspace.git.landing import check
+
+            check(git, self.copy.git if self.copy else ())
 
     def _hold(
         self,
@@ -275,16 +292,17 @@ class Stage:
         gated: Mapping[str, str],
         ignores: Ignores,
         kept: Sequence[Change],
-        git: Sequence[str],
+        git: GitOutcome,
     ) -> str:
         """Put the changes aside until they are approved, and return the name of their folder."""
+        self._check_git(git.landing)
         os.makedirs(home := f"{self.folder}/held", mode=0o700, exist_ok=True)
         held = Pending(tempfile.mkdtemp(dir=home))
         # A file that was only touched has nothing to wait for.
         waiting = [change for change in sieve.changes.values() if not change.mtime_ns]
         sieve.changes = {p: change for p, change in sieve.changes.items() if change.mtime_ns}
-        patch = self._patch(waiting, gated, ignores)
-        self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git)])
+        patch = git.heading + self._patch(waiting, gated, ignores) + git.patch
+        self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git.landing)])
         held.note(gated=[*gated], patch=patch, since=time.time_ns())
         return os.path.basename(held.folder)
 
@@ -310,13 +328,16 @@ class Stage:
         dropped: Mapping[str, str] = {},
         waits: tuple[str, str] | None = None,
     ) -> Settled:
-        reasons = {**dropped, **{path: f"it {why}" for path, why in sieve.refused.items()}}
-        notes = [f"dropped the change to {line}" for line in self._by_reason(reasons)]
+        reasons = self._dropped(dropped, sieve)
+        notes = [f"dropped the change to {line}" for line in reasons]
         if applied.unlinked:
             notes.append(f"other hard links to {self._listed(applied.unlinked)} did not change")
         did_nothing = bool(reasons) and not (applied.changed or waits)
         refused = did_nothing or FORBIDDEN in sieve.left_out.values()
-        return Settled(applied.changed, tuple(notes), waits, refused)
+        return Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
+
+    def _dropped(self, dropped: Mapping[str, str], sieve: Sieve) -> list[str]:
+        return self._by_reason({**dropped, **{p: f"it {why}" for p, why in sieve.refused.items()}})
 
     def _by_reason(self, reasons: Mapping[str, str]) -> list[str]:
         paths = defaultdict(list)
@@ -331,8 +352,9 @@ class Stage:
         return ", ".join(shown) + more
 
 
-def _refused(error: ChangeError) -> Settled:
-    return Settled(notes=(f"dropped all of its changes, because of {error}",), refused=True)
+def _refused(error: ChangeError | GitError) -> Settled:
+    note = f"dropped all of its changes, because of {error}"
+    return Settled(notes=(note,), refused=True, git_failed=isinstance(error, GitError))
 
 
 def _was_moved(folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp]) -> bool:

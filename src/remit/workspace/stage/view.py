@@ -2,13 +2,16 @@
 
 import os
 import stat
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from remit.fs.nodes import Cursor, Stamp
 from remit.policy.patterns import below
 from remit.workspace.stage.layers import Layer, listing
 from remit.workspace.view.survey import DEEPEST, Found, Survey
+
+if TYPE_CHECKING:
+    from remit.workspace.git.stand_in import StandIn
 
 # Deeper than this, a command's folders are not looked into.
 DEEPEST_CHANGE = DEEPEST + 20
@@ -29,9 +32,11 @@ class View:
         kept: Layer,
         git: Sequence[Layer],
         since: int,
+        stand_ins: "Mapping[str, StandIn]",
     ) -> None:
         self.survey, self.found, self.areas, self.since = survey, found, areas, since
         self.needed, self.kept, self.git = areas, kept, git
+        self.stand_ins = stand_ins
         self.layers = (kept, *git, *survey.copy)
         self._real: dict[str, dict[str, str]] = {}
         self._layered = {"": True}

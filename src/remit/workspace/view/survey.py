@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from remit.core.repository import is_bare
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, PathRule, distinctive
 from remit.policy.patterns import below, fold
@@ -270,6 +271,10 @@ class _Walk:
         except OSError:
             self.watched[path] = survey.stamp(path)
             return Node(path, "none")
+        if "objects" in listing.folders and not program and self._is_guarded_bare(path):
+            del self.listings[path]
+            self.repositories += [path] if own != "none" else []
+            return Node(path, "none")
         prefix = path.rstrip("/") + "/"
         known = self._children(path, prefix, listing, own, program)
         if all(node.access == own and node.children is None for node in known.values()):
@@ -309,6 +314,17 @@ class _Walk:
         if whole and survey.access(f"{path}/HEAD", False, False) != "none":
             self.repositories.append(folder)
         return Node(path, "none")
+
+    def _is_guarded_bare(self, folder: str) -> bool:
+        """A bare repository that holds the workspace, as one of its worktrees, must stay open."""
+        survey = self.survey
+        if not is_bare(folder) or below(survey.places.workspace, folder) is not None:
+            return False
+        from remit.workspace.git import bare
+
+        for path in (folder, *(f"{folder}/{name}" for name in bare.TELLING)):
+            self.watched[path] = survey.stamp(path)
+        return bare.is_guarded(folder, survey.scopes.reading)
 
     def _file(self, path: str, place: str, access: Permission, link: bool) -> Node:
         if access == "none" and not link and may_be_certificate(os.path.basename(path)):

@@ -18,7 +18,10 @@ _FIXED = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
     "NO_COLOR": "1",
+    # Nothing waits for a person. Git then takes a message as it stands.
     "PAGER": "cat",
+    "EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
     # Neither Python's caches nor git's would outlast the stage, and each is a change to judge.
     "PYTHONDONTWRITEBYTECODE": "1",
     "GIT_OPTIONAL_LOCKS": "0",

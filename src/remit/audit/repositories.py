@@ -1,0 +1,124 @@
+"""A run's changes to git: those that an undo can take back, and those that cannot be applied."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from remit.fs.ignores import Ignores
+from remit.workspace.changes import Store
+from remit.workspace.changes.history import History
+from remit.workspace.changes.records import Record
+from remit.workspace.changes.store import LITTER
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.landing import obstacle, take_objects
+from remit.workspace.git.run import GitError
+from remit.workspace.git.state import BRANCHES
+
+
+class Reversal(NamedTuple):
+    """`records` have the steps that may be undone, and `folders` the changes that undo git's part.
+
+    Those go only with the files `tracked`. `refused` says, by git folder, why the others stay.
+    """
+
+    records: Sequence[Record]
+    folders: list[str]
+    tracked: set[str]
+    refused: dict[str, str]
+
+
+@contextmanager
+def reversal(
+    store: Store, records: Sequence[Record], later: Sequence[Record], workspace: str
+) -> Iterator[Reversal]:
+    """A command's git state and its tracked files go back together, or neither does.
+
+    If one cannot, no earlier change to git can. `later` are the undos that have followed `records`.
+    """
+    found = Reversal(records, [], set(), {})
+    if not any(record.git for record in records):
+        yield found
+        return
+    undone = {GitChange.load(folder).id for record in later for folder in record.git}
+    troubled, changes = _troubled(store, records), list[GitChange]()
+    with TemporaryDirectory(prefix=LITTER, dir=store.root) as scratch:
+        for at in reversed(range(len(records))):
+            own = [each for each in map(GitChange.load, records[at].git) if each.id not in undone]
+            if not (steps := [each.reversed(f"{scratch}/{each.id}") for each in reversed(own)]):
+                continue
+            reasons = (obstacle(step, [*changes, *steps[:n]]) for n, step in enumerate(steps))
+            if why := _stuck(store, records[at:], troubled, workspace) or next(
+                filter(None, reasons), None
+            ):
+                what = ", ".join(own[-1].told) or "a change"
+                why = f"stays as after '{what}', with the files that go with that: {why}"
+                found.refused[os.path.join(own[-1].repository.top, ".git")] = why
+                kept = [*_without_tracked(records[: at + 1], workspace), *records[at + 1 :]]
+                found = found._replace(records=kept)
+                break
+            changes += steps
+            found.tracked.update(_tracked(records[at], workspace))
+        yield found._replace(folders=[each.folder for each in changes])
+
+
+def obstacles(folders: Sequence[str]) -> dict[str, str]:
+    """Why the changes of a copy cannot land, by git folder."""
+    changes = [*map(GitChange.load, folders)]
+    for at, change in enumerate(changes):
+        if why := obstacle(change, changes[:at]):
+            return {os.path.join(change.repository.top, ".git"): f"stays as it is: {why}"}
+    return {}
+
+
+def offered(folders: Sequence[str]) -> list[str]:
+    """Give the repository the commits of a copy that cannot be applied, and say how to get them."""
+    tips: dict[str, str | None] = {}
+    for change in map(GitChange.load, folders):
+        with suppress(GitError):
+            take_objects(change)
+            changed = (n for n, oid in change.after.refs.items() if oid != change.before.refs[n])
+            tips |= {name: change.after.refs[name] for name in changed if name.startswith(BRANCHES)}
+    return [
+        f"Its branch {name.removeprefix(BRANCHES)} is at {oid[:12]}, for `git merge`."
+        for name, oid in tips.items()
+        if oid
+    ]
+
+
+def _troubled(store: Store, records: Sequence[Record]) -> set[str]:
+    """The paths that cannot go back to where they were before `records`."""
+    with History.of(store, records) as history:
+        shared = (path for path, spans in history.spans.items() if len(spans) > 1)
+        return {*history.reversal()[1], *shared}
+
+
+def _stuck(
+    store: Store, records: Sequence[Record], troubled: Collection[str], workspace: str
+) -> str | None:
+    """Why a tracked file of the first record cannot be restored."""
+    if paths := [path for path in _tracked(records[0], workspace) if path in troubled]:
+        for path in sorted(_troubled(store, records).intersection(paths)):
+            return f"{os.path.relpath(path, workspace)} has changed since"
+    return None
+
+
+def _tracked(record: Record, workspace: str) -> set[str]:
+    ignores, changes = Ignores(workspace, lambda path: path), map(GitChange.load, record.git)
+    files = (path for step in record.steps for path in step.leaves())
+    indexed = {f"{c.repository.top}/{name}" for c in changes for name in c.after.indexed}
+    return {p for p in files if p in indexed or not ignores.outermost(p, folder=False)}
+
+
+def _without_tracked(records: Sequence[Record], workspace: str) -> list[Record]:
+    """`records`, less the steps on files that belong with their changes to git."""
+    frozen = {path for record in records if record.git for path in _tracked(record, workspace)}
+    for change in (GitChange.load(folder) for record in records for folder in record.git):
+        frozen.update(
+            f"{change.repository.top}/{n}" for n in (*change.after.indexed, *change.paths)
+        )
+    return [
+        record._replace(steps=[step for step in record.steps if frozen.isdisjoint(step.leaves())])
+        for record in records
+    ]

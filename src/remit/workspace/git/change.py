@@ -1,0 +1,89 @@
+"""What one command changed in one repository, stored as a folder that holds all that it needs."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from remit.core.repository import Repository
+from remit.workspace.git.run import GitError
+from remit.workspace.git.settings import Settings
+from remit.workspace.git.source import put, share
+from remit.workspace.git.state import State
+
+_FORMAT = 1
+_FILE = "change.json"
+
+
+class Entries(NamedTuple):
+    """The texts for the reflogs of `HEAD` and of other `refs`, and the name and address in them."""
+
+    head: str
+    refs: str
+    name: str
+    email: str
+
+
+class GitChange(NamedTuple):
+    """`before` and `after` have the same names. Those with equal values must not have changed.
+
+    `told` says what happened, as in "committed abc1234 on main", and `paths` are those that its
+    commits changed. `lfs` is the repository's folder of LFS objects. Its reversal has its `id`.
+    """
+
+    folder: str
+    id: str
+    repository: Repository
+    storage: Settings
+    before: State
+    after: State
+    reflog: Entries
+    lfs: str
+    told: Sequence[str] = ()
+    paths: Sequence[str] = ()
+
+    @property
+    def objects(self) -> str:
+        return f"{self.folder}/objects"
+
+    @property
+    def pack(self) -> str:
+        """Its new objects lie here, with the suffixes `.pack` and `.idx`."""
+        return f"{self.objects}/pack/pack-new"
+
+    @property
+    def new_lfs(self) -> str:
+        return f"{self.folder}/lfs/objects"
+
+    @property
+    def replaced(self) -> str:
+        """Once it has landed, the objects that only `before` needs. `git gc` may delete those."""
+        return f"{self.folder}/replaced"
+
+    def save(self) -> None:
+        fields = {**self._asdict(), "format": _FORMAT}
+        del fields["folder"]
+        os.makedirs(self.objects, exist_ok=True)
+        put(f"{self.folder}/{_FILE}", json.dumps(fields).encode())
+
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        try:
+            with open(f"{folder}/{_FILE}") as file:
+                fields = json.load(file)
+            if fields.pop("format") != _FORMAT:
+                raise GitError(f"{folder} was written by a newer Remit; upgrade this one")
+            kinds = {"repository": Repository, "before": State, "after": State, "reflog": Entries}
+            return cls(folder, **fields | {n: kind(*fields[n]) for n, kind in kinds.items()})
+        except (OSError, ValueError, KeyError, TypeError):
+            raise GitError(f"{folder}/{_FILE} is damaged; move that folder away") from None
+
+    def reversed(self, folder: str) -> Self:
+        """The change, saved in `folder`, that undoes this one."""
+        reflog = self.reflog._replace(head="remit undo", refs="remit undo")
+        change = self._replace(folder=folder, before=self.after, after=self.before, reflog=reflog)
+        change.save()
+        for suffix in (".pack", ".idx"):
+            if os.path.exists(self.replaced + suffix):
+                share(self.replaced + suffix, change.pack + suffix)
+        return change

@@ -1,0 +1,209 @@
+"""Finding out what a change to git comes to, and putting that to the policy."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from remit.policy import secrets
+from remit.policy.changes import Changed, Fate, Judge, Ruling
+from remit.policy.decision import Policy
+from remit.policy.git import GitFacts, Placed, git_ruling
+from remit.workspace.changes.patches import left_out
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.reading import MOST_PATHS, Reading, read
+from remit.workspace.git.run import GitError, lines
+from remit.workspace.git.source import LINK, NO_BLOB, Content, contents_in
+from remit.workspace.git.stand_in import StandIn
+from remit.workspace.git.state import BRANCHES, STASH, write_index
+from remit.workspace.git.store import WITHHELD
+from remit.workspace.git.telling import described
+
+_RAW = ("log", "--raw", "-z", "--root", "--no-abbrev", "--no-renames", "--stdin")
+# Git makes and deletes these in the course of a bisection or a rebase.
+_PASSING_REFS = ("refs/bisect/", "refs/rewritten/")
+_LONGEST_PATCH = 1 << 20
+_REBASED = "rebase-merge/head-name"
+
+
+class Circumstances(NamedTuple):
+    """Of the files that the command changed, `landing` reach the workspace and `staying` do not.
+
+    `earlier` gives the folders of the changes to git that this conversation has made, oldest first.
+    """
+
+    policy: Policy
+    judge: Judge
+    landing: Collection[str]
+    staying: Collection[str]
+    earlier: Callable[[], Sequence[str]]
+
+
+class Judged(NamedTuple):
+    """There is no `change` if nothing is to land. `never` names what was left out of it.
+
+    If it must wait for content that it commits or stages, `patch` shows that.
+    """
+
+    ruling: Ruling
+    change: GitChange | None = None
+    never: Sequence[str] = ()
+    patch: str = ""
+
+
+def judge_git(
+    given: StandIn, left: Mapping[str, str | None], folder: str, around: Circumstances
+) -> Judged:
+    """Judge the files that a command `left` in its stand-in, and save the change in `folder`."""
+    never: list[str] = []
+    try:
+        with read(given, left, folder, never) as reading:
+            if not reading:
+                return Judged(Ruling(Fate.APPLIED), None, never)
+            inquiry = _Inquiry(given, reading, around)
+            ruling = git_ruling(around.policy, around.judge, inquiry.facts(), inquiry.in_history)
+            change = described(reading.change, inquiry.commits, inquiry.committed, given.users)
+            patch = inquiry.patch() if ruling.fate is Fate.HELD else ""
+    except GitError as error:
+        return Judged(Ruling(Fate.DROPPED, str(error)))
+    change.save()
+    return Judged(ruling, change, never, patch)
+
+
+class _Inquiry:
+    """`commits` are the new ones, newest first and with their parents. They change `committed`."""
+
+    def __init__(self, given: StandIn, reading: Reading, around: Circumstances) -> None:
+        self._given, self._around, self._top = given, around, given.repository.top
+        self._change, self._source, self._staged = reading
+        self._known = [*self._source.commits(given.state.mentioned())]
+        tips = self._source.commits(self._change.after.mentioned()).keys() - self._known
+        walk = lines([*tips, *(f"^{oid}" for oid in self._known)])
+        # Of a merge, this lists what differs from all of its parents.
+        listed = self._source.git(*_RAW, "-c", "--format=%H %P", given=walk) if tips else ""
+        self.commits: dict[str, list[str]] = {}
+        self.committed = list(dict.fromkeys(contents_in(listed, self.commits)))
+        self._contents = list(dict.fromkeys([*self.committed, *self._staged]))
+
+    def facts(self) -> GitFacts:
+        before, after, around = self._change.before, self._change.after, self._around
+        indexed = list(after.contents())
+        withheld = self._withheld([*self._contents, *indexed])
+        paths = {name: os.path.join(self._top, name) for name in sorted(after.indexed)}
+        return GitFacts(
+            placed=[Placed(self._changed(each), each.oid in withheld) for each in self._contents],
+            stuck=[
+                path
+                for name, path in paths.items()
+                if path in around.staying
+                or (self._given.is_hidden(name) and path not in around.landing)
+            ],
+            unveiled=[paths[each.path] for each in indexed if each.oid in withheld],
+            lost=[*self._lost_refs(), *self._lost_stashes()],
+            progress={
+                n: (before.progress[n] or "", text or "") for n, text in after.progress.items()
+            },
+        )
+
+    def in_history(self, positions: Sequence[int]) -> set[int]:
+        paths = {self._contents[at].path for at in positions}
+        asked = (*_RAW, "--full-history", "--diff-merges=first-parent", "--format=", "--")
+        listed = self._known and self._source.git(
+            *asked,
+            *(paths if len(paths) <= MOST_PATHS else ()),
+            given=lines(self._known),
+            GIT_LITERAL_PATHSPECS="1",
+        )
+        found = set(contents_in(listed or ""))
+        return {at for at in positions if self._contents[at] in found}
+
+    def patch(self) -> str:
+        """The new commits, then what is staged beyond them. The command's own index is not used."""
+        source, after, shown = self._source, self._change.after, ""
+        if self.commits:
+            asked = ("log", "-p", "--cc", "--no-walk", "--format=", "--stdin")
+            shown = source.git(*asked, given=lines(reversed(self.commits)))
+        if self._staged:
+            source.git("read-tree", head := after.resolved() or source.empty_tree)
+            write_index(source, after)
+            shown += source.git("diff-index", "--cached", "-p", head)
+        if len(shown) > _LONGEST_PATCH:
+            return left_out(
+                "Recorded by git, and too long to show", (c.path for c in self._contents)
+            )
+        return os.fsencode(shown).decode(errors="replace")
+
+    def _withheld(self, contents: Sequence[Content]) -> set[str]:
+        """The note that stands for hidden content is itself the result of merging such notes."""
+        blobs = {each.oid for each in contents if each.mode not in NO_BLOB}
+        sizes = self._source.look_up(blobs, "objectsize")
+        alike = (oid for oid, size in sizes.items() if int(size) == len(WITHHELD))
+        return {oid for oid, content in self._source.blobs(alike).items() if content == WITHHELD}
+
+    def _changed(self, content: Content) -> Changed:
+        path = os.path.join(self._top, content.path)
+        is_new = not os.path.lexists(path)
+        certificate = (
+            secrets.may_be_certificate(os.path.basename(path))
+            and (is_new or not self._given.is_hidden(content.path))
+            and all(
+                map(
+                    secrets.is_certificate, self._source.blobs(filter(None, [content.oid])).values()
+                )
+            )
+        )
+        return Changed(path, "link" if content.mode == LINK else "file", is_new, certificate)
+
+    @cached_property
+    def _earlier(self) -> list[GitChange]:
+        shared = self._given.repository.shared
+        changes = map(GitChange.load, self._around.earlier())
+        return [each for each in changes if each.repository.shared == shared]
+
+    def _lost_refs(self) -> Iterator[str]:
+        for name, old in self._change.before.refs.items():
+            new = self._change.after.refs[name]
+            if not name.startswith("refs/") or name.startswith(_PASSING_REFS) or name == STASH:
+                continue
+            if self._keeps(name, old, new) or self._keeps(name, self._origin(name, old), new):
+                continue
+            if not (new and self._was_asked_to_rebase(name)):
+                verb = "rewrites" if new else "deletes"
+                yield f"{verb} {name.removeprefix(BRANCHES)}, which this conversation did not make"
+
+    def _keeps(self, name: str, old: str | None, new: str | None) -> bool:
+        """Whether a ref that goes from `old` to `new` loses nothing."""
+        if not old or not new or old == new or name.startswith("refs/tags/"):
+            return not old or old == new
+        with suppress(GitError):
+            return old in self.commits.get(new, ()) or not self._source.git(
+                "merge-base", "--is-ancestor", old, new
+            )
+        return False
+
+    def _origin(self, name: str, value: str | None) -> str | None:
+        """Where the ref stood before this conversation's last changes to it."""
+        for change in reversed(self._earlier):
+            if name in change.after.refs and change.after.refs[name] == value:
+                value = change.before.refs[name]
+        return value
+
+    def _was_asked_to_rebase(self, name: str) -> bool:
+        """Whether someone else began the rebase that rewrites `name`."""
+        is_rebased = (self._given.state.progress.get(_REBASED) or "").strip() == name
+        return is_rebased and not any(each.after.progress.get(_REBASED) for each in self._earlier)
+
+    def _lost_stashes(self) -> Iterator[str]:
+        for line in set(self._change.before.stashes()) - set(self._change.after.stashes()):
+            made = (c for c in self._earlier if line not in c.before.stashes())
+            if not any(line in c.after.stashes() for c in made) and not self._is_popped(line):
+                yield f"drops the stash '{line.partition(chr(9))[2]}' without applying it"
+
+    def _is_popped(self, line: str) -> bool:
+        """Whether the command has changed each file that the stash holds."""
+        oid = line.partition(" ")[0]
+        untracked = self._source.commits([f"{oid}^3"]).values()
+        asked = (*_RAW, "--no-walk", "--diff-merges=first-parent", "--format=")
+        held = contents_in(self._source.git(*asked, given=lines([oid, *untracked])))
+        return all(os.path.join(self._top, each.path) in self._around.landing for each in held)

@@ -1,0 +1,344 @@
+"""Making a change in the real repository with git's plumbing, and taking it back after a kill.
+
+No hook or filter runs, as git never reads the repository's settings here. The index stays locked
+throughout, which keeps the user's own commits and checkouts out.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from glob import glob
+from itertools import takewhile
+
+from remit.fs.descriptors import closing
+from remit.fs.folders import remove_tree
+from remit.workspace.git import lfs
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.run import GitError, lines
+from remit.workspace.git.settings import in_file
+from remit.workspace.git.source import NO_BLOB, SUBMODULE, Source, content_of, opened, put
+from remit.workspace.git.state import (
+    BRANCHES,
+    HEAD,
+    MARKS,
+    PASSING,
+    STASH,
+    SYMBOLIC,
+    State,
+    by_path,
+    head_in,
+    index_lines,
+    read_state,
+    write_index,
+)
+
+# As in git, a few objects are stored loose, and many stay a pack.
+_MOST_LOOSE = 100
+_PATIENCE_SECONDS = 2.0
+_NEW_INDEX, _BEGUN = "index.remit", "begun"
+
+
+def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
+    """Why `change` could not land now, once those of `earlier` for its repository had."""
+    states = [each.after for each in earlier if each.repository == change.repository]
+    try:
+        with opened(change.repository, change.storage) as source:
+            source.copy_index()
+            return _obstacle(source, change, _present(source, change).after(states))
+    except GitError as error:
+        return str(error)
+
+
+def check(folders: Sequence[str], earlier: Sequence[str]) -> None:
+    """Raise unless the changes in `folders` could land after those in `earlier`."""
+    changes = [*map(GitChange.load, (*earlier, *folders))]
+    for at in range(len(earlier), len(changes)):
+        if why := obstacle(changes[at], changes[:at]):
+            raise GitError(f"git: {why}")
+
+
+def land_all(folders: Sequence[str]) -> None:
+    """If this raises or is killed, `take_all_back` leaves each repository as it was."""
+    for folder in folders:
+        _land(GitChange.load(folder))
+
+
+def take_all_back(folders: Sequence[str]) -> bool:
+    """False if someone has built on a change since. Only those that stand keep their folders."""
+    for folder in reversed(folders):
+        if not _take_back(GitChange.load(folder)):
+            return False
+        os.rename(folder, f"{folder}.taken-back")
+    return True
+
+
+def take_objects(change: GitChange) -> None:
+    """Only its objects, so that a person can merge a change that cannot land."""
+    with opened(change.repository, change.storage) as source:
+        _take_objects(source, change)
+
+
+def _land(change: GitChange) -> None:
+    with opened(change.repository, change.storage) as source, _index_locked(source, change):
+        present = _present(source, change)
+        if why := _obstacle(source, change, present):
+            raise GitError(f"git: {why}")
+        _take_objects(source, change)
+        _keep_replaced(source, change, present)
+        with _begun(source, change):
+            _swap(source, change, present, change.after)
+            put(f"{change.folder}/{_BEGUN}", b"finished")
+
+
+def _take_back(change: GitChange) -> bool:
+    has_begun = os.path.exists(f"{change.folder}/{_BEGUN}")
+    if not os.path.isdir(change.repository.own) or not (has_begun or _holds_index(change)):
+        return True
+    with opened(change.repository, change.storage) as source, _index_locked(source, change):
+        if not has_begun:
+            return True
+        with _begun(source, change):
+            _remove_stale_locks(change)
+            present = _present(source, change)
+            moved = set(_differing(present, change.before))
+            foreign = moved & set(_differing(present, change.after)) - _half_way(present, change)
+            if not foreign:
+                back = change.reflog._replace(head="remit: taken back", refs="remit: taken back")
+                _swap(source, change._replace(reflog=back), present, change.before)
+            elif moved - foreign or _has_finished(change):
+                return False
+        os.unlink(f"{change.folder}/{_BEGUN}")
+    return True
+
+
+def _present(source: Source, change: GitChange) -> State:
+    state, names = read_state(source), change.after
+    if names.indexed:
+        state = state._replace(indexed=by_path(index_lines(source), names.indexed))
+    if names.upstreams:
+        state = state._replace(upstreams=in_file(f"{change.repository.shared}/config"))
+    return state
+
+
+def _differing(present: State, expected: State) -> Iterator[str]:
+    for now, was in zip(present[:3], expected[:3], strict=True):
+        yield from (n for n, value in was.items() if now.get(n) != value and n not in PASSING)
+
+
+def _obstacle(source: Source, change: GitChange, present: State) -> str | None:
+    before, after = change.before, change.after
+    if name := next(_differing(present, before), None):
+        what = f"the index entry of {name}" if name in before.indexed else name
+        return f"someone else has changed {what.removeprefix(BRANCHES)} meanwhile"
+    wanted = {name for name, value in after.refs.items() if value != before.refs[name]}
+    wanted |= {after.followed()} if HEAD in wanted else set()
+    repository = change.repository
+    others = {repository.shared, *glob("worktrees/*", root_dir=repository.shared)}
+    for own in {os.path.join(repository.shared, each) for each in others}:
+        is_exempt = HEAD in after.refs if own == repository.own else _is_bare(own)
+        if not is_exempt and (branch := _checked_out(source, own, wanted)):
+            return f"{branch.removeprefix(BRANCHES)} is checked out in another worktree"
+    return None
+
+
+def _is_bare(own: str) -> bool:
+    return not os.path.exists(f"{own}/index")
+
+
+def _checked_out(source: Source, own: str, branches: set[str]) -> str | None:
+    rebased = os.fsdecode(content_of(f"{own}/rebase-merge/head-name")).strip()
+    names = (head_in(source, own).removeprefix(SYMBOLIC), rebased)
+    return next((n for n in names if n in branches and not _is_bare(own)), None)
+
+
+def _half_way(present: State, change: GitChange) -> set[str]:
+    """The stash changes entry by entry, so it may be neither as before nor as after."""
+    stashes = present.stashes()
+    ends = (each.stashes()[: len(stashes)] for each in (change.before, change.after))
+    return {STASH} if stashes in ends else set()
+
+
+def _has_finished(change: GitChange) -> bool:
+    return bool(os.path.getsize(f"{change.folder}/{_BEGUN}"))
+
+
+def _take_objects(source: Source, change: GitChange) -> None:
+    """Git names each object by its content as it takes it in. Object files are never copied."""
+    with suppress(FileNotFoundError), open(f"{change.pack}.pack", "rb") as pack:
+        count = int.from_bytes(os.pread(pack.fileno(), 4, 8))
+        taking = ("unpack-objects", "-q") if count < _MOST_LOOSE else ("index-pack", "--stdin")
+        real = f"{change.repository.shared}/objects"
+        source.git(*taking, "--strict", given=pack, GIT_OBJECT_DIRECTORY=real)
+    lfs.bring(lfs.names_in(change.new_lfs), [change.new_lfs], change.lfs)
+    entries = (each for each in change.after.entries() if each.tag in "HM")
+    blobs = {each.oid for each in entries if each.mode != SUBMODULE}
+    if missing := blobs - source.look_up(blobs).keys():
+        raise GitError(f"the repository no longer has the object {min(missing)}")
+
+
+def _keep_replaced(source: Source, change: GitChange, present: State) -> None:
+    wanted = {*source.look_up(change.before.mentioned())}
+    if change.before.indexed:
+        staged = {
+            each.oid for each in source.staged(present.resolved()) if each.mode not in NO_BLOB
+        }
+        conflicts = (e for e in change.before.entries() if e.stage != "0" and e.mode != SUBMODULE)
+        wanted |= staged & {each.oid for each in change.before.entries()}
+        wanted.update(each.oid for each in conflicts)
+    refs = present.after([change.after]).refs
+    lasting = State({n: value for n, value in refs.items() if n not in MARKS}, {}, {}, {})
+    if wanted - (known := lasting.mentioned()):
+        source.pack(wanted, known, into=change.replaced)
+
+
+def _swap(source: Source, change: GitChange, present: State, wanted: State) -> None:
+    """Each step is skipped where `present` is as wanted already."""
+    refs, index, progress, upstreams = (
+        {name: value for name, value in new.items() if value != now.get(name)}
+        for now, new in zip(present, wanted, strict=True)
+    )
+    own, reflog = change.repository.own, change.reflog
+    source.variables |= {"GIT_COMMITTER_NAME": reflog.name, "GIT_COMMITTER_EMAIL": reflog.email}
+    if index:
+        _prepare_index(source, State({}, index, {}, {}))
+    _swap_refs(
+        source, {n: v for n, v in refs.items() if n not in (HEAD, STASH)}, present, reflog.refs
+    )
+    if (head := refs.get(HEAD)) and head.startswith(SYMBOLIC):
+        source.git("symbolic-ref", "-m", reflog.head, HEAD, head.removeprefix(SYMBOLIC))
+    elif head:
+        source.git("update-ref", "--no-deref", "-m", reflog.head, HEAD, head)
+    if STASH in refs:
+        _swap_stashes(source, present.stashes(), wanted.stashes())
+    if index:
+        os.replace(f"{own}/{_NEW_INDEX}", f"{own}/index")
+    _swap_progress(own, progress, present.after([wanted]))
+    for key, value in sorted(upstreams.items(), reverse=True):
+        asked = (key, value) if value else ("--unset", key)
+        source.git("config", "--file", f"{change.repository.shared}/config", *asked)
+
+
+def _prepare_index(source: Source, entries: State) -> None:
+    """Only entries land. The command's index file has flags that would hide the user's edits."""
+    file, own = source.variables["GIT_INDEX_FILE"], source.repository.own
+    write_index(source, entries)
+    with suppress(FileNotFoundError):
+        # Git compares the content of a file that is no older than the index, so that time stays.
+        status = os.stat(f"{own}/index")
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    options = ("-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh")
+    source.git("update-index", *options, GIT_WORK_TREE=source.repository.top)
+
+
+def _swap_refs(source: Source, refs: Mapping[str, str | None], present: State, why: str) -> None:
+    """Deletions come first, since a branch `a` is in the way of `a/b`."""
+    nothing = "0" * len(source.empty_tree)
+    was = {n: "" if n in MARKS else f" {present.refs.get(n) or nothing}" for n in refs}
+    deletions = [f"delete {name}{was[name]}" for name, oid in refs.items() if not oid]
+    updates = [f"update {name} {oid}{was[name]}" for name, oid in refs.items() if oid]
+    for steps in filter(None, (deletions, updates)):
+        given = lines(["start", *steps, "commit"])
+        source.git("update-ref", "--no-deref", "-m", why, "--stdin", given=given)
+
+
+def _swap_stashes(source: Source, present: list[str], wanted: list[str]) -> None:
+    """The stash is a reflog. Entries go from the top, down to those that both lists begin with."""
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, present, wanted)))
+    if present and not same:
+        source.git("update-ref", "-d", STASH)
+    for _ in present[same:] if same else ():
+        source.git("reflog", "delete", "--updateref", "--rewrite", f"{STASH}@{{0}}")
+    for line in wanted[same:]:
+        header, _, text = line.partition("\t")
+        oid, _, rest = header.partition(" ")
+        name, _, rest = rest.partition(" <")
+        email, _, when = rest.rpartition("> ")
+        who = {"NAME": name, "EMAIL": email, "DATE": f"@{when}"}
+        variables = {f"GIT_COMMITTER_{part}": value for part, value in who.items()}
+        message = ("-m", text) if text else ()
+        source.git("update-ref", "--create-reflog", *message, STASH, oid, given=b"", **variables)
+
+
+def _swap_progress(own: str, files: Mapping[str, str | None], result: State) -> None:
+    for name, text in files.items():
+        if text is None:
+            os.unlink(f"{own}/{name}")
+        else:
+            put(unfinished := f"{own}/{_NEW_INDEX}", os.fsencode(text))
+            os.makedirs(os.path.dirname(f"{own}/{name}"), exist_ok=True)
+            os.replace(unfinished, f"{own}/{name}")
+    # To git, a rebase is under way for as long as its folder is there.
+    left = {os.path.dirname(name) for name, text in result.progress.items() if text is not None}
+    for folder in set(map(os.path.dirname, result.progress)) - left - {""}:
+        remove_tree(f"{own}/{folder}")
+
+
+def _token(change: GitChange) -> str:
+    return f"remit-{change.id}"
+
+
+def _holds_index(change: GitChange) -> bool:
+    with suppress(OSError):
+        return os.readlink(f"{change.repository.own}/index.lock") == _token(change)
+    return False
+
+
+@contextmanager
+def _index_locked(source: Source, change: GitChange) -> Iterator[None]:
+    """The lock is a link, which is made in one step and says whose it is, also after a kill."""
+    own, deadline = change.repository.own, time.monotonic() + _PATIENCE_SECONDS
+    while not _holds_index(change):
+        try:
+            os.symlink(_token(change), f"{own}/index.lock")
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise GitError(f"another git process holds {own}/index.lock") from None
+            time.sleep(0.002)
+    try:
+        source.variables["GIT_INDEX_FILE"] = f"{own}/{_NEW_INDEX}"
+        _remove(f"{own}/{_NEW_INDEX}", f"{own}/{_NEW_INDEX}.lock")
+        source.copy_index()
+        yield
+    finally:
+        _remove(f"{own}/{_NEW_INDEX}", f"{own}/{_NEW_INDEX}.lock", f"{own}/index.lock")
+
+
+@contextmanager
+def _begun(source: Source, change: GitChange) -> Iterator[None]:
+    """Git inherits the lock on this mark, so recovery waits for a git that outlived Remit."""
+    with closing(os.open(f"{change.folder}/{_BEGUN}", os.O_RDWR | os.O_CREAT, 0o600)) as mark:
+        fcntl.flock(mark, fcntl.LOCK_EX)
+        source.inherited = (mark,)
+        try:
+            yield
+        finally:
+            source.inherited = ()
+            fcntl.flock(mark, fcntl.LOCK_UN)
+
+
+def _remove_stale_locks(change: GitChange) -> None:
+    """Those that a killed git left. One that is older, or soon goes, is somebody else's."""
+    since = os.stat(f"{change.folder}/{_BEGUN}").st_mtime_ns
+    names = [*change.after.refs, HEAD, f"logs/{STASH}", "packed-refs", "config"]
+    names = [f"{name}.lock" for name in (*names, "reftable/tables.list")] + ["packed-refs.new"]
+    locks = {f"{folder}/{name}" for folder in change.repository[1:] for name in names}
+    stale = {lock: made for lock in locks if (made := _made(lock)) >= since}
+    deadline = time.monotonic() + _PATIENCE_SECONDS / 2
+    while stale and time.monotonic() < deadline:
+        time.sleep(0.01)
+        stale = {lock: made for lock, made in stale.items() if _made(lock) == made}
+    _remove(*stale)
+
+
+def _made(file: str) -> int:
+    with suppress(OSError):
+        return os.lstat(file).st_ctime_ns
+    return 0
+
+
+def _remove(*files: str) -> None:
+    for file in files:
+        with suppress(FileNotFoundError):
+            os.unlink(file)

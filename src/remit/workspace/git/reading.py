@@ -1,0 +1,253 @@
+"""From the files that a command left in its stand-in to a change that can land.
+
+All of those files are the agent's, and an object among them may lie under a false name. So new
+objects are first hashed and checked, and only that checked pack is looked into or kept.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from glob import glob
+from typing import NamedTuple
+
+from remit.core.repository import Repository
+from remit.workspace.git import lfs
+from remit.workspace.git.change import Entries, GitChange
+from remit.workspace.git.run import GitError
+from remit.workspace.git.settings import in_file, is_on, storage
+from remit.workspace.git.source import DELETED, NO_BLOB, Content, Source, content_of, opened
+from remit.workspace.git.stand_in import StandIn
+from remit.workspace.git.state import (
+    BRANCHES,
+    HEAD,
+    MARKS,
+    PASSING,
+    PROGRESS,
+    STASH,
+    SYMBOLIC,
+    State,
+    by_path,
+    index_lines,
+    read_state,
+)
+
+_TAKEN = re.compile(
+    rf"HEAD|{'|'.join(MARKS)}|{PROGRESS.pattern}|config|shallow|index|sharedindex\.\w+|packed-refs"
+    r"|refs/.+|logs/HEAD|logs/refs/stash|objects/(\w\w/\w+|pack/[\w-]+\.(pack|idx))"
+)
+_LARGE = re.compile(r"lfs/objects/\w\w/\w\w/[0-9a-f]{64}")
+# With these, the command's files would make no sense in the real repository.
+_UNSUPPORTED = {
+    "worktrees": "a new worktree cannot land",
+    "modules": "a newly cloned submodule cannot land",
+    "rebase-apply": "an unfinished `git am` cannot be made or continued here",
+    "shallow": "the depth of a shallow clone cannot change here",
+    "commondir": "git's folder cannot be moved here",
+}
+_NEVER = re.compile(r"hooks/.*|info/(exclude|attributes|sparse-checkout)")
+_UPSTREAM = re.compile(r"branch\..+\.(remote|merge)")
+_BRANCH = re.compile(rf"{SYMBOLIC}{BRANCHES}(?!.*\.\.)[^\x00-\x20~^:?*[\\]+")
+# With more paths than this, git is quicker to list all than to match them.
+MOST_PATHS = 200
+
+
+class Reading(NamedTuple):
+    """`checked` has the objects of `change`, and else only what the command was shown.
+
+    `staged` is what the index got that its new HEAD does not have.
+    """
+
+    change: GitChange
+    checked: Source
+    staged: list[Content]
+
+
+@contextmanager
+def read(
+    given: StandIn, left: Mapping[str, str | None], folder: str, never: list[str]
+) -> Iterator[Reading | None]:
+    """`left` gives the place of each file that differs, or None. The change is made in `folder`.
+
+    What can never land is added to `never`. Raises GitError if the rest cannot land without it.
+    """
+    for name in left:
+        if why := _UNSUPPORTED.get(name.partition("/")[0]):
+            raise GitError(why)
+    never += (name for name in left if _NEVER.fullmatch(name))
+    own = _assembled(given, left, f"{folder}/left")
+    repository = Repository(given.repository.top, own, own)
+    try:
+        with opened(repository, storage(given.storage, reftable=False)) as source:
+            source.borrow(f"{own}/objects", f"{given.folder}/objects")
+            before, after = _differences(given, source, left, never)
+            if any(after) and given.repository.is_bare:
+                raise GitError(
+                    "this bare repository has hidden parts, so it cannot be changed here"
+                )
+            if any(after):
+                change = _change(given, before, after, own, folder)
+                _take_lfs(left, change)
+                yield Reading(change, source, _take_objects(given, source, change))
+            else:
+                yield None
+    finally:
+        shutil.rmtree(own)
+
+
+def _assembled(given: StandIn, left: Mapping[str, str | None], own: str) -> str:
+    """A git folder with only regular files, and none that would make git look elsewhere."""
+    if left.get(HEAD, HEAD) is None:
+        raise GitError("a repository cannot be moved or deleted here")
+    names = glob("**", root_dir=given.folder, recursive=True)
+    unchanged = {n: f"{given.folder}/{n}" for n in names if not n.startswith("objects/")}
+    for name in ("refs", "objects"):
+        os.makedirs(f"{own}/{name}")
+    for name, place in (unchanged | dict(left)).items():
+        if place and _TAKEN.fullmatch(name) and os.path.isfile(place):
+            os.makedirs(os.path.dirname(f"{own}/{name}"), exist_ok=True)
+            shutil.copyfile(place, f"{own}/{name}")
+    return own
+
+
+def _differences(
+    given: StandIn, source: Source, left: Mapping[str, str | None], never: list[str]
+) -> tuple[State, State]:
+    was, now = given.state, read_state(source)
+    if "index" in left:
+        old, new = _index_differences(given, source)
+        was, now = was._replace(indexed=old), now._replace(indexed=new)
+    if "config" in left:
+        files = (f"{own}/config" for own in (given.folder, source.repository.own))
+        was, now = (
+            s._replace(upstreams=in_file(f)) for s, f in zip((was, now), files, strict=True)
+        )
+    refs, index, progress, keys = (
+        {name for name in {*old, *new} if old.get(name) != new.get(name)}
+        for old, new in zip(was, now, strict=True)
+    )
+    if HEAD in refs and not re.fullmatch(rf"{_BRANCH.pattern}|[0-9a-f]+", now.refs[HEAD] or ""):
+        raise GitError("HEAD names neither a branch nor a commit")
+    odd = {name for name in refs - {HEAD} if not _is_plain_ref(name, was, now)}
+    others = {key for key in keys if not _is_upstream(key, now.upstreams.get(key), given)}
+    # Git LFS adds this by itself.
+    never += sorted(odd | others - {"lfs.repositoryformatversion"})
+    refs, keys = refs - odd, keys - others
+    # What is built on HEAD is only right while HEAD stays where the command found it.
+    current = {HEAD, was.followed(), now.followed()}
+    if index or ({*refs, *progress} - {*PASSING}) & {*current, *MARKS, *progress, STASH}:
+        refs |= current
+    names = (refs, index, progress, keys)
+    before, after = (
+        State._make({n: part.get(n) for n in each} for part, each in zip(state, names, strict=True))
+        for state in (was, now)
+    )
+    return before, after
+
+
+def _is_plain_ref(name: str, *states: State) -> bool:
+    is_symbolic = any((state.refs.get(name) or "").startswith(SYMBOLIC) for state in states)
+    return not is_symbolic and not name.startswith("refs/replace/")
+
+
+def _is_upstream(key: str, value: str | None, given: StandIn) -> bool:
+    """A remote that is a path would have its hooks run by the user's `git push`."""
+    if not _UPSTREAM.fullmatch(key) or value is None:
+        return bool(_UPSTREAM.fullmatch(key))
+    if key.endswith(".remote"):
+        return f"remote.{value}.url" in given.users
+    return bool(_BRANCH.fullmatch(SYMBOLIC + value))
+
+
+def _index_differences(
+    given: StandIn, source: Source
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    files = (f"{own}/index" for own in (given.folder, source.repository.own))
+    old, new = (index_lines(source, file) for file in files)
+    paths = {line.partition("\t")[2] for line in {*old} ^ {*new}}
+    before, after = by_path(old, paths), by_path(new, paths)
+    marks = "hs" if is_on(given.users.get("core.sparsecheckout")) else "hsS"
+    for path in paths:
+        was, now = before[path] or " ", after[path] or " "
+        if not {"", ".", ".."}.isdisjoint(path.split("/")):
+            raise GitError(f"the index has the path {path!r}")
+        only_marked = was[1:] == now[1:] and "N" not in (was[0], now[0])
+        if given.is_hidden(path):
+            after[path] = before[path] if only_marked else after[path]
+        elif only_marked or (now[0] in marks and now[0] != was[0]):
+            raise GitError(f"it changed whether git skips {path}, which could hide edits")
+    return before, after
+
+
+def _change(given: StandIn, before: State, after: State, own: str, folder: str) -> GitChange:
+    """One entry in each reflog stands for the command. `git switch -` needs the last checkout."""
+    old, new = (content_of(f"{each}/logs/HEAD") for each in (given.folder, own))
+    added = new[len(old) :].decode(errors="replace").replace("\0", "").splitlines()
+    texts = [text for line in added if (text := line.partition("\t")[2][:200].strip())] or ["remit"]
+    checkouts = [text for text in texts if text.startswith("checkout: ")]
+    name, email = (
+        given.users.get(f"committer.{part}") or given.users.get(f"user.{part}") or default
+        for part, default in (("name", "Remit"), ("email", "remit@localhost"))
+    )
+    reflog = Entries((checkouts or texts)[-1], texts[-1], name, email)
+    return GitChange(
+        folder,
+        os.urandom(8).hex(),
+        given.repository,
+        given.storage,
+        before,
+        after,
+        reflog,
+        given.lfs,
+    )
+
+
+def _take_lfs(left: Mapping[str, str | None], change: GitChange) -> None:
+    for name, place in left.items():
+        if not place or not _LARGE.fullmatch(name):
+            continue
+        real, new = (lfs.place(f, os.path.basename(name)) for f in (change.lfs, change.new_lfs))
+        if not os.path.exists(real):
+            os.makedirs(os.path.dirname(new), exist_ok=True)
+            if not lfs.is_genuine(shutil.copyfile(place, new)):
+                raise GitError(f"the LFS object {os.path.basename(name)} has another's content")
+
+
+def _take_objects(given: StandIn, source: Source, change: GitChange) -> list[Content]:
+    """Leave `source` with only checked objects, and pack those that the change needs."""
+    known = source.commits(given.state.mentioned())
+    wanted = _wanted(source, change.after)[0] - known.keys()
+    with opened(given.repository, given.storage) as real:
+        real.borrow(*given.borrowed)
+        if wanted:
+            with open(
+                source.pack(wanted, known, into=f"{real.folder}/left") + ".pack", "rb"
+            ) as pack:
+                real.git("index-pack", "--strict", "--stdin", given=pack)
+        for file in glob(f"{real.objects}/pack/*"):
+            shutil.move(file, f"{source.objects}/pack")
+    source.borrow(f"{given.folder}/objects")
+    wanted, staged = _wanted(source, change.after)
+    if wanted := wanted - known.keys():
+        source.pack(wanted, known, into=change.pack)
+    return staged
+
+
+def _wanted(source: Source, after: State) -> tuple[set[str], list[Content]]:
+    commits = source.commits(after.mentioned())
+    if odd := after._replace(progress={}).mentioned() - commits.keys():
+        raise GitError(f"a ref names {min(odd)}, which is not a commit")
+    staged = _beyond(source, after.resolved(), list(after.contents()))
+    return {*commits, *(each.oid for each in staged if each.mode not in NO_BLOB)}, staged
+
+
+def _beyond(source: Source, commit: str, contents: list[Content]) -> list[Content]:
+    """Those of `contents` that differ from what `commit` has."""
+    if not contents or not commit:
+        return [each for each in contents if each.oid]
+    paths = [each.path for each in contents] if len(contents) <= MOST_PATHS else []
+    listed = source.git("ls-tree", "-r", "-z", commit, "--", *paths, GIT_LITERAL_PATHSPECS="1")
+    rows = (line.split("\t", 1) for line in listed.split("\0")[:-1])
+    held = {path: (header[:6], header.rpartition(" ")[2]) for header, path in rows}
+    return [each for each in contents if held.get(each.path, (DELETED, "")) != each[1:]]

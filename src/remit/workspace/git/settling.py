@@ -1,0 +1,61 @@
+"""Git's part in settling a command: what lands with its files, or why nothing of it does."""
+
+import os
+from collections.abc import Collection, Mapping
+
+from remit.policy.changes import Fate
+from remit.workspace.changes.patches import left_out
+from remit.workspace.git.judging import Circumstances, judge_git
+from remit.workspace.git.run import GitError
+from remit.workspace.git.stand_in import StandIn
+from remit.workspace.git.view import GitOutcome, Left
+
+_MOST_NAMED = 5
+_ONLY_A_MARK = [["ORIG_HEAD"], [], [], []]
+
+
+def settle_git(
+    stand_ins: Mapping[str, StandIn],
+    left: Left,
+    scratch: str,
+    around: Circumstances,
+    dropped: Collection[str],
+    may_land: bool,
+) -> GitOutcome:
+    """Raises GitError if nothing of the command may land. `dropped` says which files cannot."""
+    outcome = GitOutcome([], [], [], [])
+    for number, (path, files) in enumerate(left.items()):
+        given, folder = stand_ins[path], os.path.join(scratch, str(number))
+        (fate, reason), change, never, patch = judge_git(given, files, folder, around)
+        top = around.policy.places.shown(given.repository.top)
+        name = f"git in {top}" if len(stand_ins) > 1 and top != "." else "git"
+        is_free = fate is Fate.APPLIED and may_land and not dropped
+        # `git stash` and `pop` leave only this, which is no reason to fail or to ask.
+        if change and not is_free and [*map(list, change.after)] == _ONLY_A_MARK:
+            change, fate = None, Fate.APPLIED
+        elif change and dropped and fate is Fate.KEPT:
+            outcome.notes.append(f"dropped the change to {name} too")
+            change = None
+        elif change and dropped and fate is not Fate.DROPPED:
+            lost = "; ".join(dropped)
+            fate, reason = Fate.DROPPED, f"it lands only with all files, and not with {lost}"
+        elif change and not may_land and fate in (Fate.APPLIED, Fate.HELD):
+            fate, reason = Fate.DROPPED, "only a Bash command in the foreground may change it"
+        if fate is Fate.DROPPED:
+            raise GitError(f"{name}: {reason}")
+        if never:
+            outcome.notes.append(
+                f"git's hooks and settings never change here, so this is undone: "
+                f"{', '.join(never[:_MOST_NAMED])}. `git -c` sets one for a command"
+            )
+        if change and fate is Fate.KEPT:
+            outcome.kept.append(folder)
+            outcome.notes.append(
+                f"only your own later commands see this change to {name}: {reason}"
+            )
+        elif change:
+            outcome.landing.append(folder)
+            outcome.waits.extend([reason] if fate is Fate.HELD else [])
+            heading = outcome.heading + left_out(f"In {name}, it has", change.told)
+            outcome = outcome._replace(heading=heading, patch=outcome.patch + patch)
+    return outcome
