@@ -55,7 +55,7 @@ async def test_a_denial_names_the_refused_part_and_the_grant(terminal):
         assert decision.reason == f"agent may not run 'tee x'; {held}"
         decision = await bash.decide("wc *.py")
         assert decision.verdict is Verdict.DENY
-        assert "glob (quote the pattern" in decision.reason
+        assert "glob in '*.py' (quote the pattern" in decision.reason
         assert held in decision.reason
 
 
@@ -201,3 +201,18 @@ async def test_a_key_is_masked_before_output_is_cut(terminal, workspace, monkeyp
         text = (await bash.run("cat long")).text
     assert "9z9z" not in text and "bytes of output left out" in text
     assert 29_900 < len(text) < 30_100
+
+
+@pytest.mark.parametrize(
+    ("command", "parts"),
+    [
+        ("pytest -q | tail -5 && rm x", ["run 'tail -5'", "Nor may it run 'rm x'"]),
+        ("pytest tests/test_*.py -q", ["glob in 'tests/test_*.py' (quote"]),
+        ("pytest $(git diff a b) -q", ["substitution in '$(git diff a b)'"]),
+        ("pytest > $OUT; ls", ["variable in '$OUT'"]),
+    ],
+)
+async def test_a_denial_names_each_refused_part(terminal, command, parts):
+    async with terminal("Bash(pytest:*)") as bash:
+        reason = (await bash.decide(command)).reason
+    assert [part for part in parts if part not in reason] == []

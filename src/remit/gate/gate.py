@@ -164,7 +164,7 @@ class Gate:
 
         A job may run an edited file, so where the flow rule gates commands, it must wait for one.
         """
-        if site.sandbox.jobs and (call.call.tool != BASH or call.paused):
+        if site.sandbox.has_jobs_to_settle and (call.call.tool != BASH or call.paused):
             allowed = Decision(Verdict.ALLOW)
             if with_flow(allowed, self._policy.grant, BASH, (), self._labels) == allowed:
                 await site.sandbox.catch_up(at_once=at_once)

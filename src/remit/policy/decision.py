@@ -11,6 +11,8 @@ from remit.policy.paths import PathPolicy, PathRule, Places
 from remit.policy.rules import Rule
 from remit.policy.verdicts import Decision, Verdict, strictest, weigh
 
+_MOST_NAMED = 5
+
 
 class Policy:
     """An agent's grant, anchored in a workspace."""
@@ -23,7 +25,14 @@ class Policy:
 
     def decide(self, actions: Iterable[Action]) -> Decision:
         """The strictest decision of any action. No action at all is a denial."""
-        return strictest(map(self._explained, actions))
+        decisions = {action: self._explained(action) for action in actions}
+        denied = [action for action, each in decisions.items() if each.verdict is Verdict.DENY]
+        decision = strictest(decisions.values())
+        # Naming each refused part of a command line spares the model a turn for each.
+        if others := [shlex.join(each.argv) for each in denied[1:] if isinstance(each, Command)]:
+            named = ", ".join(f"'{each}'" for each in others[:_MOST_NAMED])
+            return decision._replace(reason=f"{decision.reason}. Nor may it run {named}")
+        return decision
 
     def absent(self, tool: str) -> Decision:
         """The denial of a call to a tool that was never offered."""

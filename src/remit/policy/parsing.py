@@ -20,6 +20,8 @@ _BLANK_OR_COMMENT = re.compile(_BLANK.pattern + r"(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&|\||;|\n|\Z")
 _REDIRECT = re.compile(r"(?P<stream>[0-9]*+|&)(?:\\\n)*+(?P<operator>[<>][<>&|(]*)")
 _DUPLICATE = re.compile(r"[12](?=[ \t\n|&;]|\Z)")
+_ROUGH_WORD = re.compile(r"""(?:"[^"]*"|\([^()]*\)|`[^`]*`|[^\s|;&<>])*+""")
+_LONGEST_QUOTED = 60
 _WHEN: dict[str, When] = {"&&": "success", "||": "failure"}
 _MODES: dict[str, Mode] = {"<": "read", ">": "write", ">>": "append", ">&": "duplicate"}
 _STREAMS = {"/dev/stdout": "1", "/dev/stderr": "2"}
@@ -124,11 +126,21 @@ def _command(text: str, at: int, temp: str | None) -> tuple[Plain | None, str, i
         elif text[at] == "&":
             raise NeedsShell("'&' (use run_in_background)")
         else:
-            word, end = read_word(text, at, temp)
+            word, end = _word(text, at, temp)
             if text[end - 1] == "}" and _REDIRECT.match(text, end):
                 raise NeedsShell("a redirect of a named stream")
             draft.add(text[at:end], word)
             at = end
+
+
+def _word(text: str, at: int, temp: str | None) -> tuple[str, int]:
+    """As `read_word`, but a refusal also quotes the word."""
+    try:
+        return read_word(text, at, temp)
+    except NeedsShell as reason:
+        name, bracket, advice = str(reason).partition(" (")
+        word = text[at : _skip(_ROUGH_WORD, text, at)][:_LONGEST_QUOTED]
+        raise NeedsShell(f"{name} in {word!r}{bracket}{advice}") from None
 
 
 def _redirects(match: re.Match[str], temp: str | None) -> tuple[list[Redirect], int]:
@@ -143,7 +155,7 @@ def _redirects(match: re.Match[str], temp: str | None) -> tuple[list[Redirect], 
     duplicates_oddly = mode == "duplicate" and not _DUPLICATE.match(text, at)
     if mode is None or stream not in streams or duplicates_oddly or "\n" in match[0]:
         raise NeedsShell("a redirect other than <, >, >>, 2>, 2>>, &>, 2>&1 and >&2")
-    target, end = ("", at) if text.startswith("#", at) else read_word(text, at, temp)
+    target, end = ("", at) if text.startswith("#", at) else _word(text, at, temp)
     if not target or (text.startswith(("<", ">"), end) and target[-1] in "0123456789}"):
         raise NeedsShell("a redirect with no file")
     if mode != "read" and target in _STREAMS:

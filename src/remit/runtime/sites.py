@@ -16,7 +16,7 @@ from remit.policy.decision import Policy
 from remit.runtime.team import Team
 from remit.tools.tool import Site, ToolError
 from remit.workspace import migrations
-from remit.workspace.jobs import Job
+from remit.workspace.jobs import BackgroundJob
 from remit.workspace.sandboxes import Sandbox
 from remit.workspace.stage.copies import Copy, copies_of, folder_of
 from remit.workspace.stage.layers import names_in
@@ -110,7 +110,7 @@ class Sites:
     def _record_job(
         self,
         delegation: DelegationRecord,
-        job: Job | events.JobChanged,
+        job: BackgroundJob | events.JobChanged,
         how: str,
         *,
         running: bool = False,

@@ -10,11 +10,16 @@ from remit.sandbox.host.processes import Process
 MOST_JOBS = 8
 
 
-class Job:
+class BackgroundJob:
     """`ending` completes the sentence "job 1 ...", once it has ended. Then `ended` is called."""
 
     def __init__(
-        self, number: int, command: str, process: Process, most: int, ended: Callable[["Job"], None]
+        self,
+        number: int,
+        command: str,
+        process: Process,
+        most: int,
+        ended: Callable[["BackgroundJob"], None],
     ) -> None:
         self.number, self.command, self.process = number, command, process
         self.output = Output()
@@ -31,7 +36,7 @@ class Job:
         self.process.kill()
         await self.wait()
 
-    async def _read(self, most: int, ended: Callable[["Job"], None]) -> None:
+    async def _read(self, most: int, ended: Callable[["BackgroundJob"], None]) -> None:
         try:
             self.exit_code = await self.process.read(self.output, None, most)
         finally:

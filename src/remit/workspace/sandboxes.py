@@ -23,7 +23,7 @@ from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.sandbox.host.output import Output
 from remit.sandbox.host.processes import Launcher, Process
 from remit.sandbox.profile import Bounds, Launch
-from remit.workspace.jobs import MOST_JOBS, Job
+from remit.workspace.jobs import MOST_JOBS, BackgroundJob
 from remit.workspace.stage import layers
 from remit.workspace.stage.mirrors import Mirrors
 from remit.workspace.stage.relocation import Relocation
@@ -113,8 +113,8 @@ class Sandbox:
     def __init__(self, run: Sandboxes, policy: Policy, stage: str | None) -> None:
         self._run, self._policy, self._folder = run, policy, stage
         self._turn = asyncio.Lock()
-        self.jobs: dict[int, Job] = {}
-        self.on_job: Callable[[Job], None] = lambda job: None
+        self.jobs: dict[int, BackgroundJob] = {}
+        self.on_job: Callable[[BackgroundJob], None] = lambda job: None
         self.last_job = 0
         # What changes between calls is put down to this call.
         self._last_call = ""
@@ -163,7 +163,7 @@ class Sandbox:
         surface, written = self._surface, Output()
         await self.catch_up(at_once=True)
         async with self._turn:
-            process = await surface.start(_job(script), may_overlay=self._may_overlay())
+            process = await surface.start(_order(script), may_overlay=self._may_overlay())
             try:
                 code = await process.read(written, timeout, self._run.bounds.output)
             finally:
@@ -172,32 +172,40 @@ class Sandbox:
             self._shown(written, process, code, settled.notes), code, process.stopped, settled
         )
 
-    async def start_job(self, script: Script, command: str, call_id: str) -> Job:
+    async def start_job(self, script: Script, command: str, call_id: str) -> BackgroundJob:
         """Start commands that go on between calls. Commands share their mirror while they do."""
         if sum(not job.ending for job in self.jobs.values()) >= MOST_JOBS:
             raise SandboxError(f"{MOST_JOBS} jobs are running, which is the limit; stop one first")
         await self.catch_up(at_once=True)
         async with self._turn:
-            process = await self._surface.start(_job(script) | {"lasting": True}, may_overlay=False)
+            process = await self._surface.start(
+                _order(script) | {"lasting": True}, may_overlay=False
+            )
         self._last_call, self.last_job = call_id, self.last_job + 1
-        job = Job(self.last_job, command, process, self._run.bounds.output, self._job_ended)
+        job = BackgroundJob(
+            self.last_job, command, process, self._run.bounds.output, self._job_ended
+        )
         self.jobs[job.number] = job
         self.on_job(job)
         return job
 
-    def read_job(self, job: Job) -> str:
+    def read_job(self, job: BackgroundJob) -> str:
         """What it has written since the last time."""
         if job.ending:
             del self.jobs[job.number]
             self._news.pop(_ENDED.format(job), None)
         return self._shown(job.output, job.process, job.exit_code or 0, ())
 
+    @property
+    def has_jobs_to_settle(self) -> bool:
+        return "_surface" in self.__dict__ and self._surface.is_shown
+
     async def catch_up(self, *, at_once: bool) -> None:
         """Settle what jobs have changed, and show them what others have.
 
         Unless it must be done `at_once`, this takes at most a fifth of the time.
         """
-        if "_surface" not in self.__dict__ or not self._surface.is_shown:
+        if not self.has_jobs_to_settle:
             return
         async with self._turn:
             if at_once or time.monotonic() >= self._due:
@@ -232,9 +240,9 @@ class Sandbox:
             self._run, self._policy, self.stage, self.temp, self.network, extra_read, python=True
         )
         path = [*system.package_folders(), *map(os.path.realpath, filter(None, sys.path))]
-        job = {"kind": "serve", "path": path, "whole": True}
+        order = {"kind": "serve", "path": path, "whole": True}
         async with self._turn:
-            process = await surface.start(job, may_overlay=self._may_overlay())
+            process = await surface.start(order, may_overlay=self._may_overlay())
             moved = surface.relocation
             try:
                 value = await process.call(function, moved.all_inward(payload), timeout)
@@ -253,8 +261,8 @@ class Sandbox:
         self._surface = Surface(
             self._run, self._policy, self.stage, self.temp, self.network, extra_read
         )
-        job = {"kind": "exec", "argv": [*map(str, argv)], "server": True, "lasting": True}
-        return await self._surface.start(job, may_overlay=False)
+        order = {"kind": "exec", "argv": [*map(str, argv)], "server": True, "lasting": True}
+        return await self._surface.start(order, may_overlay=False)
 
     @property
     def relocation(self) -> Relocation:
@@ -295,7 +303,7 @@ class Sandbox:
             await asyncio.to_thread(lambda: list(map(remove_tree, (temp, f"{temp}-stage"))))
         return settled
 
-    def _job_ended(self, job: Job) -> None:
+    def _job_ended(self, job: BackgroundJob) -> None:
         self._news[_ENDED.format(job)] = None
         self.on_job(job)
 
@@ -316,7 +324,7 @@ class Sandbox:
         return not self._policy.grant.sandbox.network and not self._surface.is_shown
 
 
-def _job(script: Script) -> JsonObject:
+def _order(script: Script) -> JsonObject:
     match script.commands:
         # One plain program takes the place of the worker.
         case [(argv, (), ())] if argv and argv[0] != "cd":

@@ -91,8 +91,13 @@ class Workers:
         return None
 
     async def _start(self, kind: _Kind) -> Process:
-        job = {"kind": "serve", "path": system.package_folders(), "whole": False, "environment": {}}
-        return await self._launcher.start(await self._launch(kind), job)
+        order = {
+            "kind": "serve",
+            "path": system.package_folders(),
+            "whole": False,
+            "environment": {},
+        }
+        return await self._launcher.start(await self._launch(kind), order)
 
     async def _launch(self, kind: _Kind) -> Launch:
         profile, is_off = kind

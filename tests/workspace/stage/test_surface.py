@@ -9,6 +9,8 @@ from support.files import write_tree
 from support.repositories import contents, repository
 from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, output, sh
 
+from remit.policy.shell import Script
+
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
 
@@ -97,3 +99,39 @@ def test_what_the_user_could_not_do_fails_and_the_rest_is_kept(backend):
         assert said.endswith("theirs: Permission denied\npassed\n")
         assert contents(workspace) == {"app.py": b"new\n", "build/roots/out": b"", "theirs": b"1\n"}
         assert driver.run(backend, site, "ls build", tools=CODER).output == "roots\n"
+
+
+BUSY = """
+import itertools, os
+log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+for number in itertools.count():
+    os.write(log, b"%d\\n" % number)
+    os.makedirs(folder := f"out/{number % 3}.new", exist_ok=True)
+    open(f"{folder}/file", "w").write(str(number))
+    os.rename(f"{folder}/file", f"out/{number % 5}")
+    os.rmdir(folder)
+    if os.path.exists("stop"):
+        break
+print(number)
+"""
+
+
+async def test_a_busy_job_loses_no_write_to_the_settling_of_its_changes(
+    backend, tmp_path, workspace
+):
+    write_tree(workspace, {"busy.py": BUSY})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        job = await sandbox.start_job(Script.of("python3", "busy.py"), "", "run/job")
+        await output(sandbox, "until test -e out/4; do sleep 0.02; done")
+        for number in range(25):
+            write_tree(workspace, {"out/mine": str(number)})
+            await sandbox.catch_up(at_once=True)
+        await output(sandbox, "touch stop")
+        await job.wait()
+        await sandbox.catch_up(at_once=True)
+        last = int(sandbox.read_job(job))
+        assert "dropped" not in sandbox.with_news("")
+    assert (workspace / "log").read_text().split() == [*map(str, range(last + 1))]
+    wanted = {str(n % 5): str(n).encode() for n in range(last - 4, last + 1)}
+    assert contents(workspace / "out") == wanted | {"mine": b"24"}
+    assert sorted(os.listdir(workspace / "out")) == [*"01234", "mine"]

@@ -53,9 +53,9 @@ async def _flaw_in(
     allowed: tuple[str, ...],
     localhost: int | None = None,
 ) -> str | None:
-    job = {"kind": "canary", "targets": targets, "environment": {}}
+    order = {"kind": "canary", "targets": targets, "environment": {}}
     try:
-        process = await launcher.start(launch, job, localhost)
+        process = await launcher.start(launch, order, localhost)
     except SandboxError as error:
         return str(error)
     try:

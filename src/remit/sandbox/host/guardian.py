@@ -31,8 +31,8 @@ def guard(control: int, streams: list[int], localhost: int | None = None) -> Non
     os.set_blocking(wakener, False)
     signal.set_wakeup_fd(wakener, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    with open(control, "rb", closefd=False) as orders:
-        launch: Launch = pickle.load(orders)
+    with open(control, "rb", closefd=False) as told:
+        launch: Launch = pickle.load(told)
     descendants.adopt_orphans()
     line, their_line = socket.socketpair()
     streams.append(their_line.detach())

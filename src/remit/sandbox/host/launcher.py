@@ -1,7 +1,7 @@
 """A warm process that forks one guardian for each sandboxed process.
 
-It starts with an empty environment and never reads a job, so a fork of it holds no secret. It has
-one thread and its own session, and ends when Remit's end of its socket closes, however that comes.
+It starts with an empty environment and never reads an order, so a fork of it holds no secret. It
+has one thread and its own session, and ends when Remit's end of its socket closes, in whatever way.
 """
 
 import os

@@ -1,7 +1,7 @@
 """A confined process, from Remit's side: `Launcher.start`, then `call` or `read`, then `close`.
 
-Commands, background jobs, MCP servers and workers all go this way. A *job* tells the process what
-to do once it is confined; `inside/worker.py` reads it.
+Commands, background jobs, MCP servers and workers all go this way. An *order* tells the process
+what to do once it is confined; `inside/worker.py` reads it.
 """
 
 import asyncio
@@ -84,7 +84,7 @@ class Process:
             await self.wait()
 
     async def call(self, function: str, payload: Json, timeout: float) -> Json:
-        """Call `module:function` in a process whose job is to serve."""
+        """Call `module:function` in a process whose order is to serve."""
         try:
             async with asyncio.timeout(timeout):
                 reply = await self._exchange(function, payload)
@@ -177,17 +177,17 @@ class Process:
             reading, _ = await loop.connect_read_pipe(lambda made=protocol: made, pipe)  # type: ignore[misc]
             self.cleanup.callback(reading.close)
 
-    async def _begin(self, launch: Launch, job: JsonObject, channel: socket.socket) -> None:
+    async def _begin(self, launch: Launch, order: JsonObject, channel: socket.socket) -> None:
         """Return once the worker says that it is confined."""
         loop = asyncio.get_running_loop()
         ready = b""
         with suppress(ConnectionError):
             await loop.sock_sendall(self._control, pickle.dumps(launch))
-            await loop.sock_sendall(channel, worker.frame(marshal.dumps(job)))
+            await loop.sock_sendall(channel, worker.frame(marshal.dumps(order)))
             ready = await loop.sock_recv(channel, 1)
         if ready != worker.READY:
             raise SandboxError(f"the sandbox did not start: {await self._last_words()}")
-        if job["kind"] == "serve":
+        if order["kind"] == "serve":
             self._replies, self._requests = await asyncio.open_unix_connection(sock=channel)
             self.cleanup.callback(self._requests.transport.abort)
 
@@ -240,8 +240,10 @@ class Launcher:
             self._warm = process, ours
         return self._warm[1]
 
-    async def start(self, launch: Launch, job: JsonObject, localhost: int | None = None) -> Process:
-        """Start a worker on `job`, with the descriptor of a `Localhost`. The caller closes it."""
+    async def start(
+        self, launch: Launch, order: JsonObject, localhost: int | None = None
+    ) -> Process:
+        """Start a worker on `order`, with the descriptor of a `Localhost`. The caller closes it."""
         requests = self.warm_up()
         control, their_control = socket.socketpair()
         channel, their_channel = socket.socketpair()
@@ -256,7 +258,7 @@ class Launcher:
         process.cleanup.enter_context(channel)
         try:
             await process._attach(stdin[1], stdout[0], stderr[0])
-            await process._begin(launch, job, channel)
+            await process._begin(launch, order, channel)
         except BaseException:
             await process.close()
             raise

@@ -17,13 +17,13 @@ _GRACE_SECONDS = 0.1
 _signal, _time = __import__("_signal"), __import__("time")
 
 
-def stay_above(channel: int, job: "dict[str, Any]") -> None:
+def stay_above(channel: int, order: "dict[str, Any]") -> None:
     """Return in a child. This process exits with that child's code."""
-    attending, waits_for_all = None, job.get("lasting") and not job.get("server")
-    if "renames" in job:
+    attending, waits_for_all = None, order.get("lasting") and not order.get("server")
+    if "renames" in order:
         from remit.sandbox.inside.renames import supervise
 
-        attending = supervise(*job["renames"])
+        attending = supervise(*order["renames"])
     if sys.platform == "linux" and posix.getpid() != 1:
         from remit.sandbox.backends import linux
 

@@ -1,4 +1,4 @@
-"""The first code inside a sandbox. It is told its job over a channel, and imports not even `os`.
+"""The first code inside a sandbox. It is told its order over a channel, and imports not even `os`.
 
 Remit sends marshalled values. What comes back is JSON, since Remit does not trust it.
 """
@@ -32,29 +32,29 @@ def main() -> "NoReturn":
 
 
 def work() -> "NoReturn":
-    job = marshal.loads(_receive())
-    environment = job["environment"]
-    if posix.getpid() == 1 or job["kind"] in ("exec", "script"):
+    order = marshal.loads(_receive())
+    environment = order["environment"]
+    if posix.getpid() == 1 or order["kind"] in ("exec", "script"):
         from remit.sandbox.inside.parent import stay_above
 
-        stay_above(CHANNEL, job)
+        stay_above(CHANNEL, order)
     posix.write(CHANNEL, READY)
-    if not job.get("server"):
+    if not order.get("server"):
         # One stream carries all that it writes: the output of a command, the last words of a call.
-        posix.dup2(*((2, 1) if job["kind"] == "serve" else (1, 2)))
+        posix.dup2(*((2, 1) if order["kind"] == "serve" else (1, 2)))
         posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
-    if job["kind"] == "serve":
-        _serve(job["path"], job["whole"], environment)
+    if order["kind"] == "serve":
+        _serve(order["path"], order["whole"], environment)
     posix.close(CHANNEL)
-    if job["kind"] == "canary":
+    if order["kind"] == "canary":
         from remit.sandbox.inside.probes import report
 
-        posix._exit(report(job["targets"]))
+        posix._exit(report(order["targets"]))
     from remit.sandbox.inside.script import become, run_script
 
-    if job["kind"] == "exec":
-        posix._exit(become(job["argv"], environment))
-    posix._exit(run_script(job["script"], environment))
+    if order["kind"] == "exec":
+        posix._exit(become(order["argv"], environment))
+    posix._exit(run_script(order["script"], environment))
 
 
 def _receive() -> bytes:

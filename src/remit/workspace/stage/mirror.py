@@ -232,8 +232,7 @@ class _Filling:
         if is_closed := not present.st_mode & stat.S_IWUSR:
             self._own.chmod(place, present.st_mode | stat.S_IWUSR)
         for name in index.own.keys() - wanted.keys():
-            is_socket = stat.S_IFMT(index.own[name][0]) in (stat.S_IFSOCK, stat.S_IFIFO)
-            if not (is_socket and self._mirror.handed is not None):
+            if not self._is_in_use(folder, name):
                 self._remove(folder, name)
         for name, marks in wanted.items():
             try:
@@ -265,7 +264,7 @@ class _Filling:
         if present and mirror.handed is not None:
             # A process that still runs keeps a file that has landed, or that it is still writing.
             has_landed = mirror.handed.get(path, "") == self._sources.content_id(source)
-            if has_landed or _marks(present) != index.own[name] or self._is_open(place, present):
+            if has_landed or self._is_in_use(folder, name):
                 # Its next change can land, unless someone else has changed the real file.
                 if has_landed or mirror.earlier.get(path) == marks:
                     index.copied[name] = marks
@@ -283,11 +282,18 @@ class _Filling:
             index.own[name], index.copied[name] = _marks(made), marks
             self.newest = made.st_ctime_ns
 
-    def _is_open(self, place: str, status: os.stat_result) -> bool:
-        if not stat.S_ISREG(status.st_mode):
+    def _is_in_use(self, folder: str, name: str) -> bool:
+        """Whether a process that still runs is writing to it, or may be listening on it."""
+        place = f"{self._mirror.prefix}{folder}/{name}"
+        if self._mirror.handed is None or not (status := self._own.status(place)):
             return False
-        with closing(self._own.descriptor(place)) as file:
-            return is_being_written(file)
+        is_special = stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode)
+        if is_special or _marks(status) != self._mirror.of(folder).own[name]:
+            return True
+        if stat.S_ISREG(status.st_mode):
+            with suppress(OSError), closing(self._own.descriptor(place)) as file:
+                return is_being_written(file)
+        return False
 
     def _copy(self, path: str, source: str) -> None:
         prefix = self._mirror.prefix

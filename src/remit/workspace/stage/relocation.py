@@ -51,20 +51,20 @@ class Relocation(NamedTuple):
             return text
         return text.replace(f"{self.prefix}/", "/").replace(self.prefix, "/")
 
-    def job(self, job: JsonObject) -> JsonObject:
-        """A process's job, with the paths in its commands and its variables translated."""
+    def order(self, order: JsonObject) -> JsonObject:
+        """A process's order, with the paths in its commands and its variables translated."""
         if not self.prefix:
-            return job
-        variables = {name: self.inward(value) for name, value in job["environment"].items()}
-        job = {**job, "environment": variables}
-        match job:
+            return order
+        variables = {name: self.inward(value) for name, value in order["environment"].items()}
+        order = {**order, "environment": variables}
+        match order:
             case {"argv": [shell, "-c", *options, script]} if shell in ("bash", "sh"):
-                job["argv"] = [shell, "-c", *self._words(options), self._script(script)]
+                order["argv"] = [shell, "-c", *self._words(options), self._script(script)]
             case {"argv": argv}:
-                job["argv"] = self._words(argv)
+                order["argv"] = self._words(argv)
             case {"script": script}:
-                job["script"] = self.all_inward(script)
-        return job
+                order["script"] = self.all_inward(script)
+        return order
 
     def all_inward(self, value: Json) -> Json:
         """Each string in `value` that is a path, translated."""

@@ -90,16 +90,16 @@ class Surface:
             ) from None
         return self.launch
 
-    async def start(self, job: JsonObject, *, may_overlay: bool) -> Process:
+    async def start(self, order: JsonObject, *, may_overlay: bool) -> Process:
         """Start a process. If others still run, it finds the files as `settle` last left them."""
         if self._shown:
-            return await self._start(job, self._on_mirror())
+            return await self._start(order, self._on_mirror())
         await self.plan()
         if not self._is_staged:
-            return await self._start(job, self.launch)
+            return await self._start(order, self.launch)
         for first in self._ways_to_overlay() if may_overlay else ():
             try:
-                return await self._start_on_overlay(job, mounts_first=first)
+                return await self._start_on_overlay(order, mounts_first=first)
             except (OSError, SandboxError):
                 self._run.refused_overlays.add((first, tuple(self._view.areas)))
         if not self.launch.mounts:
@@ -107,7 +107,7 @@ class Surface:
         self._shown = mirror = self._run.mirrors.take(self._view, self.launch.mounts, self._stage)
         try:
             await self._fill(mirror)
-            return await self._start(job, self._on_mirror())
+            return await self._start(order, self._on_mirror())
         except BaseException:
             self._release()
             raise
@@ -207,13 +207,13 @@ class Surface:
                 if (first, tuple(self._view.areas)) not in self._run.refused_overlays:
                     yield first
 
-    async def _start_on_overlay(self, job: JsonObject, *, mounts_first: bool) -> Process:
+    async def _start_on_overlay(self, order: JsonObject, *, mounts_first: bool) -> Process:
         where = self._view, self._stage.folder, self._shared
         self._shown = overlays = await asyncio.to_thread(overlay.Overlays, *where)
         profile = self.launch.profile._replace(overlays=overlays.mounts)
         launch = self.launch._replace(profile=profile, mounts_first=mounts_first)
         try:
-            return await self._start({**job, "renames": seccomp.for_renames()}, launch)
+            return await self._start({**order, "renames": seccomp.for_renames()}, launch)
         except BaseException:
             self._release()
             raise
@@ -246,15 +246,15 @@ class Surface:
                 "large folders with a deny rule, or point REMIT_MIRROR_DIR at a larger disk"
             ) from None
 
-    async def _start(self, job: JsonObject, launch: Launch) -> Process:
+    async def _start(self, order: JsonObject, launch: Launch) -> Process:
         staged = (self._stage.kept, *layers.of_copy(self._policy.places))
-        is_command = job["kind"] != "serve" and not job.get("server")
+        is_command = order["kind"] != "serve" and not order.get("server")
         variables = environment(self._policy, self._temp, staged, commands=is_command)
         launch, localhost, on_network = await self._network.connect(launch)
-        job = self.relocation.job({**job, "environment": variables | on_network})
-        if job.get("lasting"):
+        order = self.relocation.order({**order, "environment": variables | on_network})
+        if order.get("lasting"):
             launch = launch._replace(pause=5 * launch.pause)
-        self._processes.append(process := await self._run.launcher.start(launch, job, localhost))
+        self._processes.append(process := await self._run.launcher.start(launch, order, localhost))
         return process
 
     def _release(self) -> None:
