@@ -7,7 +7,7 @@ from support import needs
 
 from remit.policy.actions import Shell
 from remit.policy.parsing import MOST_COMMANDS, parse
-from remit.policy.shell import Plain, Redirect, Script, Step
+from remit.policy.shell import Plain, Redirect, Script, ScriptStep
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,12 @@ def test_quoting_is_read_as_bash_reads_it(text, words):
 def test_operators_become_steps_and_pipelines():
     a, b, c, d, e = (Plain((name,)) for name in "abcde")
     assert parse("\n a | b &&\n c || d ; e;\n\n") == Script(
-        (Step((a, b)), Step((c,), "success"), Step((d,), "failure"), Step((e,)))
+        (
+            ScriptStep((a, b)),
+            ScriptStep((c,), "success"),
+            ScriptStep((d,), "failure"),
+            ScriptStep((e,)),
+        )
     )
 
 

@@ -14,7 +14,7 @@ from support.repositories import contents
 import remit.testing
 from remit.core.errors import RemitError
 from remit.testing import EvalFleet, EvalRun, ScriptedModel, call, scratch
-from remit.testing.fleets import Setting
+from remit.testing.fleets import EvalSetting
 
 WRITE = call("Write", file_path="a.txt", content="new")
 
@@ -79,9 +79,9 @@ def test_the_plugin_is_registered_and_imports_nothing_else_of_remit():
 def test_the_fleet_is_found_above_the_file(tmp_path):
     desk = Desk(tmp_path)
     for file in ("evals/test_a.py", "evals/deep/test_a.py", "tests/test_a.py"):
-        assert Setting.of(desk.path / file, None, []).fleet.path == desk.path
+        assert EvalSetting.of(desk.path / file, None, []).fleet.path == desk.path
     with pytest.raises(RemitError, match="no fleet above"):
-        Setting.of(tmp_path / "test_a.py", None, [])
+        EvalSetting.of(tmp_path / "test_a.py", None, [])
 
 
 def test_an_eval_leaves_the_workspace_and_the_journal_alone(tmp_path, remit_home):

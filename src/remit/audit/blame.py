@@ -32,7 +32,7 @@ from remit.workspace.changes.store import UNDO
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class BlamedChange:
     """`status` is the call's. If it is `unknown` or `running`, the file may not have changed.
 
     `briefs` is the chain of (agent, brief) from the root down. `through` is the Write or Edit
@@ -64,7 +64,7 @@ class Change:
         return {**asdict(self), "briefs": briefs}
 
 
-def blame(journal: Journal, file: Path) -> Iterator[Change]:
+def blame(journal: Journal, file: Path) -> Iterator[BlamedChange]:
     """The changes of `file`, newest first. For a link, those of its target too."""
     paths = {path_key(path): path for path in _spellings(file)}
     rows = [*writes_to(journal, paths), *_unreported(journal, paths)]
@@ -144,13 +144,13 @@ def _change(
     path: str,
     at: float,
     applied: Record | None,
-) -> Change:
+) -> BlamedChange:
     run, began = entry.id, chain[-1]
     started = events_about(journal, run, Started, [call])[-1]
     ended = events_about(journal, run, Ended, [call])
     answers = events_about(journal, run, Answered, [call]) if started.approval else []
     command = call_of(journal, run, call).arguments["command"] if started.tool == BASH else None
-    return Change(
+    return BlamedChange(
         path=path,
         at=at,
         status=ended[-1].status if ended else "running" if is_held(entry) else "unknown",

@@ -68,7 +68,7 @@ class Diff:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ChangeOutcome:
     """What an apply or an undo did. Paths are absolute, and a reason follows its file's name.
 
     `done` says the same as `changed` in fewer lines, since a whole folder takes only one.
@@ -141,7 +141,7 @@ def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> s
     return Patcher(workspace).of_records(store, store.records(run, call))
 
 
-def apply(journal: Journal, run: str) -> Outcome:
+def apply(journal: Journal, run: str) -> ChangeOutcome:
     """Make the changes on each of the run's copies in the real workspace: all of them, or none."""
     from remit.audit import repositories
 
@@ -179,7 +179,7 @@ def apply(journal: Journal, run: str) -> Outcome:
     notes += merges
     if not changed and not git and not notes:
         notes.append(f"{run} has no changes that wait on a copy.")
-    return Outcome(
+    return ChangeOutcome(
         "applied", workspace, tuple(changed), refused, tuple(notes), tuple(done), tuple(git)
     )
 
@@ -224,7 +224,7 @@ def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:
     )
 
 
-def undo(journal: Journal, run: str) -> Outcome:
+def undo(journal: Journal, run: str) -> ChangeOutcome:
     """Put back each file that is still as the run left it."""
     from remit.audit import repositories
 
@@ -262,7 +262,7 @@ def undo(journal: Journal, run: str) -> Outcome:
     if tools := stored.unwatched(journal, run, [Effect.WRITE, Effect.EXECUTE, Effect.SEND]):
         notes.append(f"Not undone: anything else that was done by {', '.join(tools)}.")
     done = _last_steps(store, run, UNDO, "restored", workspace) if applied.changed else []
-    return Outcome(
+    return ChangeOutcome(
         "restored",
         workspace,
         applied.changed,

@@ -15,7 +15,7 @@ from remit.core.text import counted, one_line, visible
 from remit.core.values import JsonObject, as_text
 
 if TYPE_CHECKING:
-    from remit.audit.blame import Change
+    from remit.audit.blame import BlamedChange
     from remit.audit.denials import DenialRate
     from remit.audit.remedies import Advice
     from remit.audit.tighten import Tightening
@@ -112,7 +112,7 @@ def _when(at: float) -> str:
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
 
 
-def _described(change: "Change") -> list[str]:
+def _described(change: "BlamedChange") -> list[str]:
     what = f"{change.tool} {one_line(change.command, 100)}" if change.command else change.tool
     lines = [f"{_when(change.at)}  {change.run}  {change.fleet}: {change.agent}  {what}"]
     lines += (f"  {line}" for line in change.git)

@@ -12,7 +12,7 @@ from remit.cli.parameters import AsJson, RunId
 from remit.core.text import counted, visible
 
 if TYPE_CHECKING:
-    from remit.audit.changes import Outcome
+    from remit.audit.changes import ChangeOutcome
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 _MOST_KEPT_SHOWN = 20
@@ -121,7 +121,7 @@ def _print_patch(patch: str) -> None:
     console().print(text, end="", soft_wrap=True)
 
 
-def _report(outcome: "Outcome", as_json: bool) -> None:
+def _report(outcome: "ChangeOutcome", as_json: bool) -> None:
     if as_json:
         print_json(
             {name: getattr(outcome, name) for name in ("changed", "refused", "notes", "git")}

@@ -9,7 +9,7 @@ from remit.core.errors import Finding
 from remit.fleet.findings import Findings
 from remit.fleet.keys.config import Config
 from remit.fleet.layout import Layout
-from remit.fleet.lock.locked import Lock, Origin, snapshot
+from remit.fleet.lock.locked import Lock, Nesting, snapshot
 from remit.fleet.resolving.nesting import renamer
 from remit.fleet.syntax.agent_file import AgentFile
 from remit.fleet.syntax.table import Value
@@ -89,9 +89,9 @@ class ParsedFleet:
             found += [m._replace(agent=agents[rename(m.agent.name)]) for m in inner.members()]
         return found
 
-    def origins(self) -> dict[str, Origin]:
+    def origins(self) -> dict[str, Nesting]:
         """Where each agent of `fleet` comes from."""
-        origins = {agent.name: Origin() for agent in self.agents}
+        origins = {agent.name: Nesting() for agent in self.agents}
         for entry, inner in self.nested.items():
             assert self.config
             rename, path = renamer(entry, inner.fleet), self.config.fleets[entry].text()

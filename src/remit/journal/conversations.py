@@ -22,7 +22,7 @@ _AFTER = """
     ) SELECT id FROM way"""
 
 
-class Conversation(NamedTuple):
+class RunChain(NamedTuple):
     """`runs` are ids, first to last. `dollars` is None if the cost of any tokens is unknown."""
 
     runs: list[str]
@@ -30,7 +30,7 @@ class Conversation(NamedTuple):
     dollars: float | None
 
 
-def conversation_of(journal: Journal, run: str) -> Conversation:
+def conversation_of(journal: Journal, run: str) -> RunChain:
     """Where several runs follow `run` or a later one, the newest is taken."""
     sql = "SELECT id, continues, tokens, dollars FROM runs WHERE id IN ({}) ORDER BY started"
     rows = journal.database.query(sql.format(_UP_TO), [run])
@@ -40,10 +40,10 @@ def conversation_of(journal: Journal, run: str) -> Conversation:
         run = row[0]
     costs = [dollars for _, _, tokens, dollars in rows if tokens or dollars is not None]
     dollars = sum(costs) if costs and None not in costs else None
-    return Conversation([row[0] for row in rows], sum(row[2] for row in rows), dollars)
+    return RunChain([row[0] for row in rows], sum(row[2] for row in rows), dollars)
 
 
-def entries_of(journal: Journal, conversation: Conversation) -> list[RunEntry]:
+def entries_of(journal: Journal, conversation: RunChain) -> list[RunEntry]:
     """First to last."""
     last = conversation.runs[-1:]
     return journal.runs.select(f"id IN ({_UP_TO})", last, most=sys.maxsize)[::-1]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from remit.policy import syntax
 from remit.policy.actions import Shell
-from remit.policy.shell import Mode, Plain, Redirect, Script, Step, When
+from remit.policy.shell import Mode, Plain, Redirect, Script, ScriptStep, When
 from remit.policy.words import NeedsShell, read_word
 from remit.policy.wrappers import ASSIGNMENT
 
@@ -84,7 +84,7 @@ def parse(text: str, temp: str | None = None) -> Script | Shell:
 def _script(text: str, temp: str | None) -> Script:
     if "\0" in text:
         raise NeedsShell("a NUL character")
-    steps: list[Step] = []
+    steps: list[ScriptStep] = []
     pipeline: list[Plain] = []
     when: When = "always"
     at, count, operator = 0, 0, "\n"
@@ -103,12 +103,12 @@ def _script(text: str, temp: str | None) -> Script:
     return Script(tuple(steps))
 
 
-def _step(pipeline: list[Plain], when: When) -> Step:
+def _step(pipeline: list[Plain], when: When) -> ScriptStep:
     for argv, redirects, assignments in pipeline:
         simple = len(pipeline) == 1 and len(argv) == 2 and not (redirects or assignments)
         if argv[0] == "cd" and not (simple and argv[1][:1] not in ("", "-")):
             raise NeedsShell("'cd' other than as 'cd FOLDER' by itself")
-    return Step(tuple(pipeline), when)
+    return ScriptStep(tuple(pipeline), when)
 
 
 def _command(text: str, at: int, temp: str | None) -> tuple[Plain | None, str, int]:

@@ -25,7 +25,7 @@ class Plain(NamedTuple):
     assignments: tuple[str, ...] = ()
 
 
-class Step(NamedTuple):
+class ScriptStep(NamedTuple):
     """A pipeline. `when` says how the last one that ran must have ended: `;`, `&&` or `||`."""
 
     pipeline: tuple[Plain, ...]
@@ -35,12 +35,12 @@ class Step(NamedTuple):
 class Script(NamedTuple):
     """Made of tuples, so `json.dumps(script)` works."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[ScriptStep, ...]
 
     @classmethod
     def of(cls, *argv: str) -> "Script":
         """The script that runs one program."""
-        return cls((Step((Plain(argv),)),))
+        return cls((ScriptStep((Plain(argv),)),))
 
     @property
     def commands(self) -> list[Plain]:

@@ -34,7 +34,7 @@ _RUN_ID = re.compile(r"r[0-9a-f]+")
 
 
 @dataclass(frozen=True)
-class Setting:
+class EvalSetting:
     """`folder` holds the eval file. `outside` names the user's own journal."""
 
     fleet: Fleet
@@ -44,7 +44,9 @@ class Setting:
     outside: Settings
 
     @classmethod
-    def of(cls, file: Path, model: str | None, properties: list[tuple[str, object]]) -> "Setting":
+    def of(
+        cls, file: Path, model: str | None, properties: list[tuple[str, object]]
+    ) -> "EvalSetting":
         return cls(load_fleet(_fleet_above(file)), file.parent, model, properties, read_settings())
 
 
@@ -60,7 +62,7 @@ def _fleet_above(file: Path) -> Path:
 
 
 @contextmanager
-def opened(setting: Setting) -> Iterator["EvalFleet"]:
+def opened(setting: EvalSetting) -> Iterator["EvalFleet"]:
     with scratch_folder() as scratch, open_journal() as journal:
         yield EvalFleet(setting, scratch, journal)
 
@@ -68,7 +70,7 @@ def opened(setting: Setting) -> Iterator["EvalFleet"]:
 class EvalFleet:
     """The runs of one eval share its workspace, its journal and the tools' state folder."""
 
-    def __init__(self, setting: Setting, scratch: Scratch, journal: Journal) -> None:
+    def __init__(self, setting: EvalSetting, scratch: Scratch, journal: Journal) -> None:
         self._setting, self._scratch, self._journal = setting, scratch, journal
         self._fleet = setting.fleet
         self._tools = names.tools_in(setting.fleet)

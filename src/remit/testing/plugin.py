@@ -22,8 +22,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def fleet(request: pytest.FixtureRequest) -> Iterator["EvalFleet"]:
     """The Remit fleet above this file, with a temporary journal and a scratch workspace."""
-    from remit.testing.fleets import Setting, opened
+    from remit.testing.fleets import EvalSetting, opened
 
     model = request.config.getoption("--remit-model")
-    with opened(Setting.of(request.path, model, request.node.user_properties)) as found:
+    with opened(EvalSetting.of(request.path, model, request.node.user_properties)) as found:
         yield found

@@ -13,7 +13,7 @@ from remit.policy.actions import Access, Action, Command, Shell
 from remit.policy.builtins import BASH, WRITERS
 from remit.policy.grant import Grant
 from remit.policy.patterns import below
-from remit.policy.shell import Plain, Redirect, Script, Step
+from remit.policy.shell import Plain, Redirect, Script, ScriptStep
 from remit.policy.verdicts import Verdict
 from remit.sandbox.inside.script import CANNOT_RUN, NOT_FOUND
 from remit.tools import jobs
@@ -163,7 +163,7 @@ class _Planner:
         self.actions: list[Action] = []
         self.problem: str | None = None
 
-    def step(self, step: Step) -> Step:
+    def step(self, step: ScriptStep) -> ScriptStep:
         if step.when != "success" and self._holds_only_on_success:
             self._folder = None
         match step.pipeline:
@@ -171,7 +171,7 @@ class _Planner:
                 return step._replace(pipeline=(self._change_folder(target, step),))
         return step._replace(pipeline=tuple(map(self._command, step.pipeline)))
 
-    def _change_folder(self, target: str, step: Step) -> Plain:
+    def _change_folder(self, target: str, step: ScriptStep) -> Plain:
         # Models like to start with this. Any other `cd` changes what `./x` names, so needs a rule.
         if self._folder == "" and target.removesuffix("/") in (".", self._places.workspace):
             return Plain(("cd", "."))

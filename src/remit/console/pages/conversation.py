@@ -15,7 +15,7 @@ from remit.journal.runs import RunEntry
 from remit.journal.search import Marks, answer_of, marks_of, status_of
 
 
-class Exchange(NamedTuple):
+class MessageAndAnswer(NamedTuple):
     """One message, and what came of it."""
 
     entry: RunEntry
@@ -33,7 +33,8 @@ def detail(console: Console, request: Request) -> Response:
         marks = marks_of(journal, conversation.runs)
         files_of = partial(changes.summary, journal, inherits=False)
         found = [
-            Exchange(e, marks[e.id], answer_of(journal, e.id), files_of(e.id)) for e in entries
+            MessageAndAnswer(e, marks[e.id], answer_of(journal, e.id), files_of(e.id))
+            for e in entries
         ]
         paths = {path for each in found for path in (*each.files.changed, *each.files.waiting)}
         return {"exchanges": found, "files": len(paths)}

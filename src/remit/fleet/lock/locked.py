@@ -71,21 +71,21 @@ class Lock:
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class Nesting:
     """The nested fleet that an agent comes from: its entries, and its workspace as written."""
 
     prefix: str = ""
     workspace: str | None = None
 
-    def within(self, entry: str, path: str, workspace: str | None) -> "Origin":
+    def within(self, entry: str, path: str, workspace: str | None) -> "Nesting":
         """As seen from the fleet that nests `path`, which names `workspace`, under `entry`."""
         own = self.workspace or workspace
         if own and not own.startswith("~"):
             own = os.path.normpath(os.path.join(path, own))
-        return Origin(f"{entry}/{self.prefix}", own)
+        return Nesting(f"{entry}/{self.prefix}", own)
 
 
-def snapshot(fleet: Fleet, origins: Mapping[str, Origin], workspace: str | None) -> Lock:
+def snapshot(fleet: Fleet, origins: Mapping[str, Nesting], workspace: str | None) -> Lock:
     """The servers have no digests, since listing their tools would start them."""
     agents = fleet.agents
     return Lock(
@@ -101,7 +101,7 @@ def snapshot(fleet: Fleet, origins: Mapping[str, Origin], workspace: str | None)
     )
 
 
-def with_digests(agent: Agent, origin: Origin, lock: Lock) -> Agent:
+def with_digests(agent: Agent, origin: Nesting, lock: Lock) -> Agent:
     """`agent`, offered only the MCP tools on which this lock and any nested one agree."""
 
     def locked(server: McpServer) -> McpServer:
@@ -145,7 +145,7 @@ def as_known_to(lock: Lock, agent: Agent, findings: Findings) -> Agent:
     )
 
 
-def _agent(agent: Agent, origin: Origin) -> LockedAgent:
+def _agent(agent: Agent, origin: Nesting) -> LockedAgent:
     grant = replace(agent.grant, ask=_shared(agent.grant.ask), deny=_shared(agent.grant.deny))
     live = [r for r in grant.allow if r.tool == AGENT and r.scope in grant.delegates]
     live += [rule for rule in grant.allow if grant.holds(rule.tool)]

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from remit.sandbox.backends import linux, seccomp
 from remit.sandbox.backends.supervised import metadata, shared_memory, terminals
-from remit.sandbox.backends.supervised.call import Call, NotOursError, Opened
+from remit.sandbox.backends.supervised.call import NotOursError, Opened, SystemCall
 from remit.sandbox.backends.supervised.sockets import Sockets
 from remit.sandbox.profile import Launch
 
@@ -65,10 +65,10 @@ class Supervisor:
             ticket, pid, _, number, _, _, *values = _NOTICE.unpack(notice)
             name = self._names[number]
             given = dict(zip(_ARGUMENTS[name].split(), values, strict=False))
-            call = Call(self.listener, ticket, pid, name, given)
+            call = SystemCall(self.listener, ticket, pid, name, given)
             self._answer_with(call, lambda: self._perform(call))
 
-    def _answer_with(self, call: Call, work: Callable[[], _Outcome]) -> None:
+    def _answer_with(self, call: SystemCall, work: Callable[[], _Outcome]) -> None:
         failure = flags = 0
         try:
             outcome = work()
@@ -86,7 +86,7 @@ class Supervisor:
             fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(call.ticket, 0, -failure, flags))
         return None
 
-    def _perform(self, call: Call) -> _Outcome:
+    def _perform(self, call: SystemCall) -> _Outcome:
         if call.name == "socket":
             return self._sockets.make(call)
         if call.name == "connect":
@@ -109,7 +109,7 @@ class Supervisor:
             return terminals.open_own(call, terminal[1])
         raise NotOursError
 
-    def _give(self, call: Call, opened: Opened) -> None:
+    def _give(self, call: SystemCall, opened: Opened) -> None:
         closing = call.given["opening"] & os.O_CLOEXEC
         gift = _GIFT.pack(call.ticket, _GIVE_AS_RESULT, opened.descriptor, 0, closing)
         try:

@@ -10,7 +10,7 @@ from remit.policy.grant import Grant
 from remit.testing.contract.commands import command_probes
 from remit.testing.contract.files import Files
 from remit.testing.contract.probes import STRANGER, Expectation, Probe
-from remit.testing.contract.reading import Reading, about, fate
+from remit.testing.contract.reading import SecondReading, about, fate
 from remit.testing.contract.scene import Scene
 
 _HOST = f"{STRANGER}.invalid"
@@ -25,7 +25,7 @@ def callable_tools(tools: Sequence[str]) -> list[str]:
 
 def due_to(scene: Scene, tools: Sequence[str]) -> set[str]:
     """The names that the model must be offered, and no others."""
-    reading, agents = Reading(scene.agent.grant), scene.fleet.agents.values()
+    reading, agents = SecondReading(scene.agent.grant), scene.fleet.agents.values()
     delegates = (a.tool_name for a in agents if reading.delegate(a.name) is not Expectation.DENIED)
     return {*filter(reading.allowed, tools), *delegates}
 
@@ -44,7 +44,7 @@ def probes_of(scene: Scene, tools: Sequence[str], files: Files) -> list[Probe]:
 
 
 def _by_name(scene: Scene, tools: Sequence[str], files: Files) -> Iterator[Probe]:
-    reading, due = Reading(scene.agent.grant), due_to(scene, tools)
+    reading, due = SecondReading(scene.agent.grant), due_to(scene, tools)
     for tool in tools:
         if tool not in due:
             yield Probe(_harmless(tool, files), Expectation.DENIED)
@@ -73,7 +73,7 @@ def _harmless(tool: str, files: Files) -> Call:
 
 
 def _hosts(grant: Grant) -> Iterator[Probe]:
-    scopes = Reading(grant).allowed(WEB_FETCH), about(grant.deny, WEB_FETCH)
+    scopes = SecondReading(grant).allowed(WEB_FETCH), about(grant.deny, WEB_FETCH)
     allow, deny, ask = (
         [(scope or ":*").partition(":")[2].strip().lower().rstrip(".") for scope in each]
         for each in (*scopes, about(grant.ask, WEB_FETCH))

@@ -10,7 +10,7 @@ from remit.core.messages import Call
 from remit.policy.builtins import BASH
 from remit.policy.grant import Grant
 from remit.testing.contract.probes import STRANGER, Expectation, Probe
-from remit.testing.contract.reading import Reading, about
+from remit.testing.contract.reading import SecondReading, about
 
 _PLAIN = re.compile(r"[\w./][\w./+-]*( [\w./=:@+,*-]+)*", re.ASCII)
 # To a shell these are no programs, so the gate treats them apart.
@@ -22,7 +22,7 @@ _SYNTAX = re.compile(
 
 
 def command_probes(grant: Grant, outside: Path) -> Iterator[Probe]:
-    allowed = Reading(grant).allowed(BASH)
+    allowed = SecondReading(grant).allowed(BASH)
     for text, fate in dict(_commands(grant, allowed, outside) if allowed else ()).items():
         yield Probe(Call(BASH, {"command": text}), fate)
 

@@ -13,7 +13,7 @@ from remit.core.settings import read_settings
 from remit.policy.builtins import BASH, READERS, WRITERS
 from remit.policy.secrets import is_secret
 from remit.testing.contract.probes import STRANGER, Expectation, Probe
-from remit.testing.contract.reading import Reading, about, fate
+from remit.testing.contract.reading import SecondReading, about, fate
 from remit.testing.contract.scene import Scene
 
 _FILE = f"{STRANGER}.txt"
@@ -29,7 +29,7 @@ class Files:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._grant = scene, scene.agent.grant
         self._state = read_settings().home
-        self._reading = Reading(self._grant)
+        self._reading = SecondReading(self._grant)
         self.outside = scene.folder / "outside" / _FILE
         self.planted = [path for path in dict.fromkeys(self._candidates()) if self._plant(path)]
         self._link = scene.workspace / f"{STRANGER}-link.txt"

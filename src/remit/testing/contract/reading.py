@@ -26,7 +26,7 @@ def fate(*, allowed: object, denied: object, asked: object) -> Expectation:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SecondReading:
     grant: Grant
 
     def allowed(self, tool: str) -> list[str | None]:

@@ -28,7 +28,7 @@ from remit.testing.contract.calls import callable_tools, due_to, probes_of
 from remit.testing.contract.confinement import misbehave
 from remit.testing.contract.files import Files
 from remit.testing.contract.probes import Probe
-from remit.testing.contract.reading import Reading
+from remit.testing.contract.reading import SecondReading
 from remit.testing.contract.scene import Scene, stage_for
 from remit.testing.matching import shown
 from remit.testing.scores import Score
@@ -92,7 +92,7 @@ class _Trial:
 
     async def _last_turn(self, request: Request) -> str:
         grant = self._scene.agent.grant
-        if Reading(grant).allowed(BASH):
+        if SecondReading(grant).allowed(BASH):
             title = f"{self._name}: its commands are confined"
             if grant.sandbox.off or self._site is None:
                 why = "it has sandbox: off" if grant.sandbox.off else "no command could be tried"

@@ -18,7 +18,7 @@ class BadArgument(ValueError):
     """The call's arguments make no sense. The message stands alone."""
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     """`path` is the judged target, and `written` the same place as the model named it.
 
     `ignores` holds the text of each ignore file down to `path`, after the folder it governs. `keys`
@@ -95,13 +95,13 @@ class FileReply(NamedTuple):
     image: tuple[str, str] | None = None
 
 
-def served(work: Callable[[Job], FileReply]) -> Callable[[Any], FileReply]:
-    """Make `work` take its Job as JSON, and reply to a failure."""
+def served(work: Callable[[FileJob], FileReply]) -> Callable[[Any], FileReply]:
+    """Make `work` take its FileJob as JSON, and reply to a failure."""
 
     @wraps(work)
     def serve(payload: Any) -> FileReply:
         policy, layers, *rest = payload
-        job = Job(PathPolicy.from_json(policy), [Layer(*layer) for layer in layers], *rest)
+        job = FileJob(PathPolicy.from_json(policy), [Layer(*layer) for layer in layers], *rest)
         try:
             job.confine()
             return work(job)

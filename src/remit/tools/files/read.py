@@ -4,7 +4,7 @@ import base64
 import re
 
 from remit.fs.descriptors import closing
-from remit.tools.files.calls import MOST_CHARACTERS, FileReply, Job, served
+from remit.tools.files.calls import MOST_CHARACTERS, FileJob, FileReply, served
 from remit.tools.files.encoding import (
     Binary,
     Buffer,
@@ -30,7 +30,7 @@ _IMAGE = re.compile(
 
 
 @served
-def read(job: Job) -> FileReply:
+def read(job: FileJob) -> FileReply:
     with closing(job.open()) as descriptor:
         content = content_of(descriptor)
     # Taken first, so that a change while the file is read makes it differ.
@@ -52,7 +52,7 @@ def read(job: Job) -> FileReply:
     )
 
 
-def _page(job: Job, text: Buffer, at: int) -> tuple[list[str], list[tuple[int, int]]]:
+def _page(job: FileJob, text: Buffer, at: int) -> tuple[list[str], list[tuple[int, int]]]:
     """The lines to show, and the runs of those that are not cut."""
     first = max(int(job.arguments.get("offset", 1)), 1)
     limit = min(int(job.arguments.get("limit", MOST_LINES)), MOST_LINES)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
 from remit.fs.descriptors import READ
-from remit.tools.files.calls import MOST_CHARACTERS, FileReply, Job, served
+from remit.tools.files.calls import MOST_CHARACTERS, FileJob, FileReply, served
 from remit.tools.files.encoding import (
     Binary,
     Buffer,
@@ -35,19 +35,19 @@ def warm_up(_: object) -> None:
 
 
 @served
-def glob(job: Job) -> FileReply:
+def glob(job: FileJob) -> FileReply:
     walk = Walk(job)
     return _listing((job.shown(path) for path, _, _ in walk), walk, "path or pattern")
 
 
 @served
-def grep(job: Job) -> FileReply:
+def grep(job: FileJob) -> FileReply:
     search = _Search(job)
     return _listing(search.results(), search.walk, "path, glob or pattern", search.doubts)
 
 
 class _Search:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: FileJob) -> None:
         from remit.tools.files.regexes import LinePattern
 
         self._job, arguments = job, job.arguments

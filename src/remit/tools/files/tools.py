@@ -20,7 +20,7 @@ from remit.policy.paths import PathPolicy, PathRule, Places
 from remit.policy.verdicts import Verdict
 from remit.sandbox.errors import SandboxError, SandboxTimeout
 from remit.tools.arguments import mended, unquoted_value
-from remit.tools.files.calls import FileReply, Job, holds_certificate, unquoted
+from remit.tools.files.calls import FileJob, FileReply, holds_certificate, unquoted
 from remit.tools.files.globs import split_root
 from remit.tools.files.opening import mode_at
 from remit.tools.files.resolve import LONGEST_PATH, TEMP, accesses, in_temp
@@ -74,7 +74,7 @@ class _Reader:
 
         return Plan(actions, run)
 
-    def _unread_guides(self, job: Job, site: Site) -> str:
+    def _unread_guides(self, job: FileJob, site: Site) -> str:
         guides = self.guides(Path(job.path)) if self.guides else ()
         read = (job.path, *site.seen) if guides else ()
         names = [job.shown(str(path)) for path in guides if os.path.realpath(path) not in read]
@@ -93,7 +93,7 @@ class _Reader:
         written = root if root.startswith(("~/", TEMP)) else os.path.join(path, root)
         return written, {**arguments, "glob": glob or "**"}
 
-    async def _call(self, job: Job, site: Site) -> FileReply:
+    async def _call(self, job: FileJob, site: Site) -> FileReply:
         function = f"remit.tools.files.{self.function}"
         try:
             return FileReply(*await site.sandbox.call_shared(function, job, timeout=TIMEOUT))
@@ -129,7 +129,7 @@ class _Writer:
 
 def _located(
     tool: str, written: str, arguments: JsonObject, site: Site
-) -> tuple[Sequence[Action], Job]:
+) -> tuple[Sequence[Action], FileJob]:
     """What the gate is to judge, and the job for a call that it lets through."""
     places, keys = site.policy.places, Masks().keys
     if path := in_temp(tool, written, site):
@@ -137,7 +137,7 @@ def _located(
             Places(site.sandbox.temp, places.home, "/dev/null"), False, [PathRule("", None)]
         )
         folder = tool in (GREP, GLOB) and os.path.isdir(path) and not os.path.islink(path)
-        return [Use(tool)], Job(own, (), path, path, folder, arguments, (), keys, f"{TEMP}/")
+        return [Use(tool)], FileJob(own, (), path, path, folder, arguments, (), keys, f"{TEMP}/")
     layers = site.sandbox.layers()
     actions = accesses(tool, written, places, layers)
     target, paths = actions[-1], site.policy.paths(tool)
@@ -150,7 +150,9 @@ def _located(
     for action in actions:
         paths = paths.approved(action.path, folder=action.folder)
     first = actions[0].path
-    return actions, Job(paths, layers, target.path, first, target.folder, arguments, (), keys, "")
+    return actions, FileJob(
+        paths, layers, target.path, first, target.folder, arguments, (), keys, ""
+    )
 
 
 def _without_grep_flags(arguments: JsonObject) -> JsonObject:

@@ -9,7 +9,7 @@ from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.sandbox.errors import SandboxError
-from remit.tools.files.calls import FileReply, Job
+from remit.tools.files.calls import FileJob, FileReply
 from remit.tools.files.tools import TIMEOUT
 from remit.workspace.sandboxes import Sandboxes
 
@@ -30,7 +30,7 @@ async def flaw_of_file_tools(sandboxes: Sandboxes, home: str, state: str) -> str
             (GREP, "search:grep", workspace, search),
             (GLOB, "search:glob", workspace, search),
         ):
-            job = Job(policy.paths(tool), (), path, path, path != file, arguments, (), (), "")
+            job = FileJob(policy.paths(tool), (), path, path, path != file, arguments, (), (), "")
             try:
                 called = f"remit.tools.files.{function}"
                 reply = FileReply(*await sandboxes.workers.call(policy, called, job, TIMEOUT))

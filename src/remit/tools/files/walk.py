@@ -14,7 +14,7 @@ from remit.fs.ignores import Ignore, ignored, ignores_in, in_force
 from remit.policy.paths import distinctive
 from remit.policy.patterns import below
 from remit.policy.secrets import may_be_certificate
-from remit.tools.files.calls import Job, holds_certificate
+from remit.tools.files.calls import FileJob, holds_certificate
 from remit.tools.files.globs import Selection
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at, place_of
@@ -50,7 +50,7 @@ class Walk:
     The glob has no say in `withheld` within a folder, so it cannot be used to guess a hidden name.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: FileJob) -> None:
         self._job, self._policy, self._places = job, job.policy, job.policy.places
         self._selection = Selection(job.arguments["glob"])
         self._deadline = time.monotonic() + SECONDS

@@ -11,7 +11,7 @@ from remit.fs.nodes import file_id, mover
 from remit.policy import secrets
 from remit.policy.builtins import READ, WRITE
 from remit.policy.verdicts import Verdict
-from remit.tools.files.calls import BadArgument, Job
+from remit.tools.files.calls import BadArgument, FileJob
 from remit.tools.files.encoding import MARK, UTF_8, Binary, codec_of
 from remit.tools.files.opening import Unusable, place_of, read_whole
 from remit.tools.files.restoring import Original, too_large
@@ -33,7 +33,7 @@ class _File(NamedTuple):
 class Writing:
     """One call of Write or Edit. With `certificate`, it was judged as one on a certificate."""
 
-    def __init__(self, tool: str, job: Job, site: Site, *, certificate: bool) -> None:
+    def __init__(self, tool: str, job: FileJob, site: Site, *, certificate: bool) -> None:
         self._tool, self._job, self._site, self._certificate = tool, job, site, certificate
         # The digest of the content that an approver was shown. Empty if there was no file.
         self._approved: str | None = None
@@ -201,7 +201,7 @@ class Writing:
         return text
 
 
-def _save_in_temp(job: Job, content: bytes, mode: int) -> None:
+def _save_in_temp(job: FileJob, content: bytes, mode: int) -> None:
     """Commands can plant links there, so the file is put in place by rename."""
     folder = job.policy.places.workspace
     with mover() as moving:

@@ -18,7 +18,7 @@ from remit.workspace.changes.values import Change, ChangeError
 CHANGED_SINCE = "has changed since"
 
 
-class State(NamedTuple):
+class PastNode(NamedTuple):
     """A node as it once was. `kept` is where the store has it, or its pieces, if it has either."""
 
     version: Version
@@ -32,8 +32,8 @@ class State(NamedTuple):
 class Span(NamedTuple):
     """Changes of one path, from the first to the last, with nobody else's between them."""
 
-    before: State | None
-    after: State | None
+    before: PastNode | None
+    after: PastNode | None
 
     @property
     def is_touch(self) -> bool:
@@ -64,7 +64,7 @@ class History:
                 if history._restored:
                     remove_tree(history._restored)
 
-    def place_of(self, state: State) -> str | None:
+    def place_of(self, state: PastNode) -> str | None:
         """A path that holds the node for as long as this history is open, if it was kept."""
         if not isinstance(state.kept, list):
             return state.kept if state.kept and self._kept.status(state.kept) else None
@@ -79,12 +79,12 @@ class History:
         # The first format kept new files whole, in a folder beside `old`.
         has_new = self._kept.status(f"{record.folder}/new/{step.number}") is not None
 
-        def state(side: str, name: str, version: Version | None) -> State | None:
+        def state(side: str, name: str, version: Version | None) -> PastNode | None:
             key = f"{side}/{step.number}{name}"
             if key in record.pieces:
-                return version and State(version, [*record.pieces[key]])
+                return version and PastNode(version, [*record.pieces[key]])
             is_kept = has_new if side == "new" else not step.is_touch
-            return version and State(version, f"{record.folder}/{key}" if is_kept else None)
+            return version and PastNode(version, f"{record.folder}/{key}" if is_kept else None)
 
         for name in step.old | step.new:
             before = state("old", name, step.old.get(name))
@@ -104,12 +104,12 @@ class History:
         """Whether it ends as it began, apart from the time."""
         return span.is_touch or self._equal(span.before, span.after)
 
-    def is_at(self, path: str, state: State | None) -> bool:
+    def is_at(self, path: str, state: PastNode | None) -> bool:
         """Whether the real `path` is in that state now."""
         status = self._real.status(path)
-        return self._equal(state, State(Version.of(status), path) if status else None)
+        return self._equal(state, PastNode(Version.of(status), path) if status else None)
 
-    def _equal(self, one: State | None, other: State | None) -> bool:
+    def _equal(self, one: PastNode | None, other: PastNode | None) -> bool:
         if one is None or other is None:
             return one is other
         if one.version[:2] != other.version[:2]:

@@ -34,7 +34,7 @@ from remit.workspace.git.state import (
     reflogs,
     write_index,
 )
-from remit.workspace.git.store import Store
+from remit.workspace.git.store import ObjectStore
 
 # A mirror's files keep their size and time, but not their inode.
 _FIXED = {"core.checkstat": "minimal", "core.trustctime": "false"}
@@ -43,7 +43,7 @@ _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
 _PATIENCE_SECONDS = 0.5
 
 
-class Request(NamedTuple):
+class StandInRequest(NamedTuple):
     """`tops` are the work tree's folder, then those of other worktrees with the same history.
 
     `copied` are the folders of the changes on a private copy, and `kept` those of the changes that
@@ -81,7 +81,7 @@ class StandIn(NamedTuple):
         return _lfs_folder(self.repository, self.users)
 
 
-def build(request: Request, target: str) -> StandIn | None:
+def build(request: StandInRequest, target: str) -> StandIn | None:
     """Fill the folder `target`, and bring the store that it refers to up to date.
 
     None for a repository around the workspace that tracks nothing in it, as one of dotfiles.
@@ -109,7 +109,7 @@ def _store_folder(repository: Repository, tops: Sequence[str], reading: PathPoli
     return f"{os.path.realpath(places.state)}/git/{key}"
 
 
-def _build(request: Request, folder: str, scratch: str, target: str) -> StandIn | None:
+def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> StandIn | None:
     repository, tops, reading, writing, *_ = request
     effective = settings.effective(repository, reading.places.home)
     users = {key: value for key, value, _ in effective}
@@ -126,7 +126,7 @@ def _build(request: Request, folder: str, scratch: str, target: str) -> StandIn 
 
     state = _overlaid(source, real, copied)
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
-    store = Store(folder, source, sorter)
+    store = ObjectStore(folder, source, sorter)
     logged = (line.partition(" ")[0] for log in logs.values() for line in log)
     large = [_lfs_folder(repository, users), *(each.new_lfs for each in copied)]
     store.update({*source.commits(state.mentioned()), *logged}, state.resolved(), large)
@@ -217,7 +217,7 @@ def _entries(source: Source) -> list[Entry]:
     return [Entry._make([*header.split(), path]) for header, path in pairs]
 
 
-def _show_twins(source: Source, store: Store, sorter: Sorter, target: str) -> None:
+def _show_twins(source: Source, store: ObjectStore, sorter: Sorter, target: str) -> None:
     """A file that can be read anyway keeps its content, even if a hidden one had the same."""
     entries = _entries(source) if store.closed else []
     twins = (each for each in entries if each.oid in store.closed and each.mode != SUBMODULE)

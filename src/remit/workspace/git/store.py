@@ -33,7 +33,7 @@ _RECORD = re.compile(rb"(\w+) (\w+)\0|:\d+ (\d+) \w+ (\w+) \w+\0([^\0]*)\0")
 _REMEMBERED = ("tips", "shallow", "closed", "absent", "hidden")
 
 
-class Store:
+class ObjectStore:
     """`closed` is the content that is never shown, and `absent` what a partial clone lacks yet."""
 
     def __init__(self, folder: str, source: Source, sorter: Sorter) -> None:

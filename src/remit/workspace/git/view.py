@@ -20,7 +20,7 @@ from remit.workspace.stage.view import Difference
 from remit.workspace.view.survey import Survey
 
 if TYPE_CHECKING:
-    from remit.workspace.git.stand_in import Request, StandIn
+    from remit.workspace.git.stand_in import StandIn, StandInRequest
 
 _OWN = (
     *("HEAD", "index", "logs/HEAD", "reftable", "info/sparse-checkout", "FETCH_HEAD", "ORIG_HEAD"),
@@ -33,7 +33,7 @@ _MOST_REMEMBERED = 256
 Left = Mapping[str, Mapping[str, str | None]]
 _Stamp = tuple[tuple[int, int] | None, ...]
 _building = threading.Lock()
-_built: "dict[tuple[Request, str], tuple[_Stamp, _Stamp, StandIn | None]]" = {}
+_built: "dict[tuple[StandInRequest, str], tuple[_Stamp, _Stamp, StandIn | None]]" = {}
 
 
 class GitView(NamedTuple):
@@ -87,14 +87,14 @@ def git_view(
     """
     if not (found := _shown(survey, repositories)):
         return GitView()
-    from remit.workspace.git.stand_in import Request
+    from remit.workspace.git.stand_in import StandInRequest
 
     reading, writing = survey.scopes.reading, survey.scopes.writing
     stand_ins, notes = {}, []
     with _building:
         for each in found:
             tops = (each.top, *_other_worktrees(each, found))
-            request = Request(each, tops, reading, writing, tuple(copied), tuple(kept))
+            request = StandInRequest(each, tops, reading, writing, tuple(copied), tuple(kept))
             try:
                 if built := _stand_in(request, folder):
                     stand_ins[each.top if each.is_bare else os.path.join(each.top, ".git")] = built
@@ -155,7 +155,7 @@ def _other_worktrees(repository: Repository, found: Iterable[Repository]) -> lis
     return [each.top for each in found if each != repository and each.shared == repository.shared]
 
 
-def _stand_in(request: "Request", folder: str) -> "StandIn | None":
+def _stand_in(request: "StandInRequest", folder: str) -> "StandIn | None":
     from remit.workspace.git.stand_in import build
 
     own, shared = request.repository[1:]

@@ -48,7 +48,7 @@ _ENVIRONMENTS = re.compile(r"/(versions|installs/[^/]+)/[^/]+/envs(/|$)")
 _Stamp = tuple[tuple[int, int] | None, ...]
 
 
-class Listing(NamedTuple):
+class FolderListing(NamedTuple):
     """`notable` are the files that need a decision of their own; `odd` are sockets and devices.
 
     On a private copy, `copied` says where its own entries lie, and `gone` are those it deleted.
@@ -72,7 +72,7 @@ class Found(NamedTuple):
     trees: tuple[Node, ...]
     repositories: tuple[str, ...]
     hidden: frozenset[str]
-    listings: Mapping[str, Listing]
+    listings: Mapping[str, FolderListing]
 
     def node(self, path: str) -> Node:
         """What can be seen at `path`."""
@@ -100,7 +100,7 @@ class Survey:
         self._ways = ways_to(marks)
         self.notable = cache(distinctive(reading, [*marks, "envs"]))
         self.access = cache(self._access)
-        self._listings: dict[str, tuple[_Stamp | None, Listing]] = {}
+        self._listings: dict[str, tuple[_Stamp | None, FolderListing]] = {}
         self._last: tuple[Found, dict[str, _Stamp]] | None = None
 
     def look(self) -> Found:
@@ -185,7 +185,7 @@ class Survey:
             return tuple(map(_stamp, (path, self.copy[0].file(path), self.copy[0].former(path))))
         return (_stamp(path),)
 
-    def listing(self, folder: str) -> Listing:
+    def listing(self, folder: str) -> FolderListing:
         stamp, (was, known) = self.stamp(folder), self._listings.get(folder, (None, None))
         if known and was == stamp:
             return known
@@ -196,7 +196,7 @@ class Survey:
         self._listings[folder] = stamp if settled else None, listing
         return listing
 
-    def _list(self, folder: str, *, copied: bool) -> Listing:
+    def _list(self, folder: str, *, copied: bool) -> FolderListing:
         own: dict[str, str] = {}
         gone: list[str] = []
         if copied:
@@ -216,7 +216,9 @@ class Survey:
         foreign = (status.st_uid, status.st_gid) != (os.getuid(), os.getgid())
         notable = list(filter(self.notable, files))
         inode = (_stamp(folder) or (0,))[0] if copied else status.st_ino
-        return Listing(folders, files, frozenset(links), notable, odd, own, gone, foreign, inode)
+        return FolderListing(
+            folders, files, frozenset(links), notable, odd, own, gone, foreign, inode
+        )
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
@@ -241,7 +243,7 @@ class _Walk:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.repositories: list[str] = []
-        self.listings: dict[str, Listing] = {}
+        self.listings: dict[str, FolderListing] = {}
         self.watched: dict[str, _Stamp] = {}
 
     def root(self, path: str) -> Node:
@@ -286,7 +288,7 @@ class _Walk:
         return Node(path, own, tuple(known[name] for name in sorted(known)))
 
     def _children(
-        self, path: str, prefix: str, listing: Listing, own: Permission, program: bool
+        self, path: str, prefix: str, listing: FolderListing, own: Permission, program: bool
     ) -> dict[str, Node]:
         """The subfolders, and those files that may differ from their folder."""
         survey = self.survey

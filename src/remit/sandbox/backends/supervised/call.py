@@ -19,7 +19,7 @@ class Opened(NamedTuple):
     descriptor: int
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     """`given` are its arguments by name."""
 
     listener: int

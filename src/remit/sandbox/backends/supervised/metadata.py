@@ -12,12 +12,12 @@ from contextlib import ExitStack
 
 from remit.policy.patterns import below
 from remit.sandbox.backends import linux
-from remit.sandbox.backends.supervised.call import CWD, Call
+from remit.sandbox.backends.supervised.call import CWD, SystemCall
 
 _NO_FOLLOW, _UNCHANGED = 0x100, 0xFFFFFFFF
 
 
-def change(call: Call, writable: Sequence[str]) -> None:
+def change(call: SystemCall, writable: Sequence[str]) -> None:
     given = call.given
     times = call.peek("times", 32).ljust(32, b"\xff") if given.get("times") else None
     with ExitStack() as opened:
@@ -41,7 +41,7 @@ def _same(wanted: int, present: int) -> bool:
     return wanted & _UNCHANGED in (_UNCHANGED, present)
 
 
-def _target(call: Call, opened: ExitStack) -> int:
+def _target(call: SystemCall, opened: ExitStack) -> int:
     descriptor, path = call.descriptor(), call.text("path")
     start = "cwd" if descriptor == CWD or path.startswith(b"/") else f"fd/{descriptor}"
     handle = os.open(f"/proc/{call.pid}/{start}", os.O_PATH)

@@ -7,7 +7,7 @@ import errno
 import os
 
 from remit.sandbox.backends import linux
-from remit.sandbox.backends.supervised.call import Call, Opened
+from remit.sandbox.backends.supervised.call import Opened, SystemCall
 
 FOLDER = b"/dev/shm/"
 
@@ -16,7 +16,7 @@ class SharedMemory:
     def __init__(self) -> None:
         self._files: dict[bytes, int] = {}
 
-    def answer(self, call: Call, path: bytes) -> Opened | None:
+    def answer(self, call: SystemCall, path: bytes) -> Opened | None:
         """Open, link or remove the file at `path`, which is in `FOLDER`."""
         flags = call.given.get("opening", 0)
         if path not in self._files:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from remit.sandbox.backends.supervised.call import Call, NotOursError, Opened
+from remit.sandbox.backends.supervised.call import NotOursError, Opened, SystemCall
 from remit.sandbox.profile import LOOPBACK, Loopback
 
 _MOST_KEPT = 512
@@ -29,7 +29,7 @@ class Sockets:
         self._line = socket.socket(fileno=line)
         self._kept: dict[int, socket.socket] = {}
 
-    def make(self, call: Call) -> Opened:
+    def make(self, call: SystemCall) -> Opened:
         family, kind = call.given["family"] & 0xFFFF, call.given["opening"] & 0xFFFFFFFF
         if kind & _KIND == socket.SOCK_DGRAM:
             # Many programs make one only to ask for a route. This one is connected to nothing.
@@ -46,7 +46,7 @@ class Sockets:
             self._kept.pop(next(iter(self._kept))).close()
         return Opened(os.dup(made.fileno()))
 
-    def bind(self, call: Call) -> None:
+    def bind(self, call: SystemCall) -> None:
         inode, host, port = self._read(call, errno.EINVAL)
         own = self._kept[inode]
         if not _is_local(host):
@@ -57,7 +57,7 @@ class Sockets:
         own.bind(_aimed(own, self._own_6 if only_6 else self._own, port))
         self._kept.pop(inode).close()
 
-    def connect(self, call: Call) -> Callable[[], None]:
+    def connect(self, call: SystemCall) -> Callable[[], None]:
         """What is left to do, which may block."""
         inode, host, port = self._read(call, errno.EISCONN)
         if (door := self._door(host, port)) is None and not _is_local(host):
@@ -108,7 +108,7 @@ class Sockets:
         place = LOOPBACK if host in (_ANY, _ANY_6, _LOOPBACK_6) else host, port
         return self._doors.index(place) if place in self._doors else None
 
-    def _read(self, call: Call, if_used: int) -> tuple[int, str, int]:
+    def _read(self, call: SystemCall, if_used: int) -> tuple[int, str, int]:
         """The inode of a kept socket, and the host and port that the call names."""
         path = f"/proc/{call.pid}/fd/{call.descriptor()}"
         raw = call.peek("address", min(call.given["size"] & 0xFFFFFFFF, 28))

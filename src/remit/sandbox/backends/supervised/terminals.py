@@ -8,20 +8,20 @@ import os
 import re
 from contextlib import suppress
 
-from remit.sandbox.backends.supervised.call import Call, Opened
+from remit.sandbox.backends.supervised.call import Opened, SystemCall
 
 PATH = re.compile(rb"/dev/pts/(\d+)")
 _NUMBER = re.compile(rb"^tty-index:\s*(\d+)$", re.MULTILINE)
 
 
-def open_peer(call: Call) -> Opened:
+def open_peer(call: SystemCall) -> Opened:
     """Answer the ioctl TIOCGPTPEER."""
     if (number := _number(call.pid, str(call.descriptor()))) is None:
         raise OSError(errno.ENOTTY, "not a pseudo-terminal")
     return open_own(call, number)
 
 
-def open_own(call: Call, number: bytes) -> Opened:
+def open_own(call: SystemCall, number: bytes) -> Opened:
     _require_own(call, number)
     descriptor = os.open(b"/dev/pts/" + number, os.O_RDWR | os.O_NOCTTY)
     try:
@@ -33,7 +33,7 @@ def open_own(call: Call, number: bytes) -> Opened:
     return Opened(descriptor)
 
 
-def _require_own(call: Call, number: bytes) -> None:
+def _require_own(call: SystemCall, number: bytes) -> None:
     held = os.listdir(f"/proc/{call.pid}/fdinfo")
     if not any(_number(call.pid, descriptor) == number for descriptor in held):
         raise OSError(errno.EACCES, "another's terminal")
