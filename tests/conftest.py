@@ -3,7 +3,7 @@ import re
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import services
+from support import networks, services
 from support.sandboxing import BACKENDS, acting_before_start, working
 
 settings.register_profile(
@@ -81,3 +81,8 @@ def meanwhile(monkeypatch):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return networks.make_certificates(tmp_path_factory.mktemp("certificates"))
