@@ -19,7 +19,7 @@ from remit.journal.denials import (
 from remit.journal.events import Ended
 from remit.journal.history import call_of, fleets_run
 from remit.journal.journal import Journal
-from remit.journal.writes import path_key
+from remit.journal.writes import NETWORK, path_key
 
 _DAY = 86_400
 
@@ -82,6 +82,11 @@ class DeniedCall(NamedTuple):
     ended: Ended
     call: Call
     failed: bool = False
+
+    @property
+    def asked(self) -> JsonObject:
+        """The arguments, or the request that a command of this call was refused."""
+        return {"request": self.ended.text} if self.ended.tool == NETWORK else self.call.arguments
 
     def to_json(self) -> JsonObject:
         why = {"reason": self.ended.text, "at": self.ended.at, "failed": self.failed}

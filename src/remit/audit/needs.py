@@ -12,7 +12,7 @@ from remit.fleet.values import Fleet
 from remit.journal.history import fleets_run, request_of, runs_at
 from remit.journal.journal import Journal
 from remit.journal.record import CallRecord
-from remit.policy.actions import Access, Action, Command, Shell
+from remit.policy.actions import Access, Action, Command, Exchange, Shell
 from remit.policy.builtins import BASH
 from remit.policy.paths import Places
 
@@ -22,6 +22,7 @@ class Needs:
     """`actions` and `written` (the files that commands changed) come with their places.
 
     The hops of a redirect are not recorded, so `redirected` means that any host may be needed.
+    `exchanges` are the requests that were allowed, and None if some were not recorded.
     """
 
     runs: int = 0
@@ -29,6 +30,7 @@ class Needs:
     actions: set[tuple[Places, Action]] = field(default_factory=set)
     written: set[tuple[Places, str]] = field(default_factory=set)
     redirected: bool = False
+    exchanges: set[Exchange] | None = field(default_factory=set)
 
 
 def needs_of(journal: Journal, fleet: Fleet) -> tuple[int, dict[str, Needs]]:
@@ -76,6 +78,10 @@ def _add(needs: Needs, call: CallRecord, places: Places) -> None:
     A failed delegation counts as well, since calls below it may have succeeded.
     """
     started, ended = call.started, call.ended
+    if call.delegation.began.network is None:
+        needs.exchanges = None
+    elif needs.exchanges is not None:
+        needs.exchanges.update(each for each in call.exchanges if each.rule)
     if not started or (ended and ended.status == "failed" and not (ended.changed or call.child)):
         return
     needs.calls += 1

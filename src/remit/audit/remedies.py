@@ -27,11 +27,12 @@ from remit.fleet.values import Agent
 from remit.journal.denials import Denial
 from remit.journal.history import call_of, chain_of, request_of
 from remit.journal.journal import Journal
-from remit.journal.writes import delegation_of
+from remit.journal.writes import NETWORK, delegation_of
 from remit.policy.actions import Access, Action, Command, Delegate, Shell, Use, Visit
 from remit.policy.builtins import AGENT, BASH, BUILTINS, WRITERS
 from remit.policy.decision import Policy
 from remit.policy.paths import Places
+from remit.policy.routes import parse_route
 from remit.policy.rules import Rule
 from remit.policy.verdicts import Verdict
 
@@ -113,6 +114,8 @@ class Advisor:
             why = "no longer loads" if parsed.errors else f"no longer has {rate.agent}"
             return Remedy("grant", f"No rule can be checked: the fleet at {rate.path} {why}.")
         agent = parsed.fleet.agents[rate.agent]
+        if rate.tool == NETWORK:
+            return _routes_to_add(agent, denials)
         rules: dict[Rule, None] = {}
         obstacles: dict[str, None] = {}
         still_denied = 0
@@ -152,6 +155,16 @@ class Advisor:
         for action in actions:
             rules += _allowing(_granted(agent, rules), places, action)
         return rules
+
+
+def _routes_to_add(agent: Agent, denials: list[Denial]) -> Remedy | None:
+    held = agent.grant.sandbox.routes
+    if not (needs := list(dict.fromkeys(ended.rule for _, ended in denials if ended.rule))):
+        return Remedy("grant", f"No route can help: {denials[0].ended.text} is barred or unclear.")
+    missing = [text for text in needs if not any(r.covers(parse_route(text)) for r in held)]
+    added = tuple(missing[:MOST_DENIALS])
+    text = f"Grant the narrowest route: add {', '.join(added)} to the {NETWORK} of {agent.name}."
+    return Remedy("grant", text, added) if added else None
 
 
 def _find_out(agent: str) -> Remedy:

@@ -1,13 +1,14 @@
 """From recorded runs to a diff that narrows a fleet's grants."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from remit.audit.edits import CannotEdit, unified_diff, with_settings, with_tools
 from remit.audit.needs import Needs, needs_of
+from remit.audit.routes import needed_routes, with_routes
 from remit.audit.smallest import Smallest
 from remit.core.values import Json, JsonObject
 from remit.fleet.findings import Findings
@@ -27,7 +28,10 @@ from remit.policy.rules import Rule, RuleError, parse_rules
 
 @dataclass(frozen=True, slots=True)
 class NarrowedGrant:
-    """One agent's rules `before` and `after`, from `calls` that counted in `runs` runs."""
+    """One agent's rules `before` and `after`, from `calls` that counted in `runs` runs.
+
+    `network` is what it needs of `sandbox.network`.
+    """
 
     agent: str
     runs: int
@@ -35,6 +39,7 @@ class NarrowedGrant:
     before: tuple[str, ...]
     after: tuple[str, ...]
     notes: tuple[str, ...]
+    network: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,8 @@ def tighten(journal: Journal, path: Path) -> Tightening:
     rules = {name: found.rules for name, found in smallest.items()}
     layout = find_layout(path, Findings())
     edited, by_hand = _edited(parsed, parsed.config, layout, rules)
+    routes = {agent.name: _routes(agent, needs.get(agent.name)) for agent in parsed.agents}
+    by_hand += _edit_routes(parsed, parsed.config, routes, edited)
     folder, diff = unified_diff(edited, real(layout.folder))
     narrowings = []
     for agent in parsed.agents:
@@ -68,8 +75,35 @@ def tighten(journal: Journal, path: Path) -> Tightening:
         before = tuple(map(str, agent.grant.allow))
         after = tuple(map(str, found.rules)) if found else before
         notes = tuple(found.notes) if found else ("left as it is: it never ran",)
-        narrowings.append(NarrowedGrant(agent.name, need.runs, need.calls, before, after, notes))
+        counts = agent.name, need.runs, need.calls
+        narrowings.append(NarrowedGrant(*counts, before, after, notes, routes[agent.name]))
     return Tightening(runs, tuple(narrowings), str(folder), diff, tuple(by_hand))
+
+
+def _routes(agent: Agent, needs: Needs | None) -> tuple[str, ...]:
+    if needs is None or needs.exchanges is None:
+        return agent.grant.sandbox.network
+    return needed_routes(agent.grant.sandbox.routes, needs.exchanges)
+
+
+def _edit_routes(
+    parsed: ParsedFleet,
+    config: Config,
+    routes: Mapping[str, tuple[str, ...]],
+    edited: dict[Path, str],
+) -> Iterator[str]:
+    """Add to `edited`, and say what must be changed by hand."""
+    shared = Counter(real(file.path) for file in parsed.files)
+    for file, agent in zip(parsed.files, parsed.agents, strict=True):
+        path, needed = real(file.path), routes[agent.name]
+        if needed == agent.grant.sandbox.network:
+            continue
+        try:
+            if _is_overridden(file, config, "sandbox") or shared[path] > 1:
+                raise CannotEdit(file.path, "its `sandbox` is shared, or set in remit.toml")
+            edited[path] = with_routes(file, edited.get(path), needed)
+        except CannotEdit as error:
+            yield f"{error}: {agent.name} needs only {', '.join(needed) or 'no network'}"
 
 
 def _smallest(
@@ -146,8 +180,8 @@ def _prefer_default(
             del settings[key]
 
 
-def _is_overridden(file: AgentFile, config: Config) -> bool:
-    return file.name in config.overrides and "tools" in config.overrides[file.name].json
+def _is_overridden(file: AgentFile, config: Config, key: str = "tools") -> bool:
+    return file.name in config.overrides and key in config.overrides[file.name].json
 
 
 def _entries(file: AgentFile, config: Config) -> tuple[WrittenRule, ...]:

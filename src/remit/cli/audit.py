@@ -69,7 +69,7 @@ def _advice_lines(advice: "Advice") -> list[str]:
     rate, latest, remedies = advice
     lines = [f"  {rate.agent} → {rate.tool}: {_OUTCOMES[rate.verdict]}", f"    {_counts(rate)}"]
     for denied in latest:
-        asked = f"{rate.tool} {arguments_text(denied.call.arguments)}"
+        asked = f"{rate.tool} {arguments_text(denied.asked)}"
         lines.append(f"    {denied.run}  {asked}{'  (then it failed)' * denied.failed}")
     if more := rate.denials - len(latest):
         lines.append(f"    and {more:,} more; --json lists every run")

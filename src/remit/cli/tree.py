@@ -9,7 +9,7 @@ from remit.core.text import one_line
 from remit.core.values import as_text
 from remit.journal.events import Compacted, JobChanged
 from remit.journal.record import CallRecord, DelegationRecord
-from remit.journal.summaries import arguments_line, compaction_line, job_line
+from remit.journal.summaries import arguments_line, compaction_line, exchange_line, job_line
 
 Entry: TypeAlias = CallRecord | DelegationRecord | Compacted | JobChanged
 # By a delegation's id, what its model is writing just now.
@@ -56,6 +56,7 @@ def _lines(
         yield Text.assemble((lead, "dim"), (f"& {job_line(entry)}", "cyan"))
     elif isinstance(entry, CallRecord):
         yield Text.assemble((lead, "dim"), _call(entry))
+        yield from _requests(entry, indent, most)
         note = _note(entry)
     else:
         yield Text.assemble((lead, "dim"), _delegation(entry))
@@ -108,6 +109,14 @@ def _delegation(delegation: DelegationRecord) -> Text:
 def _call(call: CallRecord) -> Text:
     mark, colour = _MARKS[call.status]
     return Text.assemble((f"{mark} ", colour), call.call.tool, "  ", (arguments_line(call), "dim"))
+
+
+def _requests(call: CallRecord, indent: str, most: int | None) -> Iterator[Text]:
+    """Where room is short, as in the live tree, only the first refusal is shown."""
+    exchanges = call.exchanges
+    for exchange in exchanges if most is None else [e for e in exchanges if not e.rule][:1]:
+        style = "dim" if exchange.rule else "red"
+        yield Text.assemble((f"{indent}  ", "dim"), (f"↗ {exchange_line(exchange)}", style))
 
 
 def _note(call: CallRecord) -> str | None:

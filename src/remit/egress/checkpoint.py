@@ -75,7 +75,7 @@ class Checkpoint:
         credential = ", ".join(dict.fromkeys(str(each.credential) for each in carried)) or None
         if route in self._registries:
             asked, needs, rule = asked._replace(path=None), Route(REGISTRIES), REGISTRIES
-        self._ledger.add(Exchange(_short(asked), rule, needs and _short(needs), credential))
+        self._ledger.add(Exchange(_short(asked), rule, needs and str(needs), credential))
 
 
 def _short(route: Route) -> str:

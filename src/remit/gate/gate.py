@@ -17,7 +17,7 @@ from remit.journal import events
 from remit.journal.database import JournalError
 from remit.journal.events import Ending, Origin
 from remit.journal.record import CallRecord, DelegationRecord
-from remit.policy.actions import Action, Delegate, Use, Visit
+from remit.policy.actions import Action, Delegate, Exchange, Use, Visit
 from remit.policy.approvers import may_answer
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
@@ -245,12 +245,17 @@ class Gate:
             labels = {} if admission.trusted else self._labels
             return with_flow(policy.decide(actions), policy.grant, call.call.tool, actions, labels)
 
+        def report(exchanges: Sequence[Exchange]) -> bool:
+            if is_running := self._recorder.record.status == "running":
+                self._recorder.write(events.Sent(call.id, policy.agent, tuple(exchanges)))
+            return is_running
+
         async with self._budget.slots:
             self._start(proposal, admission, policy.grant.declaration(call.call.tool).effects)
             await self._recorder.lease.sync()
             answer = call.answered.text if call.answered else None
             call_id = f"{self._recorder.record.id}/{call.id}"
-            return await plan.run(Permit(call_id, judge, answer, self._labels))
+            return await plan.run(Permit(call_id, judge, answer, self._labels, report))
 
     def _start(self, proposal: Proposal, admission: _Admission, effects: frozenset[Effect]) -> None:
         call = proposal.call

@@ -12,7 +12,7 @@ from remit.core.values import JsonObject
 from remit.journal import events, replies
 from remit.journal.events import Event, Fact, Origin
 from remit.journal.shapes import Shape
-from remit.policy.actions import Access, Command, Delegate, Shell, Use, Visit
+from remit.policy.actions import Access, Command, Delegate, Exchange, Shell, Use, Visit
 
 _READERS: dict[str, Callable[[Any], object]] = {
     "reply": replies.reply_from_json,
@@ -20,6 +20,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "facts": lambda items: tuple(map(_FACT.from_json, items)),
     "actions": lambda items: tuple(_SHAPES[item["type"]].from_json(item) for item in items),
     **dict.fromkeys(("briefs", "approvers"), lambda items: tuple(map(tuple, items))),
+    "network": lambda items: None if items is None else tuple(items),
+    "exchanges": lambda items: tuple(Exchange(*item) for item in items),
     "images": lambda items: tuple(ImageRef(*item) for item in items),
     **dict.fromkeys(("trusted", "untrusted"), lambda items: tuple(Origin(*i) for i in items)),
     **dict.fromkeys(("offered", "grant", "effects", "changed", "argv", "groups"), tuple),
@@ -37,7 +39,7 @@ _SHAPES: dict[str, Shape[Any]] = {
     "stopped": _event(events.Stopped, "status output error failures"),
     "delegated": _event(
         events.Delegated,
-        "parent call brief facts offered grant workspace labels copy from_user staged",
+        "parent call brief facts offered grant workspace labels copy from_user staged network",
     ),
     "replied": _event(events.Replied, "model reply seconds sealed"),
     "objected": _event(events.Objected, "by text labels"),
@@ -54,6 +56,7 @@ _SHAPES: dict[str, Shape[Any]] = {
     ),
     "answered": _event(events.Answered, "approval approved by reason text verified groups"),
     "started": _event(events.Started, "tool rule approval effects actions trusted stores"),
+    "sent": _event(events.Sent, "exchanges"),
     "paused": _event(events.Paused, "tool text labels reason state exit_code"),
     "ended": _event(
         events.Ended,

@@ -14,7 +14,7 @@ from remit.core.masks import Sealed
 from remit.core.messages import Reply, Usage
 from remit.core.people import Person
 from remit.core.values import Json, JsonObject, Labels
-from remit.policy.actions import Action
+from remit.policy.actions import Action, Exchange
 
 ROOT = "d0"
 # The error of a run that was ended for good.
@@ -80,7 +80,8 @@ class Delegated(Event):
 
     With `copy`, this delegation and those below it work on a private copy of the workspace.
     `from_user` says that the brief is the user's own words. With `staged`, its commands change
-    files only through the store of changes.
+    files only through the store of changes. `network` lists its routes, and is None in runs from
+    before requests were recorded.
     """
 
     parent: str | None
@@ -94,6 +95,7 @@ class Delegated(Event):
     copy: bool = False
     from_user: bool = False
     staged: bool = False
+    network: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +221,13 @@ class Started(Event):
     actions: tuple[Action, ...]
     trusted: tuple[Origin, ...] = ()
     stores: Labels = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Sent(Event):
+    """What a delegation's processes sent, or tried to, during the call `id` or since."""
+
+    exchanges: tuple[Exchange, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,5 +56,6 @@ def _call(call: CallRecord) -> JsonObject:
         "at": call.at,
         **({"git": ended.git} if ended and ended.git else {}),
         **({"verified": answered.verified} if answered and answered.verified else {}),
+        **({"requests": [each._asdict() for each in call.exchanges]} if call.sent else {}),
         **({"trusted": trusted} if trusted else {}),
     }

@@ -1,5 +1,6 @@
 """A run as its events leave it. The loop works from this, and so does every view of a run."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -9,6 +10,7 @@ from remit.core.messages import Call, Usage
 from remit.core.values import Json, Labels
 from remit.journal import events
 from remit.journal.events import ROOT, Ending, Event, RunStatus
+from remit.policy.actions import Exchange
 from remit.policy.flow import merged
 
 CallStatus: TypeAlias = Literal["running", "waiting", "interrupted"] | Ending
@@ -29,6 +31,15 @@ class CallRecord:
     paused: events.Paused | None = None
     ended: events.Ended | None = None
     child: "DelegationRecord | None" = None
+    sent: tuple[events.Sent, ...] = ()
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """What its processes sent or were refused, with like ones summed up."""
+        times: Counter[Exchange] = Counter()
+        for exchange in (each for event in self.sent for each in event.exchanges):
+            times[exchange._replace(times=1)] += exchange.times
+        return [exchange._replace(times=count) for exchange, count in times.items()]
 
     @property
     def id(self) -> str:
@@ -203,6 +214,8 @@ class RunRecord:
                 self.calls[event.id].started = event
             case events.Ended():
                 self._ended(event)
+            case events.Sent():
+                self.calls[event.id].sent += (event,)
             case events.Paused():
                 call = self.calls[event.id]
                 call.paused, call.asked, call.answered, call.started = event, None, None, None

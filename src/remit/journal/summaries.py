@@ -5,6 +5,7 @@ from remit.core.text import counted, one_line
 from remit.core.values import JsonObject, as_text
 from remit.journal.events import Compacted, JobChanged
 from remit.journal.record import CallRecord, RunRecord
+from remit.policy.actions import Exchange
 
 
 def compaction_line(event: Compacted) -> str:
@@ -14,6 +15,13 @@ def compaction_line(event: Compacted) -> str:
 
 def job_line(event: JobChanged) -> str:
     return f"job {event.number} {event.how}: {one_line(event.command, 80)}"
+
+
+def exchange_line(exchange: Exchange) -> str:
+    what, rule, _, credential, times = exchange
+    how = "refused" if rule is None else f"by {rule.removesuffix(f' as {credential}')}"
+    parts = [what + f" ({times:,} times)" * (times > 1), how, credential and f"with {credential}"]
+    return one_line(", ".join(filter(None, parts)), 400)
 
 
 def arguments_line(call: CallRecord, width: int = 80) -> str:

@@ -7,7 +7,7 @@ from remit.core.messages import Reply
 from remit.core.text import searchable, visible
 from remit.core.values import Effect, as_text, digest
 from remit.journal import stores
-from remit.journal.codec import TYPE_NAMES
+from remit.journal.codec import TYPE_NAMES, encode
 from remit.journal.database import Database, JournalError
 from remit.journal.events import (
     CANCELLED,
@@ -19,6 +19,7 @@ from remit.journal.events import (
     Event,
     Paused,
     Replied,
+    Sent,
     Started,
     Stopped,
 )
@@ -26,6 +27,8 @@ from remit.journal.spending import add_spending
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, WRITERS
 
+# In the index of denials, this stands in the place of a tool. `Ended.rule` is the route needed.
+NETWORK = "sandbox.network"
 _WITHDRAW = (
     "UPDATE approvals SET status = 'withdrawn' WHERE run = ? AND status IN ('pending', 'approved')"
 )
@@ -113,6 +116,13 @@ def _index_for_audit(database: Database, run: str, event: Event, data: str) -> N
             database.change(sql, [path, run, event.id, event.at])
         case Paused():
             database.change("DELETE FROM unsettled WHERE run = ? AND call = ?", [run, event.id])
+        case Sent():
+            # The call went on, so each refusal is indexed as a denial of its own.
+            for what, _, needs, *_ in (each for each in event.exchanges if not each.rule):
+                denial = Ended(
+                    event.id, event.agent, NETWORK, "denied", what, rule=needs, at=event.at
+                )
+                _index_for_audit(database, run, denial, encode(denial))
         case Ended(status="denied"):
             row = [run, delegation_of(event.id), event.agent, event.tool, event.at, data]
             database.change("INSERT INTO denials VALUES (?, ?, ?, ?, ?, ?)", row)

@@ -11,7 +11,7 @@ from remit.policy.reading import HttpRequest, disguise, only_reads
 from remit.policy.routes import METHODS, READ, Route, normal_escapes
 
 _NOT_ALLOWED = "sandbox.network does not allow {}"
-_DECODINGS = 4
+_DECODINGS, _LONGEST_PATH = 4, 1000
 # A name that could climb out of its folder, or that holds what is not text.
 _UNCLEAR = re.compile(r"^\s*\.[.\s]*$|[\0-\x1f\ufffd]")
 
@@ -60,10 +60,13 @@ class NetworkPolicy(NamedTuple):
             for route in reached.routes
             if route.takes_anything or (not trick and _allows(route, request, reads))
         )
-        if doubt or request.method not in METHODS:
+        if doubt:
             needs = reached.needs if routes else None
+        elif reads:
+            needs = reached.asked._replace(method=READ)
         else:
-            needs = reached.asked._replace(method=READ) if reads else asked
+            spelt = request.method in METHODS and len(request.path) <= _LONGEST_PATH
+            needs = asked if spelt else reached.needs
         return Passage(asked, needs, routes, "" if routes else _NOT_ALLOWED.format(asked) + doubt)
 
 

@@ -48,6 +48,19 @@ class Route(NamedTuple):
     def reaches(self, host: str, port: int) -> bool:
         return self.port in (None, port) and (self.names(host) or hosts.matches(self.host, host))
 
+    def covers(self, other: "Route") -> bool:
+        """Whether this surely allows all that `other` does, with its credential."""
+        stem = self.path[:-2] if self.path and self.path.endswith("/**") else None
+        return (
+            hosts.matches(self.host, other.host)
+            and self.port in (None, other.port)
+            and (self.method in (None, other.method) or (self.method == READ and not other.sends))
+            and (
+                self.path in (None, other.path) or bool(stem and f"{other.path}/".startswith(stem))
+            )
+            and other.credential in (None, self.credential)
+        )
+
     def names(self, host: str) -> bool:
         """Whether it spells out `host`. A port of this machine is one, under any of its names."""
         return host == self.host or (bool(self.port) and {host, self.host} <= hosts.LOCALHOST)
@@ -61,6 +74,10 @@ def parse_route(text: str) -> Route:
     match = _ROUTE.fullmatch(text.strip())
     if not match or hosts.problem(f"domain:{match['host']}"):
         raise _unreadable(text, "write example.com, localhost:5432 or READ example.com/v1/**")
+    if match["host"] in METHODS and not match["method"]:
+        raise _unreadable(text, "name a host after the method")
+    if match["path"] == "/" and not match["method"]:
+        raise _unreadable(text, f"for every path, write {match['host']}/** or leave out the slash")
     method, port = match["method"] and match["method"].upper(), match["port"] and int(match["port"])
     if method and method not in METHODS:
         guess = closest(method, METHODS)

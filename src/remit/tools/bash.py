@@ -222,14 +222,16 @@ class _Planner:
 
 
 async def _start_job(script: Script, command: str, site: Site, permit: Permit) -> Result:
-    job = await site.sandbox.start_job(script, command, permit.call_id)
+    with site.sandbox.network.ledger.reporting(permit.report):
+        job = await site.sandbox.start_job(script, command, permit.call_id)
     return Result(f"[job {job.number} has started; {jobs.HOW.format(job.number)}]")
 
 
 async def _run(
     script: Script, actions: list[Action], seconds: float, site: Site, permit: Permit
 ) -> Result:
-    ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
+    with site.sandbox.network.ledger.reporting(permit.report):
+        ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
     output, code, stopped, (changed, notes, waits, refused, landed, git_failed) = ran
     held = None
     if waits:

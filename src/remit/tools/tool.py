@@ -9,7 +9,7 @@ from remit.core.errors import RemitError
 from remit.core.images import Image
 from remit.core.messages import ToolSpec
 from remit.core.values import Json, JsonObject, Labels
-from remit.policy.actions import Action
+from remit.policy.actions import Action, Exchange
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Decision
 
@@ -76,12 +76,14 @@ class Permit:
     """The gate's leave to run one call. `judge` decides what comes up later, such as a redirect.
 
     `answer` is what a person replied, if the plan was a question. `labels` are the caller's.
+    `report` records what the call's processes send.
     """
 
     call_id: str
     judge: Callable[[Sequence[Action]], Decision]
     answer: str | None = None
     labels: Labels = field(default_factory=dict)
+    report: Callable[[Sequence[Exchange]], bool] = lambda exchanges: False
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,8 +22,6 @@ from remit.policy.decision import Policy
 from remit.policy.flow import is_open_exit
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.paths import PathRule, Places
-from remit.policy.routes import READ as READING
-from remit.policy.routes import Route
 from remit.policy.rules import Rule
 
 _NAMING = ", and naming a host lifts the flow rule or the address guard"
@@ -242,21 +240,6 @@ def _hosts(old: Iterable[str], new: Sequence[str]) -> list[str]:
     ]
 
 
-def _holds(wide: Route, route: Route) -> bool:
-    """Whether `wide` allows all that `route` does, and with its credential."""
-    below = wide.path and wide.path.endswith("/**") and "*" not in wide.path[:-2]
-    return (
-        not _hosts([wide.host], [route.host])
-        and wide.port in (None, route.port)
-        and (wide.method in (None, route.method) or (wide.method == READING and not route.sends))
-        and (
-            wide.path in (None, route.path)
-            or bool(below and f"{route.path}/".startswith(str(wide.path)[:-2]))
-        )
-        and route.credential in (None, wide.credential)
-    )
-
-
 def _sandbox(old: SandboxGrant, new: SandboxGrant, *, writes: bool) -> Iterator[str]:
     if old.off:
         return
@@ -267,7 +250,8 @@ def _sandbox(old: SandboxGrant, new: SandboxGrant, *, writes: bool) -> Iterator[
         added = (item for item in getattr(new, key) if item not in getattr(old, key))
         yield from (f"gained {item} in sandbox.{key}" for item in added)
     for route in new.routes:
-        if not any(_holds(wide, route) for wide in old.routes):
+        wider = (wide.host for wide in old.routes if wide.covers(route))
+        if _hosts(wider, [route.host]):
             yield f"gained {route} in sandbox.network"
     if old.copy and not new.copy:
         yield "lost workspace: copy"

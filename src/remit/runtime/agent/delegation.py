@@ -47,6 +47,7 @@ def begin(
             copy=member.agent.grant.sandbox.copy,
             from_user=from_user,
             staged=not member.agent.grant.sandbox.off,
+            network=member.agent.grant.sandbox.network,
         )
     )
     return run.record.delegations[delegation]

@@ -12,6 +12,7 @@ from remit.core.masks import Masks
 from remit.core.messages import ToolSpec
 from remit.core.text import one_line
 from remit.core.values import JsonObject
+from remit.egress.ledger import Ledger
 from remit.fleet.values import McpServer
 from remit.policy.actions import Use
 from remit.policy.paths import Places
@@ -178,14 +179,16 @@ class _Link:
             message = f"{server.at}: the MCP server {server.name} cannot be used: {error}"
             raise ServerError(message) from None
 
-    async def call(self, tool: Listed, arguments: JsonObject, call_id: str) -> Result:
+    async def call(self, tool: Listed, arguments: JsonObject, permit: Permit) -> Result:
         async with self._turn:
-            with suppress(SessionExpiredError):
-                return await self._call(tool, arguments, call_id)
-            try:
-                return await self._call(tool, arguments, call_id)
-            except SessionExpiredError as error:
-                raise self._failed(error, _NOT_DONE) from None
+            ledger = self._sandbox.network.ledger if self._sandbox else Ledger()
+            with ledger.reporting(permit.report):
+                with suppress(SessionExpiredError):
+                    return await self._call(tool, arguments, permit.call_id)
+                try:
+                    return await self._call(tool, arguments, permit.call_id)
+                except SessionExpiredError as error:
+                    raise self._failed(error, _NOT_DONE) from None
 
     async def _call(self, tool: Listed, arguments: JsonObject, call_id: str) -> Result:
         connection, outcome = self._connection(), "The call was not sent."
@@ -258,7 +261,7 @@ class _McpTool:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         async def run(permit: Permit) -> Result:
-            return await self.link.call(self.listed, arguments, permit.call_id)
+            return await self.link.call(self.listed, arguments, permit)
 
         # A deny or ask rule still binds when it spells a renamed tool as the server does.
         binding = {rule.tool for rule in (*site.policy.grant.deny, *site.policy.grant.ask)}

@@ -77,13 +77,14 @@ class _Imported:
             "patch": patch,
         }
         try:
-            (ok, text), settled = await site.sandbox.call_private(
-                "remit.tools.python.private:call",
-                payload,
-                timeout=SANDBOX_TIMEOUT,
-                extra_read=[str(file.parent)],
-                call_id=permit.call_id,
-            )
+            with site.sandbox.network.ledger.reporting(permit.report):
+                (ok, text), settled = await site.sandbox.call_private(
+                    "remit.tools.python.private:call",
+                    payload,
+                    timeout=SANDBOX_TIMEOUT,
+                    extra_read=[str(file.parent)],
+                    call_id=permit.call_id,
+                )
         except SandboxError as error:
             return Result(capped(str(error)), False)
         done = ok is True and not settled.refused

@@ -1,0 +1,147 @@
+"""What `log`, the console, `denials` and `tighten` make of a command's requests."""
+
+import json
+import subprocess
+
+import pytest
+from support.audits import GIVE_UP, answer, command
+from support.consoles import console_here, words
+from support.files import write_tree
+from support.fleets import Fixture
+from support.networks import TOKEN, Origin, only_loopback
+
+from remit.audit.edits import CannotEdit
+from remit.audit.routes import needed_routes, with_routes
+from remit.egress.ledger import Ledger
+from remit.fleet.load import read_fleet
+from remit.models.scripted import call
+from remit.policy.actions import Exchange
+from remit.policy.routes import parse_route
+
+
+@pytest.fixture
+def origin(monkeypatch):
+    only_loopback(monkeypatch)
+    monkeypatch.setenv("API_LOGIN", TOKEN)
+    with Origin() as origin:
+        yield origin
+
+
+def with_network(tmp_path, *lines):
+    listed = "".join(f"    - {line}\n" for line in lines)
+    reader = f"---\ndescription: Reads.\ntools: Bash\nsandbox:\n  network:\n{listed}---\nRead.\n"
+    return Fixture(
+        tmp_path, {"lead": {"tools": "Agent(reader)"}}, files={"agents/reader.md": reader}
+    )
+
+
+def run(fleet, script, last="done"):
+    lead = [call("reader", brief="Look."), "done"]
+    fleet.run({"lead": lead, "reader": [call("Bash", command=script), last]})
+
+
+@pytest.mark.both_journals
+def test_each_request_is_logged_with_its_rule_and_credential(tmp_path, origin):
+    place = f"localhost:{origin.port}"
+    fleet = with_network(tmp_path, f"{{allow: READ {place}/v1/**, as: API_LOGIN}}")
+    get = f'curl -s -H "X-Key: $API_LOGIN" {place}/v1/a?private'
+    run(fleet, f"{get}; {get}; {get}; curl -s -X DELETE {place}/v1/a")
+    lines = command("log", fleet.outcome.run, "--json").stdout.splitlines()
+    rule, delete = f"READ {place}/v1/** as API_LOGIN", f"DELETE {place}/v1/a"
+    assert [tuple(each.values()) for each in json.loads(lines[-1])["requests"]] == [
+        (f"GET {place}/v1/a", rule, f"READ {place}", "API_LOGIN", 3),
+        (delete, None, delete, None, 1),
+    ]
+    shown = command("log", fleet.outcome.run).stdout
+    assert f"GET {place}/v1/a (3 times), by READ {place}/v1/**, with API_LOGIN" in shown
+    assert f"{delete}, refused" in shown
+    with console_here() as client:
+        page = words(client.get(f"/runs/{fleet.outcome.run}?open=d0.1&open=c0.1.1"))
+        assert f"by READ {place}/v1/**, with API_LOGIN" in page
+        assert delete in words(client.get("/denials"))
+
+
+def test_what_a_job_sends_after_its_call_is_logged(tmp_path, origin):
+    fleet = with_network(tmp_path, f"READ localhost:{origin.port}")
+    get = f"curl -s localhost:{origin.port}/late"
+    job = f"until [ -e $TMPDIR/go ]; do sleep 0.02; done; {get}; {get}"
+    calls = [call("Bash", command=job, run_in_background=True)]
+    calls += [call("Bash", command=text) for text in ("touch $TMPDIR/go", "wait %1")]
+    fleet.run({"lead": [call("reader", brief="Look."), "done"], "reader": [*calls, "done"]})
+    sent = [each for record in fleet.record.calls.values() for each in record.exchanges]
+    assert sum(each.times for each in sent) == len(origin.heard) == 2
+
+
+def test_a_flood_of_requests_is_summed_up_and_none_is_lost():
+    ledger, reported = Ledger(), []
+    ledger.add(Exchange("GET a.test/early", "a.test", "READ a.test"))
+    with ledger.reporting(lambda exchanges: reported.extend(exchanges) or True):
+        for number in range(5000):
+            ledger.add(Exchange(f"GET a.test/{number}", "a.test", "READ a.test"))
+    assert sum(each.times for each in reported) == 5001
+    assert len(reported) < 510
+
+
+def test_denials_name_the_route_to_add_until_it_is_there(tmp_path, origin):
+    fleet = with_network(tmp_path, "READ other.test")
+    run(fleet, f"curl -s http://api.test:{origin.port}/v1", GIVE_UP)
+    (row,) = answer("denials")
+    assert (row["agent"], row["tool"], row["kind"]) == ("reader", "sandbox.network", "gap")
+    assert row["remedies"][1]["rules"] == [f"READ api.test:{origin.port}"]
+    assert f"GET api.test:{origin.port}/v1  (then it failed)" in command("denials").stdout
+    with_network(tmp_path, "api.test")
+    assert answer("denials")[0]["kind"] == "granted"
+
+
+def test_tighten_keeps_only_what_requests_needed(tmp_path, origin):
+    place = f"localhost:{origin.port}"
+    routes = ("unused.test", "api.test", "other.test", f"{{allow: '{place}', as: API_LOGIN}}")
+    fleet = with_network(tmp_path, *routes)
+    script = (
+        f"curl -s api.test:{origin.port}/a; curl -s -d x other.test:{origin.port}/b; "
+        f'curl -s -H "X-Key: $API_LOGIN" {place}/c'
+    )
+    run(fleet, script)
+    found = answer("tighten", fleet.path)
+    subprocess.run(
+        ["patch", "-sp1"], input=found["diff"], cwd=found["folder"], text=True, check=True
+    )
+    narrowed = ("READ api.test", "other.test", f"READ {place} as API_LOGIN")
+    assert read_fleet(fleet.path).fleet.agents["reader"].grant.sandbox.network == narrowed
+    run(fleet, script)
+    assert origin.lines == ["GET /a", "POST /b", "GET /c"] * 2
+
+
+def test_a_tunnel_keeps_its_route_and_so_does_a_route_that_was_rewritten():
+    routes = [parse_route(text) for text in ("a.test", "READ b.test/v1/**", "c.test")]
+    exchanges = [Exchange("a.test", "a.test", "a.test"), Exchange("b.test", "b.test", "b.test")]
+    assert needed_routes(routes, exchanges) == ("a.test", "READ b.test/v1/**")
+
+
+@pytest.mark.parametrize("routes", [(), ("READ *.a.test", "*.b.test", "[::1]:80 as KEY")])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "sandbox",
+    [
+        "sandbox: {network: [x.test, y.test], env: [CI]}",
+        "sandbox:\n  network: x.test, y.test\n  env: [CI]",
+        "sandbox:\n  network:\n  - x.test\n  - allow: y.test\n    as: KEY\n  env: [CI]",
+    ],
+)
+def test_routes_are_rewritten_in_any_style(tmp_path, sandbox, newline, routes):
+    text = f"\ufeff---\ntools: Bash\n{sandbox}\n# Why.\ndescription: A.\n---\n: {{ [\n"
+    file = write_tree(tmp_path, {"agents/a.md": ""}) / "agents/a.md"
+    file.write_bytes(text.replace("\n", newline).encode())
+    file.write_bytes(with_routes(read_fleet(tmp_path).files[0], None, routes).encode())
+    parsed = read_fleet(tmp_path)
+    assert not parsed.errors and "# Why." in file.read_text()
+    assert (parsed.agents[0].grant.sandbox.network, parsed.agents[0].grant.sandbox.env) == (
+        routes,
+        ("CI",),
+    )
+
+
+def test_frontmatter_that_is_not_yaml_is_left_to_a_person(tmp_path):
+    text = "---\ndescription: Use: this: one\ntools: Bash\nsandbox: {network: [x.test]}\n---\n"
+    with pytest.raises(CannotEdit):
+        with_routes(read_fleet(write_tree(tmp_path, {"agents/a.md": text})).files[0], None, ())
