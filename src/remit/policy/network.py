@@ -11,7 +11,8 @@ from remit.policy.reading import HttpRequest, disguise, only_reads
 from remit.policy.routes import METHODS, READ, Route, normal_escapes
 
 _NOT_ALLOWED = "sandbox.network does not allow {}"
-_DECODINGS, _LONGEST_PATH = 4, 1000
+_PLAIN_PATH = re.compile(r"[^*]{1,1000}")
+_DECODINGS = 4
 # A name that could climb out of its folder, or that holds what is not text.
 _UNCLEAR = re.compile(r"^\s*\.[.\s]*$|[\0-\x1f\ufffd]")
 
@@ -65,7 +66,7 @@ class NetworkPolicy(NamedTuple):
         elif reads:
             needs = reached.asked._replace(method=READ)
         else:
-            spelt = request.method in METHODS and len(request.path) <= _LONGEST_PATH
+            spelt = request.method in METHODS and _PLAIN_PATH.fullmatch(request.path)
             needs = asked if spelt else reached.needs
         return Passage(asked, needs, routes, "" if routes else _NOT_ALLOWED.format(asked) + doubt)
 
