@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from support.cli import remit
 from support.fleets import Fixture
-from support.repositories import contents, repository
+from support.repositories import contents, git, repository
 from support.sandboxing import SECRET, only_bubblewrap
 
 from remit.models.scripted import call
@@ -99,6 +99,33 @@ def test_a_scoped_grant_can_read_and_stop_only_what_it_may_start(backend, tmp_pa
     results = fleet.results("coder")
     assert results[3] == "[job 2 exited with code 0: tail a]\ntext"
     assert results[6] == "[job 1 was stopped: sleep 600]"
+
+
+def test_a_shell_that_reaches_for_a_job_is_told_how(tmp_path):
+    fleet = Fixture(tmp_path, CODER)
+    fleet.run({"coder": [job("sleep 600"), bash("sleep 0; jobs"), bash("echo jobs"), "Done."]})
+    _, reaching, other = fleet.results("coder")
+    assert "cannot see or signal job 1" in reaching and other == "jobs\n"
+
+
+def test_a_jobs_changes_to_git_never_land_and_a_commands_do(backend, tmp_path):
+    fleet = Fixture(tmp_path, CODER)
+    repository(fleet.workspace, {"a": "1\n"})
+    commit = "git -c user.name=A -c user.email=a@example.com commit -qam"
+    script = [
+        job("sleep 600"),
+        job("git status; git diff; touch looked"),
+        bash("wait %2"),
+        job(f"git branch jobs && {commit} none --allow-empty"),
+        bash("wait %3"),
+        bash(f"echo 2 > a; {commit} second"),
+        "Done.",
+    ]
+    fleet.run({"coder": script})
+    assert "in the background: " in "".join(fleet.results("coder")[3:5])
+    assert git(fleet.workspace, "log", "--all", "--format=%s") == "second\nfirst\n"
+    assert git(fleet.workspace, "branch", "--list", "jobs") == ""
+    assert git(fleet.workspace, "status", "-s") == "?? looked\n"
 
 
 def test_a_rule_can_deny_jobs(tmp_path):

@@ -69,7 +69,7 @@ class Bash:
             return control
         script, actions = self._in_shell(text) if self._has_shell else _without_shell(text, site)
         if not arguments.get("run_in_background"):
-            return Plan(actions, partial(_run, script, actions, seconds, site))
+            return Plan(actions, partial(_run, script, text, actions, seconds, site))
         return Plan([*actions, *self._against_jobs], partial(_start_job, script, text, site))
 
     async def plan_held(self, state: Json, site: Site) -> Plan:
@@ -228,12 +228,12 @@ async def _start_job(script: Script, command: str, site: Site, permit: Permit) -
 
 
 async def _run(
-    script: Script, actions: list[Action], seconds: float, site: Site, permit: Permit
+    script: Script, command: str, actions: list[Action], seconds: float, site: Site, permit: Permit
 ) -> Result:
     with site.sandbox.network.ledger.reporting(permit.report):
         ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
     output, code, stopped, (changed, notes, waits, refused, landed, git_failed) = ran
-    held = None
+    output, held = noted(output, jobs.notes_on(command, site)), None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]
         held = Held(waits[1], {"name": waits[0], "commands": commands})

@@ -13,6 +13,10 @@ from remit.policy.builtins import BASH
 from remit.tools.tool import Permit, Plan, Result, Site, ToolError
 
 HOW = "`jobs` shows its new output, `wait %{0}` waits for its end, and `kill %{0}` stops it"
+HOW += ", each as a whole command"
+_REACHING = re.compile(
+    r"(?:^|[;&|(\n])\s*(jobs|fg|wait(?= +%)|kill|pkill|killall|pgrep|ps|lsof|fuser)\b"
+)
 _CONTROL = re.compile(r"\s*(jobs|wait|kill(?=.*%))(?: +-\w+)?(?: +%(\d{1,9}))?\s*")
 
 
@@ -22,6 +26,14 @@ def plan_control(command: str, seconds: float, site: Site) -> Plan | None:
         return None
     number = int(found[2]) if found[2] else None
     return Plan([Use(BASH)], partial(_control, found[1], number, seconds, site))
+
+
+def notes_on(command: str, site: Site) -> list[str]:
+    """A job is no child of a later shell, and its processes are closed to that."""
+    running = [job.number for job in site.sandbox.jobs.values() if not job.ending]
+    if running and _REACHING.search(command):
+        return [f"commands cannot see or signal job {running[-1]}; {HOW.format(running[-1])}"]
+    return []
 
 
 async def _control(

@@ -121,6 +121,17 @@ async def test_no_file_that_names_the_mirror_lands(backend, tmp_path, workspace)
 
 
 @only_landlock
+async def test_an_old_product_is_not_made_to_look_up_to_date(backend, tmp_path, workspace):
+    repository(workspace, {".gitignore": "build\n"})
+    write_tree(workspace, {"build/app": "old", "build/built": "old"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        said = await output(sandbox, "printf 'a\\0%s' $PWD > build/app; echo new > build/built")
+        assert "not in the workspace: build" in said
+        assert await output(sandbox, "cat build/built") == "new\n"
+    assert contents(workspace / "build") == {"app": b"old", "built": b"old"}
+
+
+@only_landlock
 async def test_a_program_that_was_built_on_the_mirror_works_for_both(backend, tmp_path, workspace):
     cargo = needs.program("cargo")
     main = 'fn main() { print!("{}", std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), '

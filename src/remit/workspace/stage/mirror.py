@@ -100,7 +100,7 @@ class Mirror:
             folder, _, name = self.adopted.pop().rpartition("/")
             self.of(folder).copied.pop(name, None)
         self._is_indexed = True
-        return scan.found
+        return _with_whole_folders_held(scan.found, view)
 
     def of(self, folder: str) -> FolderIndex:
         return self.index.get(folder) or self.index.setdefault(folder, FolderIndex({}, {}))
@@ -326,7 +326,7 @@ class _Filling:
 
     @cached_property
     def _ignores(self) -> Ignores:
-        return Ignores(self._view.survey.places.workspace, partial(locate, self._view.layers))
+        return _ignores_of(self._view)
 
     def _remove(self, folder: str, name: str) -> None:
         self._own.remove(f"{self._mirror.prefix}{folder}/{name}")
@@ -337,6 +337,20 @@ class _Filling:
         for each in forgotten:
             if below := self._mirror.index.pop(each, None):
                 forgotten += [f"{each}/{inner}" for inner in below.own]
+
+
+def _with_whole_folders_held(found: list[Difference], view: View) -> list[Difference]:
+    """If an old build product must stay, new records beside it would make it look up to date."""
+    stale = [each.path for each in found if each.obstacle and os.path.lexists(each.path)]
+    if not stale:
+        return found
+    ignores = _ignores_of(view)
+    held = tuple(f"{top}/" for path in stale if (top := ignores.outermost(path, folder=False)))
+    return [d._replace(obstacle=_NAMES_MIRROR) if d.path.startswith(held) else d for d in found]
+
+
+def _ignores_of(view: View) -> Ignores:
+    return Ignores(view.survey.places.workspace, partial(locate, view.layers))
 
 
 def _marks_in(cursor: Cursor, folder: str, names: Iterable[str]) -> dict[str, _Marks]:
