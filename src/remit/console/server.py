@@ -16,12 +16,15 @@ def listen(port: int, host: str = LOOPBACK) -> socket.socket:
     """Port 0 is any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         why = str(error.strerror).partition(" (")[0]
         raise RemitError(
             f"cannot listen on port {port} of {host} ({why}); choose another with --port or --host"
         ) from None
+    # Connections inherit this. Without it, a body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def server_for(
