@@ -73,7 +73,9 @@ class Team:
     def as_grader(self, name: str) -> Member:
         member = self.members[name]
         agent = replace(member.agent, output=VERDICT)
-        return replace(member, agent=agent, system=prompts.system_prompt(agent))
+        return replace(
+            member, agent=agent, system=prompts.system_prompt(agent, self.fleet, member.model.name)
+        )
 
     def current(self, member: Member) -> Member:
         """`member` with the tools that it has since the last `refresh`."""
@@ -168,7 +170,7 @@ class Team:
             tools={name: Offer.of(tool) for name, tool in tools.items()},
             delegates=delegates,
             specs=tuple(specs),
-            system=prompts.system_prompt(agent),
+            system=prompts.system_prompt(agent, self.fleet, model.name),
             examples=tuple(map(prompts.worked, agent.examples)),
             offered=tuple(spec.name for spec in specs),
             held=tuple(map(str, agent.grant.held)),

@@ -2,7 +2,9 @@ from datetime import date
 
 from support.fleets import Fixture
 
+from remit.fleet.load import load_fleet
 from remit.models.scripted import call
+from remit.runtime.agent.prompts import system_prompt
 
 
 def test_the_opening_gives_the_date_and_only_a_reader_its_folder(tmp_path):
@@ -32,3 +34,10 @@ def test_the_date_is_that_of_the_start_so_that_the_prefix_stays(tmp_path, monkey
     fleet.run({"solo": [wait_for_midnight, "done"]})
     first, second = fleet.requests("solo")
     assert second.messages[0] == first.messages[0]
+
+
+def test_only_the_default_model_is_told_its_tools_twice(tmp_path):
+    fleet = load_fleet(Fixture(tmp_path, {"solo": {"tools": "Read(src/**), Glob"}}).path)
+    tiny, other = (system_prompt(fleet.agents["solo"], fleet, name) for name in ("local", "a:b"))
+    assert "You hold Read(src/**), Glob and no other tool. Your effects are: read" in tiny
+    assert other.endswith("\n\nThese tools are limited to their scopes: Read(src/**).")

@@ -7,16 +7,19 @@ from functools import lru_cache
 from itertools import count
 
 from remit.core.messages import Call, CallResult, Message, Prompt, Reply, ToolSpec
-from remit.core.values import JsonObject, as_text
-from remit.fleet.values import Agent, Example
+from remit.core.values import Effect, JsonObject, as_text
+from remit.fleet.values import Agent, Example, Fleet
 from remit.journal.events import Delegated, Fact
 from remit.models.sizes import BYTES_A_TOKEN, size_of_text
 from remit.policy.builtins import AGENT, BASH, READERS
+from remit.policy.grant import union
 
 LAST_TURN = (
     "(This is your last turn. Call no tool: answer with what you have, and say what is left.)"
 )
 STOPPED = "(The user stopped that request. Do not carry on with it unless asked to.)"
+# The default model, whose answers change with any rewording. See bench/demo_accuracy.py.
+_TINY_MODEL = "local"
 _FACTS = {
     "type": "array",
     "items": {"type": "string"},
@@ -24,23 +27,32 @@ _FACTS = {
 }
 
 
-def system_prompt(agent: Agent) -> str:
-    return "\n\n".join(filter(None, [agent.prompt.strip(), " ".join(_situation(agent))]))
+def system_prompt(agent: Agent, fleet: Fleet, model: str) -> str:
+    situation = " ".join(_situation(agent, fleet, is_tiny=model == _TINY_MODEL))
+    return "\n\n".join(filter(None, [agent.prompt.strip(), situation]))
 
 
-def _situation(agent: Agent) -> Iterator[str]:
-    """Only what the list of tools does not say. Bash describes its own scopes."""
+def _situation(agent: Agent, fleet: Fleet, *, is_tiny: bool) -> Iterator[str]:
+    """Only what the list of tools does not say, unless the model needs to hear it twice."""
     held = [rule for rule in agent.grant.held if rule.tool != AGENT]
+    delegates = [fleet.agents[name].tool_name for name in agent.grant.delegates]
+    # Bash describes its own scopes.
     scoped = {rule.tool for rule in held if rule.scope} - {BASH}
-    if limits := [str(rule) for rule in held if rule.tool in scoped]:
+    if held and is_tiny:
+        yield f"You hold {', '.join(map(str, held))} and no other tool."
+    elif limits := [str(rule) for rule in held if rule.tool in scoped]:
         yield f"These tools are limited to their scopes: {', '.join(limits)}."
-    if agent.grant.delegates:
-        yield "A delegate sees only what you send it."
+    if delegates:
+        start = f"You can delegate to {', '.join(delegates)}; a" if is_tiny else "A"
+        yield f"{start} delegate sees only what you send it."
     if not held:
-        delegates = agent.grant.delegates
         yield "Delegating is your only way to evidence." if delegates else "You hold no tools."
     if agent.min_delegations:
         yield f"Answer only after {agent.min_delegations} or more delegations have succeeded."
+    if is_tiny:
+        reach = union(below.grant.effects for below in fleet.reachable(agent.name))
+        effects = ", ".join([*(effect for effect in Effect if effect in reach), "your answer"])
+        yield f"Your effects are: {effects}. Any other effect is outside your task."
     if agent.output:
         yield f"Answer with only JSON that fits this schema: {json.dumps(agent.output.json)}"
         if '"grounded": true' in json.dumps(agent.output.json):
