@@ -5,16 +5,22 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import macos
 from support.caseless import caseless
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, calls, results
+from support.repositories import git, repository
 from support.web_server import WebServer
 
+from remit.fs import swaps, writers
+from remit.fs.nodes import content_id
 from remit.sandbox.backends import seatbelt
 from remit.sandbox.profile import PACKAGE, PYTHON, Loopback, Node, Profile
+from remit.workspace.changes import Change
+from remit.workspace.changes.sieve import Sieve
 
 START = """
 import sys
@@ -115,6 +121,17 @@ def test_a_file_that_another_program_writes_is_left_alone(mac):
     assert (fleet.workspace / "sub/b.txt").read_text() == "mine\n"
 
 
+def test_each_set_of_changes_gets_a_new_look_at_what_is_open(tmp_path, monkeypatch):
+    (file := tmp_path / "log").touch()
+    monkeypatch.setattr(swaps, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(swaps, "_is_locked", lambda descriptor: False)
+    monkeypatch.setattr(writers, "_FRESH_SECONDS", 3600)
+    for found in ([], [(file.stat().st_dev, file.stat().st_ino)]):
+        monkeypatch.setattr(writers, "_written", lambda system, found=found: found)
+        sieve = Sieve([Change(str(file), b"new", content_id(str(file)))])
+        assert len(sieve.conflicts) == len(found)
+
+
 def test_what_a_command_leaves_running_is_named_and_a_job_lasts(mac):
     fleet = mac.fleet()
     job = "(until [ -e go ]; do sleep 0.05; done; echo late > late.txt; touch $TMPDIR/done) &"
@@ -139,10 +156,15 @@ def test_a_command_reaches_a_granted_route_through_the_proxy(mac):
 def test_a_change_of_case_is_committed_and_undone(tmp_path):
     with caseless(tmp_path) as top:
         fleet = (mac := Mac(top)).fleet()
-        (said,) = mac.run(fleet, "mv a.txt b && mv b A.txt")
+        repository(fleet.workspace, {})
+        commit = "git -c user.name=A -c user.email=a@example.com commit -qm renamed"
+        (said,) = mac.run(fleet, f"git mv a.txt A.txt && {commit}")
         assert "A.txt" in os.listdir(fleet.workspace), said
+        last = git(fleet.workspace, "log", "-1", "--format=%s", "--name-only")
+        assert last.split() == ["renamed", "A.txt"], said
         assert mac.remit("undo", mac.last_run).returncode == 0
         assert "a.txt" in os.listdir(fleet.workspace)
+        assert git(fleet.workspace, "status", "--short") == ""
 
 
 def test_apple_s_programs_are_pointed_at_the_delegation_s_temp_folder(mac):

@@ -20,6 +20,14 @@ _REMOTE = ("nfs", "cifs", "smb")
 Place = tuple[int, str]
 
 
+def look_afresh() -> None:
+    """Have the next answer of `is_being_written` rest on nothing that was seen before."""
+    if sys.platform == "darwin":
+        from remit.fs.writers import writers
+
+        writers.forget()
+
+
 def is_being_written(descriptor: int) -> bool:
     """Whether any program has the file open for writing. `descriptor` is open for reading only.
 

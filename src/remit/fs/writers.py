@@ -14,13 +14,16 @@ _LIST_DESCRIPTORS, _VNODE, _VNODE_INFO, _FOR_WRITING = 1, 1, 1, 2
 # Of a `vnode_fdinfo`: the flags with which it was opened, the device and the inode.
 _INFO, _INFO_SIZE = struct.Struct("I20xI4xQ"), 176
 _ROOM = 1 << 20
-# One look serves the many files of one command.
+# One look serves the many files of one set of changes.
 _FRESH_SECONDS = 0.25
 
 
 class Writers:
     def __init__(self) -> None:
         self._found: set[tuple[int, int]] = set()
+        self._until = 0.0
+
+    def forget(self) -> None:
         self._until = 0.0
 
     def have(self, status: os.stat_result) -> bool:

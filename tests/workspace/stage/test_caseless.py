@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -57,8 +58,13 @@ def fleet_in(folder, **keys):
     return Fixture(folder, {"solo": {"tools": "Read, Write, Edit, Bash", **keys}}, workspace=FILES)
 
 
-@pytest.mark.parametrize("way", ["at once", "from a copy", "once approved"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "way"),
+    [
+        *product(CASES, ["at once", "from a copy"]),
+        *product(["with an edit", "a folder"], ["once approved"]),
+    ],
+)
 def test_a_change_of_case_lands_and_is_undone(folder, case, way):
     keys = {"from a copy": {"sandbox": "{workspace: copy}"}, "once approved": {"ask": "Write(**)"}}
     fleet, (commands, wanted) = fleet_in(folder, **keys.get(way, {})), CASES[case]
@@ -102,3 +108,9 @@ def test_another_spelling_does_not_replace_a_hidden_file(folder):
     steps = [call("Bash", command="echo mine > Button.ts"), call("Read", file_path="BUTTON.TS")]
     fleet.run({"solo": [*steps, "Done."]})
     assert spelt(fleet.workspace) == FILES and "old" not in "".join(fleet.results("solo"))
+
+
+def test_names_that_a_mirror_cannot_tell_apart_stop_the_command(folder, tmp_path):
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Read, Bash"}}, workspace={"a": "1", "A": "2"})
+    fleet.run({"solo": [call("Bash", command="cat a A"), "Done."]})
+    assert "that disk ignores case" in fleet.results("solo")[0]

@@ -13,7 +13,7 @@ from functools import cache
 
 from remit.fs.descriptors import closing
 from remit.fs.nodes import Cursor, Mover, Stamp, file_id, mover
-from remit.fs.swaps import is_being_written
+from remit.fs.swaps import is_being_written, look_afresh
 from remit.policy.patterns import below
 from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.values import CHANGED, DELETED, IN_USE, Change
@@ -49,6 +49,7 @@ class Sieve:
         self._given = {change.path: change for change in changes}
         self._copy, self._since = copy, time.time_ns() if since is None else since
         self._may_enter = cache(self._may_change_in)
+        look_afresh()
         with mover() as moving:
             moving.target.tell_apart(contested(self._given))
             for path, change in self._given.items():

@@ -19,6 +19,7 @@ from remit.fs.descriptors import closing
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Mover, Stamp
 from remit.fs.swaps import is_being_written
+from remit.workspace.changes.spellings import contested
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.relocation import NamesMirror, Relocation
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
@@ -245,6 +246,10 @@ class _Filling:
                     self._remove(folder, name)
         if is_closed:
             self._own.chmod(place, present.st_mode)
+        twins = contested(f"/{name}" for name in wanted)
+        for name in twins.difference(self._own.names(place) if twins else ()):
+            if self._own.status(f"{place}/{name}"):
+                raise OSError(f"that disk ignores case, so {folder}/{name} meets another name")
 
     def _entry(self, folder: str, name: str, source: str, marks: _Marks) -> None:
         mirror, own, path = self._mirror, self._own, f"{folder}/{name}"

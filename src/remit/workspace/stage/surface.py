@@ -243,7 +243,7 @@ class Surface:
         except OSError as error:
             raise SandboxError(
                 f"cannot mirror the workspace in {os.path.dirname(mirror.prefix)}: {error}; hide "
-                "large folders with a deny rule, or point REMIT_MIRROR_DIR at a larger disk"
+                "large folders with a deny rule, or point REMIT_MIRROR_DIR at another disk"
             ) from None
 
     async def _start(self, order: JsonObject, launch: Launch) -> Process:
