@@ -3,7 +3,7 @@
 python bench/file_search.py REPOSITORY
 
 Both search hidden files and heed the same ignore files. ripgrep uses every core and Grep one.
-"first" is a run's first search, by a worker that started while the model took its first turn.
+"first" is a run's first search, by a worker that got ready while the model took its first turn.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
-from remit.tools.files.tools import FILE_TOOLS
+from remit.tools.files.tools import FILE_TOOLS, rehearse_search
 from remit.tools.tool import Permit, Site
 from remit.workspace.sandboxes import Sandboxes
 
@@ -54,6 +54,7 @@ async def new_run(folder: Path, state: str) -> AsyncIterator[Site]:
     sandboxes = Sandboxes()
     try:
         await sandboxes.require(policy, commands=False)
+        rehearse_search(policy, sandboxes.workers)
         await sandboxes.workers.warmed()
         yield Site(policy, sandboxes.open(policy), Path(state))
     finally:

@@ -11,6 +11,8 @@ from remit.policy.builtins import (
     ASK_USER_QUESTION,
     BASH,
     FILE_TOOLS,
+    GLOB,
+    GREP,
     MEMORY,
     READ,
     SKILL,
@@ -39,16 +41,21 @@ class Toolbox:
     async def tools_of(self, agent: Agent, places: Places) -> dict[str, Tool]:
         """The tools that `agent` holds, by name, in the order of its grant."""
         tools: list[Tool] = []
+        policy = Policy(agent.name, agent.grant, places)
+        if not {GREP, GLOB}.isdisjoint(agent.grant.tools):
+            from remit.tools.files.tools import rehearse_search
+
+            rehearse_search(policy, self._sandboxes.workers)
         for name in agent.grant.tools:
             if name.startswith("mcp__"):
                 tools += await self._mcp_tools(name, agent, places)
             elif name == SKILL:
-                documents = Documents(agent, Policy(agent.name, agent.grant, places))
+                documents = Documents(agent, policy)
                 tools.append(SkillTool(documents.allowed(agent.skills), documents))
             elif name == READ and agent.instructions:
                 from remit.tools.files.tools import read_tool
 
-                documents = Documents(agent, Policy(agent.name, agent.grant, places))
+                documents = Documents(agent, policy)
                 tools.append(read_tool(documents.for_folders_of))
             elif name == MEMORY and agent.memory:
                 tools.append(MemoryTool(Notes(Path(places.state, agent.memory.folder))))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from remit.core.values import Json
-from remit.policy.builtins import BASH, FILE_TOOLS, GLOB, GREP
+from remit.policy.builtins import BASH, FILE_TOOLS
 from remit.policy.decision import Policy
 from remit.sandbox import system
 from remit.sandbox.backends.choice import Backends, NoBackend
@@ -38,16 +38,24 @@ class Workers:
         self._idle: dict[Process, _Kind] = {}
         self._profiles: dict[object, Profile] = {}
         self._warming: dict[_Kind, asyncio.Task[None]] = {}
-        self._searching: set[_Kind] = set()
+        self._rehearsed: set[_Kind] = set()
 
     async def prepare(self, policy: Policy) -> None:
         """Warn if the agent's workers cannot be confined, and start one in the background."""
         await self._launch(kind := self._kind(policy))
-        if policy.grant.holds(GREP) or policy.grant.holds(GLOB):
-            self._searching.add(kind)
         is_wanted = any(map(policy.grant.holds, FILE_TOOLS)) and kind not in self._warming
         if is_wanted and len(self._warming) < _MOST_IDLE:
-            self._warming[kind] = asyncio.create_task(self._warm(kind))
+            self._warming[kind] = asyncio.create_task(
+                self._warm(kind, "remit.policy.paths:fold", "")
+            )
+
+    def rehearse(self, policy: Policy, function: str, payload: Json) -> None:
+        """Have the worker that `prepare` started make one call, only to fill its caches."""
+        kind = self._kind(policy)
+        if kind in self._warming and kind not in self._rehearsed:
+            self._rehearsed.add(kind)
+            work = self._warm(kind, function, payload, after=self._warming[kind])
+            self._warming[kind] = asyncio.create_task(work)
 
     async def warmed(self) -> None:
         await asyncio.gather(*self._warming.values(), return_exceptions=True)
@@ -65,11 +73,13 @@ class Workers:
             await asyncio.wait([warming])
         return await self._call(kind, function, payload, timeout)
 
-    async def _warm(self, kind: _Kind) -> None:
+    async def _warm(
+        self, kind: _Kind, function: str, payload: Json, after: asyncio.Task[None] | None = None
+    ) -> None:
+        if after:
+            await after
         with suppress(SandboxError):
-            await self._call(kind, "remit.policy.paths:fold", "", _WARM_SECONDS)
-            if kind in self._searching:
-                await self._call(kind, "remit.tools.files.search:warm_up", None, _WARM_SECONDS)
+            await self._call(kind, function, payload, _WARM_SECONDS)
 
     async def _call(self, kind: _Kind, function: str, payload: Json, timeout: float) -> Json:
         async with self._slots:

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 from functools import partial
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -12,6 +13,8 @@ from support.files import write_tree
 
 from remit.tools.files import search, walk
 from remit.tools.files.search import MOST_RESULTS
+from remit.tools.files.tools import rehearse_search
+from remit.tools.files.walk import Walk
 
 pytestmark = pytest.mark.anyio
 
@@ -230,3 +233,15 @@ async def test_a_search_shows_exactly_the_files_that_read_may_open(workspace, al
     readable = [path for path in paths if (await call("Read", file_path=path)).ok]
     assert 0 < len(readable) < len(paths)
     assert await call.found("Glob", pattern="**") == sorted(readable)
+
+
+async def test_a_rehearsal_spares_the_first_search_from_judging_old_paths(workspace, monkeypatch):
+    write_tree(workspace, {"src/a.py": "x", "src/b.log": "x", ".gitignore": "*.log"})
+    call, rehearsals, judged = Caller(policy_in(workspace, deny=["Read(c.py)"])), [], []
+    rehearse_search(call.site.policy, SimpleNamespace(rehearse=lambda *a: rehearsals.append(a)))
+    await call.site.sandbox.call_shared(*rehearsals[0][1:], timeout=60)
+    write_tree(workspace, {"src/c.py": "x", "src/d.py": "x"})
+    fate = Walk._fate
+    monkeypatch.setattr(Walk, "_fate", lambda w, *a: judged.append(a[1][-1]) or fate(w, *a))
+    assert await call.found("Grep", pattern="x") == ["src/a.py", "src/d.py"]
+    assert judged == ["c.py", "d.py"]

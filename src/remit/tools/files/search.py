@@ -1,6 +1,7 @@
 """Glob and Grep. Their results are evidence, so they never repeat the pattern."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
@@ -25,13 +26,17 @@ _BLOCK = 1 << 16
 # Matches come in clusters, so the lines after one that may match are tried with it.
 _CLUSTER = 512
 _MOST_NAMED = 10
-_NEEDED = ("remit.tools.files.regexes", "pathspec.patterns.gitignore.spec", "charset_normalizer")
+_REHEARSAL_SECONDS = 0.25
+_NEEDED = ("remit.tools.files.regexes", "charset_normalizer")
 
 
-def warm_up(_: object) -> None:
-    """Import what a search needs while the model is still thinking about its first turn."""
+@served
+def rehearse(job: FileJob) -> FileReply:
+    """Import what a search needs, and judge as many paths as time allows. Nothing is reported."""
     for module in _NEEDED:
         import_module(module)
+    deque(Walk(job, _REHEARSAL_SECONDS), maxlen=0)
+    return FileReply("")
 
 
 @served

@@ -16,6 +16,7 @@ from remit.fs.ignores import ignores_down_to
 from remit.policy import secrets
 from remit.policy.actions import Access, Action, Use
 from remit.policy.builtins import EDIT, GLOB, GREP, READ, WRITE
+from remit.policy.decision import Policy
 from remit.policy.paths import PathPolicy, PathRule, Places
 from remit.policy.verdicts import Verdict
 from remit.sandbox.errors import SandboxError, SandboxTimeout
@@ -29,6 +30,7 @@ from remit.tools.files.write import Writing
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.changes import Store
 from remit.workspace.stage.layers import locate
+from remit.workspace.workers import Workers
 
 TIMEOUT = 30.0
 _MOST_GUIDES = 20
@@ -212,6 +214,15 @@ _EDIT = _spec(
     new_string=_TEXT,
     replace_all=_FLAG,
 )
+
+
+def rehearse_search(policy: Policy, workers: Workers) -> None:
+    """Get a worker ready for the agent's first search, while its model takes a turn."""
+    if tool := next(filter(policy.grant.holds, (GREP, GLOB)), None):
+        top = policy.places.workspace
+        ignores = ignores_down_to(top, top, partial(locate, ()))
+        job = FileJob(policy.paths(tool), (), top, top, True, {"glob": "**"}, ignores, (), "")
+        workers.rehearse(policy, "remit.tools.files.search:rehearse", job)
 
 
 def read_tool(guides: Callable[[Path], Sequence[Path]] | None = None) -> Tool:

@@ -50,10 +50,10 @@ class Walk:
     The glob has no say in `withheld` within a folder, so it cannot be used to guess a hidden name.
     """
 
-    def __init__(self, job: FileJob) -> None:
+    def __init__(self, job: FileJob, seconds: float | None = None) -> None:
         self._job, self._policy, self._places = job, job.policy, job.policy.places
         self._selection = Selection(job.arguments["glob"])
-        self._deadline = time.monotonic() + SECONDS
+        self._deadline = time.monotonic() + (seconds or SECONDS)
         self._grant = repr((job.policy, job.written != job.path and (job.written, job.path)))
         self._is_distinctive = cache(distinctive(job.policy))
         # By folder, whether its files are allowed if no rule tells their names apart.
