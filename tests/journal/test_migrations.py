@@ -35,17 +35,22 @@ open_journal()
 """
 
 
+def store_in_format(number, monkeypatch, *runs):
+    """Each run is an id, the time of its last change, and what it spent."""
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "STEPS", migrations.STEPS[:number])
+        patch.setattr(migrations, "FORMAT", number)
+        with open_journal() as journal:
+            journal.database.insert(
+                "INSERT INTO runs (id, updated, dollars, fleet, request, status, started)"
+                " VALUES (?, ?, ?, 'f', ?, 'done', 1)",
+                [(*run, json.dumps(REQUEST)) for run in runs],
+            )
+
+
 @pytest.fixture
 def first_format(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations, "STEPS", migrations.STEPS[:1])
-        patch.setattr(migrations, "FORMAT", 1)
-        with open_journal() as journal:
-            journal.database.change(
-                "INSERT INTO runs (id, fleet, request, status, started, updated)"
-                " VALUES ('r1', 'f', ?, 'done', 1, 1)",
-                [json.dumps(REQUEST)],
-            )
+    store_in_format(1, monkeypatch, ("r1", 1, None))
 
 
 def migrated(_=None):
@@ -94,14 +99,6 @@ def test_an_event_comes_back_as_it_was(event):
 
 
 def test_what_was_spent_today_before_an_upgrade_counts(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations, "STEPS", migrations.STEPS[:2])
-        patch.setattr(migrations, "FORMAT", 2)
-        with open_journal() as journal:
-            journal.database.insert(
-                "INSERT INTO runs (id, fleet, request, status, started, updated, dollars)"
-                " VALUES (?, 'f', ?, 'done', 1, ?, ?)",
-                [("r1", json.dumps(REQUEST), time.time(), 2), ("r2", json.dumps(REQUEST), 1, 5)],
-            )
+    store_in_format(2, monkeypatch, ("r1", time.time(), 2), ("r2", 1, 5))
     with open_journal() as journal:
         assert spent_today(journal.database, "r1") == 2

@@ -42,7 +42,7 @@ class Lease:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="remit-journal")
         self._queue: list[tuple[Event, str]] = []
         self._waiters: list[asyncio.Future[None]] = []
-        self._writer: asyncio.Task[None] | None = None
+        self._is_writing = False
         self._failure: JournalError | None = None
 
     def append(self, event: Event, offered: Container[str] = ()) -> Event:
@@ -50,12 +50,14 @@ class Lease:
         self.check()
         event, encoded = codec.masked(event, self.masks, offered)
         self._queue.append((event, encoded))
-        self._writer = self._writer or asyncio.create_task(self._write_all())
+        if not self._is_writing:
+            self._is_writing = True
+            asyncio.get_running_loop().call_soon(self._write_next)
         return event
 
     async def sync(self) -> None:
         """Return once all that was appended is durable."""
-        if self._writer:
+        if self._is_writing:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append(waiter)
             await waiter
@@ -105,24 +107,35 @@ class Lease:
             )
             return int(self.database.query("SELECT epoch FROM runs WHERE id = ?", [self.run])[0][0])
 
-    async def _write_all(self) -> None:
-        # Waiters are taken together with the queue, so all that they wait for is in this batch.
-        while self._queue or self._waiters:
-            batch, self._queue = self._queue, []
-            waiters, self._waiters = self._waiters, []
-            if batch and not self._failure:
-                try:
-                    await asyncio.get_running_loop().run_in_executor(
-                        self._thread, self._write, batch
-                    )
-                except JournalError as error:
-                    self._failure = error
-                except Exception as error:
-                    self._failure = JournalError(f"cannot write the journal: {error!r}")
+    def _write_next(self) -> None:
+        """Callbacks carry this on, since a loop that ends cancels all tasks, and must still write.
+
+        Waiters are taken together with the queue, so all that they wait for is in this batch.
+        """
+        batch, self._queue = self._queue, []
+        waiters, self._waiters = self._waiters, []
+
+        def write() -> None:
+            try:
+                self._write(batch)
+            except JournalError as error:
+                self._failure = error
+            except Exception as error:
+                self._failure = JournalError(f"cannot write the journal: {error!r}")
+
+        def written(_: object = None) -> None:
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(None)
-        self._writer = None
+            self._is_writing = bool(self._queue or self._waiters)
+            if self._is_writing:
+                self._write_next()
+
+        if batch and not self._failure:
+            loop = asyncio.get_running_loop()
+            loop.run_in_executor(self._thread, write).add_done_callback(written)
+        else:
+            written()
 
     def _write(self, batch: list[tuple[Event, str]]) -> None:
         now, usage = time.time(), self.usage

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import re
 import signal
+from contextlib import aclosing
 from pathlib import Path
 
 import httpx
@@ -19,6 +20,7 @@ from support.services import eventually
 import remit
 from remit.audit.prune import prune
 from remit.core.errors import RemitError
+from remit.journal.holders import is_held
 from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 
@@ -211,3 +213,22 @@ async def test_the_web_handler_in_the_docs_streams_one_run(tmp_path, monkeypatch
         events = [json.loads(line[6:]) for line in page.text.split("\n\n") if line]
         assert "".join(event["text"] for event in events if event["type"] == "text") == "A bug."
         assert (events[-1]["status"], [page.headers["Run"]]) == ("done", run_ids())
+
+
+@pytest.mark.parametrize("events", range(3))
+def test_a_run_is_interrupted_when_its_loop_ends_and_its_key_carries_it_on(tmp_path, events):
+    fleet = remit.load(Fixture(tmp_path, {"solo": {"tools": "Bash(sleep:*)"}}).path)
+
+    async def leave_early():
+        model = ScriptedModel(solo=[call("Bash", command="sleep 600")])
+        run = await fleet.start("Go.", key="7", model=model)
+        async with aclosing(run.events()) as stream:
+            for _ in range(events):
+                await anext(stream)
+        return run.id
+
+    run = asyncio.run(leave_early())
+    with open_journal() as journal:
+        assert not is_held(journal.runs.get(run))
+    outcome = fleet.run_sync("Go.", key="7", model=ScriptedModel(solo=lambda request: "ok"))
+    assert (outcome.run, outcome.status) == (run, "done")

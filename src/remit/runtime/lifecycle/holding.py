@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from remit.core.errors import RemitError
 from remit.fleet.values import Fleet
@@ -151,7 +152,15 @@ async def _held(
     journal: Journal, record: RunRecord, options: Options, steal: bool
 ) -> AsyncIterator[_Hold]:
     """Raises RunBusyError if another process holds the run, unless it is to `steal` it."""
-    lease = await asyncio.to_thread(Lease, journal.database, record.id, steal=steal)
+    take = partial(Lease, journal.database, record.id, steal=steal)
+    taking = asyncio.get_running_loop().run_in_executor(None, take)
+    try:
+        lease = await asyncio.shield(taking)
+    except asyncio.CancelledError:
+        # The thread goes on, and would leave the run held until its lease expired.
+        with suppress(RemitError):
+            await (await taking).release()
+        raise
     entry = None
     try:
         entry, news = await lease.off_loop(
