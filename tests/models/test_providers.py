@@ -90,7 +90,8 @@ def test_a_compaction(fleet, server):
         if not seen.tools:
             return "Notes."
         done = int(re.match(r"\[c(\d+)", seen.results[-1])[1]) if seen.results else 0
-        return [("Read", {"file_path": "long.txt"})] if done < 30 else seen.prompts[0]
+        read = {"file_path": "long.txt", "offset": done + 1}
+        return [("Read", read)] if done < 30 else seen.prompts[0]
 
     server.play = play
     outcome = run(fleet, server, agent="reader")

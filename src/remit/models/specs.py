@@ -59,10 +59,10 @@ def _open(target: Target, notify: Notify, environment: Mapping[str, str]) -> Mod
     if target.provider == "ollama":
         from remit.models.hosted.ollama import OllamaModel
 
-        return OllamaModel(target, target.endpoint, notify, environment)
+        return OllamaModel(target, notify, environment)
     from remit.models.hosted.chat import ChatModel
 
-    return ChatModel(target, target.endpoint, notify, environment)
+    return ChatModel(target, notify, environment)
 
 
 class _EitherFormat:

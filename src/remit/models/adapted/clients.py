@@ -20,7 +20,7 @@ from remit.models.targets import BUILT_IN, Target
 _NO_KEY = "none"
 
 
-def provider_class(target: Target) -> type[providers.Provider[Any]]:
+def _provider_class(target: Target) -> type[providers.Provider[Any]]:
     """Imports the provider's SDK."""
     provider, model = target.adapter, target.model
     if provider == "claude-agent":
@@ -39,7 +39,7 @@ def provider_class(target: Target) -> type[providers.Provider[Any]]:
 
 def connect(target: Target, environment: Mapping[str, str]) -> Adapter:
     """Opens no connection yet. Raises RemitError if a setting is missing."""
-    kind, endpoint = provider_class(target), target.endpoint
+    kind, endpoint = _provider_class(target), target.endpoint
     connections: httpx2.AsyncClient | None
     if endpoint:
         failures = Failures.at(target.name, endpoint)

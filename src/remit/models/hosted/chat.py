@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 
 from remit.core.messages import Request
 from remit.core.values import JsonObject
-from remit.models.hosted.endpoints import Endpoint
 from remit.models.hosted.http import Server
 from remit.models.hosted.model import HostedModel, Served
 from remit.models.targets import Target
@@ -17,21 +16,17 @@ _OPTIONAL = ("stream_options", "reasoning_effort")
 
 class ChatModel(HostedModel):
     def __init__(
-        self,
-        target: Target,
-        endpoint: Endpoint,
-        notify: Callable[[str], None],
-        environment: Mapping[str, str],
+        self, target: Target, notify: Callable[[str], None], environment: Mapping[str, str]
     ) -> None:
-        super().__init__(target, notify)
-        self._endpoint = endpoint
-        self._environment = environment
-        self._origin = f"{self.name} at {endpoint.url.hostname}"
+        super().__init__(target, notify, environment)
         self._unknown: set[str] = set()
         self._wants_reasoning = False
 
     async def _connect(self) -> None:
-        self._server = Server(self._endpoint, self._environment)
+        endpoint = self._target.endpoint
+        assert endpoint
+        self._origin = f"{self.name} at {endpoint.url.hostname}"
+        self._server = Server(endpoint, self._environment)
         self._exits.push_async_callback(self._server.close)
 
     async def _ask(self, request: Request) -> Served:

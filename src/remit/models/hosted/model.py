@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,10 +49,13 @@ class Served:
 
 
 class HostedModel(ABC):
-    def __init__(self, target: Target, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, target: Target, notify: Callable[[str], None], environment: Mapping[str, str]
+    ) -> None:
         self.name = target.name
         self._target = target
         self._notify = notify
+        self._environment = environment
         self._failures = Failures.at(target.name, target.endpoint)
         self._patience = Patience(notify)
         self._preparing = asyncio.Lock()

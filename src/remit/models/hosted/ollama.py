@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from remit.core.messages import Request
-from remit.models.hosted.endpoints import Endpoint
 from remit.models.hosted.http import Server
 from remit.models.hosted.model import HostedModel, Served
 from remit.models.hosted.patience import Outage
@@ -27,15 +26,9 @@ _THINK = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}
 
 class OllamaModel(HostedModel):
     def __init__(
-        self,
-        target: Target,
-        endpoint: Endpoint,
-        notify: Callable[[str], None],
-        environment: Mapping[str, str],
+        self, target: Target, notify: Callable[[str], None], environment: Mapping[str, str]
     ) -> None:
-        super().__init__(target, notify)
-        self._endpoint = endpoint
-        self._environment = environment
+        super().__init__(target, notify, environment)
         self._describing = asyncio.Lock()
         self._stated_window: int | None = None
         self._thinks = False
@@ -46,7 +39,8 @@ class OllamaModel(HostedModel):
         return self._stated_window
 
     async def _connect(self) -> None:
-        self._server = Server(self._endpoint, self._environment, queues=True)
+        assert self._target.endpoint
+        self._server = Server(self._target.endpoint, self._environment, queues=True)
         self._exits.push_async_callback(self._server.close)
 
     async def _ask(self, request: Request) -> Served:
@@ -58,7 +52,7 @@ class OllamaModel(HostedModel):
         except ErrorReply as error:
             if error.status == 404 and "model" in error.body:
                 raise self._failures.error(
-                    f"{self._endpoint} does not have this model",
+                    f"{self._failures.server} does not have this model",
                     f"fetch it with `ollama pull {self._target.model}`",
                 ) from None
             if re.match(r"\W*error\W+error parsing tool call", error.body):
