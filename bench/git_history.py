@@ -1,9 +1,11 @@
-"""What it costs to keep hidden files out of the history that commands see.
+"""What it costs to show commands a repository, and to land their commits in it.
 
 python bench/git_history.py [COMMITS] [ROUNDS]
 
-It makes a packed repository of 2,000 files in which each commit changes two. Each cell is the time
-of `git log -1` through a new sandbox, less that of `true` in the same files without a repository.
+It makes a packed repository of 2,000 files in which each commit changes two. Each of the first
+cells is the time of `git log -1` through a new sandbox, less that of `true` in the same files
+without a repository. Landing is the time of a command that edits a file and commits it, less that
+of the edit alone and that of the same commit in a plain shell.
 """
 
 import asyncio
@@ -72,6 +74,34 @@ async def one_run(workspace: Path, state: Path, argv: tuple[str, ...]) -> list[f
     return times
 
 
+async def commits_of(workspace: Path, state: Path, rounds: int) -> dict[str, float]:
+    places = Places(str(workspace), str(workspace.parent / "home"), str(state))
+    sandboxes, times = Sandboxes(), defaultdict(list)
+    rules = (Rule("Read"), Rule("Write"), Rule("Bash"))
+    sandbox = sandboxes.open(Policy("coder", Grant(rules), places))
+    edit = f"echo more >>{FILES[0]}"
+    steps = {"": "true", "edit": edit, "commit": f"{edit}; git commit -qam more", "next": edit}
+    try:
+        for _ in range(rounds):
+            for name, command in steps.items():
+                start = time.perf_counter()
+                ran = await sandbox.run(Script.of("sh", "-c", command), timeout=60, call_id="r/c")
+                times[name].append(time.perf_counter() - start)
+                assert ran.exit_code == 0 and not ran.output, ran
+            start = time.perf_counter()
+            git(workspace, "commit", "-qam", "plain")
+            times["plain"].append(time.perf_counter() - start)
+    finally:
+        await sandbox.close()
+        await sandboxes.close()
+    took = {name: statistics.median(values) for name, values in times.items()}
+    return {
+        "landing a commit": took["commit"] - took["edit"] - took["plain"],
+        "the command after that": took["next"] - took["edit"],
+        "for comparison, a commit in a plain shell": took["plain"],
+    }
+
+
 async def column(workspace: Path, bare: Path, rounds: int) -> dict[str, float]:
     times, state = defaultdict(list), workspace.parent / "state"
     for _ in range(rounds):
@@ -83,7 +113,8 @@ async def column(workspace: Path, bare: Path, rounds: int) -> dict[str, float]:
         times["the first command ever"].append(once - first)
         times["the first command of a later run, after a new commit"].append(again - first)
         times["each further command"].append(later - second)
-    return {row: statistics.median(values) for row, values in times.items()}
+    medians = {row: statistics.median(values) for row, values in times.items()}
+    return medians | await commits_of(workspace, state, 5 * rounds)
 
 
 async def main(commits: int = 50_000, rounds: int = 3) -> None:

@@ -76,9 +76,8 @@ class _Inquiry:
 
     def __init__(self, given: StandIn, reading: Reading, around: Circumstances) -> None:
         self._given, self._around, self._top = given, around, given.repository.top
-        self._change, self._source, self._staged = reading
-        self._known = [*self._source.commits(given.state.mentioned())]
-        tips = self._source.commits(self._change.after.mentioned()).keys() - self._known
+        self._change, self._source, tips, self._staged = reading
+        self._known = given.tips
         walk = lines([*tips, *(f"^{oid}" for oid in self._known)])
         # Of a merge, this lists what differs from all of its parents.
         listed = self._source.git(*_RAW, "-c", "--format=%H %P", given=walk) if tips else ""
@@ -107,15 +106,17 @@ class _Inquiry:
         )
 
     def in_history(self, positions: Sequence[int]) -> set[int]:
+        if not self._known:
+            return set()
         paths = {self._contents[at].path for at in positions}
         asked = (*_RAW, "--full-history", "--diff-merges=first-parent", "--format=", "--")
-        listed = self._known and self._source.git(
+        listed = self._source.git(
             *asked,
             *(paths if len(paths) <= MOST_PATHS else ()),
             given=lines(self._known),
             GIT_LITERAL_PATHSPECS="1",
         )
-        found = set(contents_in(listed or ""))
+        found = set(contents_in(listed))
         return {at for at in positions if self._contents[at] in found}
 
     def patch(self) -> str:

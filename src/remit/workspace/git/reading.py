@@ -17,7 +17,15 @@ from remit.workspace.git import lfs
 from remit.workspace.git.change import Entries, GitChange
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import in_file, is_on, storage
-from remit.workspace.git.source import DELETED, NO_BLOB, Content, Source, content_of, opened
+from remit.workspace.git.source import (
+    DELETED,
+    NO_BLOB,
+    UNSYNCED,
+    Content,
+    Source,
+    content_of,
+    opened,
+)
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import (
     BRANCHES,
@@ -56,11 +64,13 @@ MOST_PATHS = 200
 class Reading(NamedTuple):
     """`checked` has the objects of `change`, and else only what the command was shown.
 
-    `staged` is what the index got that its new HEAD does not have.
+    `tips` are the new commits that it names, and `staged` is what the index got beyond its
+    new HEAD.
     """
 
     change: GitChange
     checked: Source
+    tips: set[str]
     staged: list[Content]
 
 
@@ -89,7 +99,7 @@ def read(
             if any(after):
                 change = _change(given, before, after, own, folder)
                 _take_lfs(left, change)
-                yield Reading(change, source, _take_objects(given, source, change))
+                yield _checked(given, source, change)
             else:
                 yield None
     finally:
@@ -214,32 +224,34 @@ def _take_lfs(left: Mapping[str, str | None], change: GitChange) -> None:
                 raise GitError(f"the LFS object {os.path.basename(name)} has another's content")
 
 
-def _take_objects(given: StandIn, source: Source, change: GitChange) -> list[Content]:
+def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
     """Leave `source` with only checked objects, and pack those that the change needs."""
-    known = source.commits(given.state.mentioned())
-    wanted = _wanted(source, change.after)[0] - known.keys()
-    with opened(given.repository, given.storage) as real:
-        real.borrow(*given.borrowed)
-        if wanted:
-            with open(
-                source.pack(wanted, known, into=f"{real.folder}/left") + ".pack", "rb"
-            ) as pack:
-                real.git("index-pack", "--strict", "--stdin", given=pack)
-        for file in glob(f"{real.objects}/pack/*"):
-            shutil.move(file, f"{source.objects}/pack")
+    tips, staged = _wanted(given, source, change.after)
+    if wanted := tips | _blobs(staged):
+        with opened(given.repository, given.storage) as real:
+            real.borrow(*given.borrowed)
+            left = source.pack(wanted, given.tips, into=f"{real.folder}/left")
+            with open(f"{left}.pack", "rb") as pack:
+                real.git("index-pack", "--strict", "--stdin", given=pack, **UNSYNCED)
+            for file in glob(f"{real.objects}/pack/*"):
+                shutil.move(file, f"{source.objects}/pack")
     source.borrow(f"{given.folder}/objects")
-    wanted, staged = _wanted(source, change.after)
-    if wanted := wanted - known.keys():
-        source.pack(wanted, known, into=change.pack)
-    return staged
+    # A false object could have misled the first look.
+    tips, staged = _wanted(given, source, change.after)
+    if wanted := tips | _blobs(staged):
+        source.pack(wanted, given.tips, into=change.pack)
+    return Reading(change, source, tips, staged)
 
 
-def _wanted(source: Source, after: State) -> tuple[set[str], list[Content]]:
-    commits = source.commits(after.mentioned())
-    if odd := after._replace(progress={}).mentioned() - commits.keys():
+def _wanted(given: StandIn, source: Source, after: State) -> tuple[set[str], list[Content]]:
+    commits = source.commits(after.mentioned() - given.tips).keys()
+    if odd := after._replace(progress={}).mentioned() - given.tips - commits:
         raise GitError(f"a ref names {min(odd)}, which is not a commit")
-    staged = _beyond(source, after.resolved(), list(after.contents()))
-    return {*commits, *(each.oid for each in staged if each.mode not in NO_BLOB)}, staged
+    return {*commits}, _beyond(source, after.resolved(), list(after.contents()))
+
+
+def _blobs(contents: list[Content]) -> set[str]:
+    return {each.oid for each in contents if each.mode not in NO_BLOB}
 
 
 def _beyond(source: Source, commit: str, contents: list[Content]) -> list[Content]:

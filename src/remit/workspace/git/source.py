@@ -18,6 +18,8 @@ from remit.workspace.git.settings import Settings, write_settings
 
 SUBMODULE, TREE, LINK, DELETED = "160000", "040000", "120000", "000000"
 NO_BLOB = (SUBMODULE, TREE, DELETED)
+# Git otherwise waits for the disk after each pack, which takes longer than all else.
+UNSYNCED = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.fsync", "GIT_CONFIG_VALUE_0": "none"}
 _LINKED = ("refs", "packed-refs", "reftable", "logs", "shallow")
 _EMPTY_TREE = {
     "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
@@ -107,7 +109,8 @@ class Source:
         """Pack what `wanted` lead to and `known` do not, at `into` and a suffix."""
         asked = lines([*wanted, *(f"^{oid}" for oid in known)])
         made = f"{self.objects}/pack/made"
-        name = self.git("pack-objects", "-q", "--revs", "--window=0", made, given=asked).strip()
+        options = ("-q", "--revs", "--window=0")
+        name = self.git("pack-objects", *options, made, given=asked, **UNSYNCED).strip()
         os.makedirs(os.path.dirname(into), exist_ok=True)
         for suffix in (".pack", ".idx"):
             shutil.move(f"{made}-{name}{suffix}", into + suffix)

@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -58,18 +59,21 @@ class StandInRequest(NamedTuple):
     kept: tuple[str, ...] = ()
 
 
-class StandIn(NamedTuple):
-    """It lies at `folder`, and shows `state`. Its objects are in its own folder and in `store`.
+@dataclass(frozen=True, eq=False)
+class StandIn:
+    """It lies at `folder`, and shows `state` and all that `tips` lead to.
 
-    `users` are the user's own settings. `is_hidden` tells the paths of the index whose files
-    commands do not get, and `watched` are the real paths that it was made from, besides git's.
-    `borrowed` are the folders of the real objects, which commands never see.
+    Its objects are in its own folder and in `store`. The real ones, which commands never see, are
+    in the folders `borrowed`. `users` are the user's own settings. `is_hidden` tells the paths of
+    the index whose files commands do not get, and `watched` are the real paths that it was made
+    from, besides git's own.
     """
 
     repository: Repository
     folder: str
     store: str
     state: State
+    tips: set[str]
     storage: Settings
     users: Settings
     is_hidden: Callable[[str], bool]
@@ -127,9 +131,10 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     state = _overlaid(source, real, copied)
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
     store = ObjectStore(folder, source, sorter)
-    logged = (line.partition(" ")[0] for log in logs.values() for line in log)
+    tips = {line.partition(" ")[0] for log in logs.values() for line in log}
+    tips.update(source.commits(state.mentioned()))
     large = [_lfs_folder(repository, users), *(each.new_lfs for each in copied)]
-    store.update({*source.commits(state.mentioned()), *logged}, state.resolved(), large)
+    store.update(tips, state.resolved(), large)
     # A name that once held a key may hold a public certificate now.
     sorter.hidden -= {n for n in sorter.hidden if n[-1] != "/" and sorter.is_visible(n)}
     is_absent = _absence(sorter.hidden, inside)
@@ -138,10 +143,11 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     # Nobody has judged these, and they hold only what this delegation could see. So they stay out
     # of the store, which others share.
     state = _overlaid(source, state, kept)
+    tips.update(source.commits(state.mentioned()) if kept else ())
     for number, change in enumerate(each for each in kept if os.path.exists(f"{each.pack}.pack")):
         for suffix in (".pack", ".idx"):
             share(change.pack + suffix, f"{target}/objects/pack/pack-{number}{suffix}")
-    state = _fill_refs(source, state, logs, [*copied, *kept], target)
+    state = _fill_refs(source, state, tips, logs, [*copied, *kept], target)
     _fill_index(source, is_absent if inside or sorter.hidden else None, target)
     put(f"{target}/objects/info/alternates", lines([store.objects]))
     carrier = Carrier(repository, reading, writing, target)
@@ -159,6 +165,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
         target,
         store.objects,
         state,
+        tips,
         source.storage,
         users,
         is_hidden,
@@ -228,12 +235,12 @@ def _show_twins(source: Source, store: ObjectStore, sorter: Sorter, target: str)
 def _fill_refs(
     source: Source,
     state: State,
+    commits: set[str],
     logs: dict[str, list[str]],
     pending: Sequence[GitChange],
     target: str,
 ) -> State:
     """Write `state`, less each ref to a tree or a blob, which has no paths to judge."""
-    commits = source.commits(state.mentioned())
     refs = {
         name: value
         for name, value in state.refs.items()

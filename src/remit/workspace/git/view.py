@@ -6,12 +6,14 @@ import shutil
 import stat
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from remit.core.repository import Repository, enclosing, is_worktree, locate
+from remit.fs.folders import remove_tree
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
 from remit.workspace.git.bare import sound_bare
@@ -102,8 +104,10 @@ def git_view(
                 notes.append(
                     f"commands get no history of {reading.places.shown(each.top)}: {error}"
                 )
-        places = tuple((path, each.folder) for path, each in stand_ins.items())
-        return GitView(_layer(places, folder) if places else None, stand_ins, tuple(notes))
+        if not stand_ins:
+            return GitView(notes=tuple(notes))
+        layered = _layered(tuple(stand_ins.items()), folder)
+    return GitView(layered.layer, layered, tuple(notes))
 
 
 def split_off(
@@ -160,13 +164,16 @@ def _stand_in(request: "StandInRequest", folder: str) -> "StandIn | None":
 
     own, shared = request.repository[1:]
     paths = [*(f"{own}/{name}" for name in _OWN), *(f"{shared}/{name}" for name in _SHARED)]
+    paths += (*request.copied, *request.kept)
     stamp = _stamp([*paths, *(each for each, _, _ in os.walk(f"{shared}/refs"))])
-    was, watched, built = _built.get(key := (request, folder), (None, (), None))
+    key = request._replace(copied=(), kept=()), folder
+    was, watched, built = _built.get(key, (None, (), None))
     # `remit prune` may have removed the store.
     is_stale = built and (_stamp(built.watched) != watched or not os.path.isdir(built.store))
     if was != stamp or is_stale:
         os.chmod(target := tempfile.mkdtemp(prefix="git-", dir=folder), 0o755)
-        built = build(request, target)
+        if built := build(request, target):
+            weakref.finalize(built, remove_tree, target).atexit = False
         if len(_built) >= _MOST_REMEMBERED:
             del _built[next(iter(_built))]
         _built[key] = stamp, _stamp(built.watched if built else ()), built
@@ -184,9 +191,17 @@ def _stamp(paths: Iterable[str]) -> _Stamp:
     return tuple(map(of, paths))
 
 
-@lru_cache(maxsize=32)
-def _layer(places: tuple[tuple[str, str], ...], folder: str) -> str:
-    layer = tempfile.mkdtemp(prefix="git-", dir=folder)
-    for path, built in places:
-        shutil.copytree(built, layer + path, symlinks=True, dirs_exist_ok=True)
-    return layer
+class _StandIns(dict[str, "StandIn"]):
+    """Their copies lie in the folder `layer`, which is removed when no view has these any more."""
+
+    layer: str
+
+
+@lru_cache(maxsize=8)
+def _layered(stand_ins: "tuple[tuple[str, StandIn], ...]", folder: str) -> _StandIns:
+    layered = _StandIns(stand_ins)
+    layered.layer = tempfile.mkdtemp(prefix="git-", dir=folder)
+    weakref.finalize(layered, remove_tree, layered.layer).atexit = False
+    for path, built in stand_ins:
+        shutil.copytree(built.folder, layered.layer + path, symlinks=True, dirs_exist_ok=True)
+    return layered
