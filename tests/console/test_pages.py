@@ -7,6 +7,7 @@ from support.consoles import console_here, words
 from support.desk import SCRIPTS, Desk
 from support.files import agent_file, write_tree
 from support.fleets import Fixture
+from support.repositories import git, repository
 
 from remit.console.pages import inbox
 from remit.console.pages.fleets import located
@@ -248,6 +249,17 @@ def test_a_run_of_claude_code_names_it_and_claims_no_spending(client, tmp_path):
     for shown in (*pages, command("log", run).stdout):
         assert "remit launch claude-code" in shown
         assert "token" not in shown.lower()
+
+
+def test_a_change_to_git_alone_is_shown_and_undone(client, tmp_path):
+    fleet = Fixture(tmp_path, {"a": {"tools": "Write, Bash"}})
+    repository(fleet.workspace, {"f": ""})
+    run = f"/runs/{fleet.run({'a': [call('Bash', command='git tag v1'), 'ok']}).run}"
+    assert "made the tag v1" in client.get(f"{run}?open=d0&open=c0.1").text
+    page = client.get(f"{run}/changes").text
+    assert "made the tag v1" in page
+    client.submit(f"{run}/changes", action="undo", seen=re.search(r'"seen" value="(\w+)', page)[1])
+    assert git(fleet.workspace, "tag") == ""
 
 
 def test_undo_acts_only_on_the_changes_that_were_seen_and_keeps_later_work(client, tmp_path):

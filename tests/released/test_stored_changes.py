@@ -94,6 +94,18 @@ def test_saved_commits_outlast_a_prune_and_are_fetched(tmp_path, second_release)
     assert cli.invoke("prune", "--older-than", 0).stdout.startswith("Freed 1 run")
 
 
+def test_commits_on_the_stage_of_a_run_that_waits_are_saved(tmp_path, second_release, caplog):
+    fleet = solo(tmp_path, ask="Write(d/**)")
+    script = "git switch -qc work && echo two > a && git commit -qam second && git switch -q -"
+    run = second_release.python("-c", RUN, fleet.path, script, "mkdir d; >d/e").strip()
+    now = remit.load(fleet.path)
+    now.approve(now.approvals()[0].id)
+    assert now.resume_sync(run, model=ScriptedModel(solo=lambda _: "Done.")).status == "done"
+    (fetch,) = re.findall(r"`(git -C .*)` gets them", caplog.text)
+    subprocess.run(fetch, shell=True, check=True)
+    assert git(fleet.workspace, "show", f"{run}-d0/work:a") == "two\n"
+
+
 @pytest.mark.parametrize("target", KILLS)
 def test_changes_that_a_kill_cut_short_end_whole(tmp_path, second_release, changed, target):
     fleet = solo(tmp_path, **({"sandbox": "{workspace: copy}"} if target == "a copy" else {}))

@@ -85,7 +85,7 @@ class Team:
 
     def send(self, *commands, approve=True):
         """The call of each command, once the run has ended."""
-        turns = iter([*(call("coder", brief=command) for command in commands), "Done."])
+        turns = iter([*map(_turn, commands), "Done."])
         outcome = self.fleet.run(
             {"lead": lambda _: next(turns), "coder": _coder},
             workspace=self._workspace,
@@ -101,6 +101,12 @@ class Team:
     def say(self, command, **options):
         """What the model is told of one command."""
         return self.send(command, **options)[0].text
+
+
+def _turn(command):
+    """A pair of a tool's name and a command is for the lead itself."""
+    is_own = isinstance(command, tuple)
+    return call(command[0], command=command[1]) if is_own else call("coder", brief=command)
 
 
 def _coder(request):

@@ -48,7 +48,7 @@ _TAKEN = re.compile(
 _LARGE = re.compile(r"lfs/objects/\w\w/\w\w/[0-9a-f]{64}")
 # With these, the command's files would make no sense in the real repository.
 _UNSUPPORTED = {
-    "worktrees": "a new worktree cannot land",
+    "worktrees": "a new worktree cannot land; `git archive` or `git clone` into $TMPDIR works",
     "modules": "a newly cloned submodule cannot land",
     "rebase-apply": "an unfinished `git am` cannot be made or continued here",
     "shallow": "the depth of a shallow clone cannot change here",

@@ -73,7 +73,7 @@ def _committed(tip: str, branch: str, commits: Commits, signs: bool) -> str:
         base, count = next(iter(commits[base]), "--root"), count + 1
     text = f"committed {tip[:7]}{f' and {count - 1} before it' if count > 1 else ''} on {branch}"
     signing = shlex.join(["git", "rebase", "-f", "-r", "--autostash", "-S", base[:12], branch])
-    return f"{text}, unsigned; `{signing}` signs" if signs else text
+    return f"{text}, unsigned; `{signing}` signs it" if signs else text
 
 
 def _stashes(before: State, after: State) -> Iterator[str]:

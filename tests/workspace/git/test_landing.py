@@ -1,0 +1,288 @@
+"""What lands of a command's changes to git, and the traps on the way."""
+
+import pytest
+from support.git_twins import shell, state
+from support.sandboxing import SECRET, opened, output, sh
+
+from remit.policy.shell import Script
+from remit.workspace.git import landing
+from remit.workspace.git.store import WITHHELD
+
+pytestmark = pytest.mark.anyio
+CODER = ["Read", "Write", "Edit", "Bash"]
+ENV = f"echo {SECRET} >.env; git add .env; git commit -qm env"
+HIDDEN = "$(git rev-parse HEAD:.env)"
+COMMIT = "echo x >>a; git commit -qam x"
+# Stores $2 as a loose object of the type $1, under the name $3.
+FORGE = """forge() { python3 -c 'import sys, os, zlib
+kind, name, body = sys.argv[1], sys.argv[3], open(sys.argv[2], "rb").read()
+os.makedirs(f".git/objects/{name[:2]}", exist_ok=True)
+head = f"{kind} {len(body)}".encode() + bytes(1)
+open(f".git/objects/{name[:2]}/{name[2:]}", "wb").write(zlib.compress(head + body))' "$@"; }
+"""
+
+
+@pytest.fixture
+def repo(tmp_path, usual):
+    return usual(tmp_path / "workspace")
+
+
+def said(repo, command):
+    return shell(repo, command).stdout.strip()
+
+
+async def refused(repo, command, cause, **grant):
+    """The command changes nothing, and names the cause."""
+    before = state(repo)
+    async with opened(repo.parent, **{"tools": CODER, **grant}) as sandbox:
+        ran = await sh(sandbox, command)
+    assert cause in ran.output and ran.settled.git_failed, ran.output
+    assert state(repo) == before
+
+
+async def landed(repo, command, **grant):
+    async with opened(repo.parent, **{"tools": CODER, **grant}) as sandbox:
+        ran = await sh(sandbox, command)
+    assert (ran.exit_code, ran.settled.held, ran.settled.refused) == (0, None, False), ran
+    return ran
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["git repack -adq", f"{FORGE} forge blob b {HIDDEN}; git repack -aq"],
+    ids=["a pack of placeholders", "a forged object"],
+)
+async def test_no_object_of_the_command_replaces_a_real_one(repo, before):
+    shell(repo, ENV)
+    await landed(repo, f"{COMMIT}; {before}")
+    shell(repo, "git gc -q; git fsck")
+    assert said(repo, "git show HEAD:.env; git log -1 --format=%s") == f"{SECRET}\nx"
+
+
+async def test_a_forged_commit_hides_nothing_from_the_judge(repo):
+    script = """git branch harmless $(git commit-tree -p HEAD -m harmless HEAD^{tree})
+    git cat-file commit harmless >$TMPDIR/harmless
+    git update-index --cacheinfo 100644,$(git rev-parse HEAD:a),both
+    bad=$(git commit-tree -p HEAD -m bad $(git write-tree)); git read-tree HEAD
+    git branch bad $bad; rm -f .git/objects/${bad:0:2}/${bad:2}
+    forge commit $TMPDIR/harmless $bad"""
+    await refused(repo, FORGE + script, "git", deny=["Write(both)"])
+
+
+async def test_a_tree_that_git_would_refuse_to_fetch_never_lands(repo):
+    tree = "$(printf '040000 tree %s\\t.git' $(git rev-parse HEAD:src) | git mktree)"
+    await refused(repo, f"git branch odd $(git commit-tree -m odd {tree})", "hasDotgit")
+
+
+async def test_the_flags_of_the_stand_ins_index_never_hide_the_users_edits(repo):
+    shell(repo, f"{ENV}; echo more >>.env")
+    await landed(repo, COMMIT)
+    assert said(repo, "git status -s; git ls-files -v .env") == "M .env\nH .env"
+    for flag in ("--skip-worktree", "--assume-unchanged"):
+        await refused(repo, f"git update-index {flag} a; echo y >>a", "could hide edits")
+
+
+async def test_landing_runs_no_hook_or_filter(repo, tmp_path):
+    names = "reference-transaction post-index-change post-commit"
+    shell(
+        repo,
+        f"""for name in {names}; do hook .husky/$name 'touch {tmp_path}/ran 2>/dev/null; true'; done
+        echo '* filter=f' >.git/info/attributes; git config core.hooksPath .husky
+        git config filter.f.clean 'touch {tmp_path}/ran 2>/dev/null; cat'""",
+    )
+    await landed(repo, f"git switch -qc feat; {COMMIT}; echo y >>a; git stash -q")
+    assert not (tmp_path / "ran").exists()
+    assert said(repo, "git stash list --format=%gs").startswith("WIP on feat")
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        "echo ' x touch ran' >>.git/rebase-merge/git-rebase-todo",
+        "echo mine >.git/rebase-merge/strategy",
+        "echo refs/heads/topic >.git/rebase-merge/refs-to-delete",
+        "mkdir .git/sequencer; git config -f .git/sequencer/opts options.Strategy mine",
+    ],
+)
+async def test_an_unfinished_rebase_never_names_a_program(repo, planted):
+    await refused(repo, f"git switch -q release; git rebase main; {planted}", "for git to run")
+
+
+async def test_the_users_own_exec_lines_are_no_obstacle(repo):
+    shell(repo, "git switch -q topic; ! git rebase --exec 'false' main")
+    await landed(repo, "git rebase --continue; true")
+    assert said(repo, "git log --format=%s -3") == "two\ntopic\nmain"
+
+
+async def test_hooks_settings_and_replacements_never_land(repo):
+    shell(repo, "git remote add origin https://git.example/r")
+    before = (repo / ".git/config").read_text()
+    script = """git config branch.topic.remote ./mine; git config core.fsmonitor ./mine
+    echo true >.git/hooks/pre-push; git replace topic release; git tag made"""
+    ran = await landed(repo, script)
+    assert "hooks/pre-push, branch.topic.remote, core.fsmonitor, refs/replace/" in ran.output
+    assert (repo / ".git/config").read_text() == before
+    assert not (repo / ".git/hooks/pre-push").exists()
+    assert said(repo, "git replace; git tag") == "made"
+    await landed(repo, "git config branch.topic.remote origin")
+    assert said(repo, "git config branch.topic.remote") == "origin"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (f"git update-index --add --cacheinfo 100644,{HIDDEN},open", "withheld"),
+        (
+            f"t=$(echo -e 100644 blob {HIDDEN}'\\t'x|git mktree); git tag x $(git commit-tree $t)",
+            "withheld",
+        ),
+        (f"echo {HIDDEN} >.git/refs/tags/blob", "not a commit"),
+        ("git update-index --force-remove .env", "cannot follow"),
+    ],
+)
+async def test_hidden_content_gets_no_other_name(repo, command, cause):
+    shell(repo, ENV)
+    await refused(repo, command, cause)
+
+
+async def test_hidden_content_does_not_get_back_a_name_that_it_once_had(repo):
+    shell(repo, f"echo {SECRET} >notes; git add notes; git commit -qm 1; git mv notes .env")
+    shell(repo, "git commit -qm 2")
+    await refused(repo, f"git update-index --add --cacheinfo 100644,{HIDDEN},notes", "withheld")
+
+
+async def test_an_object_that_no_commit_leads_to_cannot_be_named(repo):
+    oid = said(repo, f"echo {SECRET} | git hash-object -w --stdin")
+    await refused(repo, f"git update-index --add --cacheinfo 100644,{oid},open", "git")
+
+
+async def test_a_merge_of_withheld_content_commits_no_placeholder(repo):
+    before = state(repo)
+    async with opened(repo.parent, {"workspace": str(repo / "src")}, tools=CODER) as sandbox:
+        ran = await sh(sandbox, "git merge release || git commit -a")
+    assert ran.settled.git_failed and state(repo) == before
+    assert WITHHELD.decode() not in said(repo, "git cat-file --batch-all-objects --batch")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git update-index --cacheinfo 100644,$(echo x | git hash-object -w --stdin),both",
+        "git update-index --chmod=+x both",
+        "git rm -q --cached both",
+        "echo x >>both; git commit -qam x; git revert --no-edit HEAD",
+        "echo x >>both; git stash -q",
+        "echo x >>both; git commit -qam x; git reset -q --hard HEAD~; git tag v1",
+    ],
+)
+async def test_each_path_that_git_records_is_judged_as_a_write(repo, command):
+    await refused(repo, command, "records a change to both", tools=["Read", "Write(a)", "Bash"])
+
+
+async def test_content_that_a_commit_already_has_is_exempt(repo):
+    shell(repo, "git switch -q topic")
+    script = "git switch -qC mine; echo x >>a; git commit -qam x; git rebase -q -f HEAD~3"
+    await landed(repo, script, tools=["Read", "Write(a)", "Bash"])
+    assert said(repo, "git log --format=%s mine") == "x\ntwo\ntopic\nfirst"
+
+
+async def test_git_never_lands_without_a_file_that_a_rule_drops(repo):
+    shell(repo, "echo mine >>both; git stash -q")
+    for command in ("git switch -q release", "git stash pop -q"):
+        await refused(repo, command, "only with all files", deny=["Write(both)"])
+
+
+async def test_head_does_not_move_over_an_ignored_file_that_stays_on_the_stage(repo):
+    shell(repo, "git switch -qc logged; echo 1 >x.log; git add -f x.log; git commit -qm log")
+    shell(repo, "git switch -q main")
+    await refused(repo, "git switch -q logged", "x.log in the index", deny=["Write(x.log)"])
+
+
+@pytest.mark.parametrize(
+    ("users", "command", "cause"),
+    [
+        ("git switch -qc other", COMMIT, "changed HEAD"),
+        ("git commit -q --allow-empty -m mine", COMMIT, "changed main"),
+        ("git update-index --chmod=+x a", "echo x >>a; git add a", "index entry of a"),
+        ("git branch -f topic release", "git branch -f topic main~", "changed topic"),
+        ("git switch -qc mine", "git branch mine", "changed mine"),
+        ("git stash drop -q 'stash@{1}'", "echo x >>a; git stash -q", "changed refs/stash"),
+    ],
+)
+async def test_nothing_lands_over_a_change_by_someone_else(repo, meanwhile, users, command, cause):
+    shell(repo, "for f in b both; do echo x >>$f; git stash -q; done")
+    left = []
+    meanwhile(lambda: (shell(repo, users), left.extend(state(repo))))
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        ran = await sh(sandbox, f"echo new >new; {command}")
+    assert cause in ran.output and state(repo) == left
+
+
+async def test_what_the_user_stages_meanwhile_stays(repo, meanwhile):
+    meanwhile(lambda: shell(repo, "echo mine >>b; git add b"))
+    await landed(repo, "echo x >>a; git commit -qm x a")
+    assert said(repo, "git status -s; git log -1 --format=%s") == "M  b\nx"
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
+async def test_a_lock_of_the_users_git_is_respected(repo, monkeypatch, lock):
+    monkeypatch.setattr(landing, "_PATIENCE_SECONDS", 0.05)
+    (repo / ".git" / lock).touch()
+    await refused(repo, COMMIT, lock)
+    assert (repo / ".git" / lock).exists()
+
+
+async def test_an_edit_within_the_indexs_second_stays_visible(repo):
+    """Git notices such an edit only while the index is no newer than the file."""
+    shell(repo, "touch -d '2020-01-01' b; git update-index --refresh; seq 4 6 >b")
+    shell(repo, "git config core.trustctime false; touch -d '2020-01-01' b .git/index")
+    await landed(repo, "echo x >>a; git add a")
+    assert said(repo, "git diff-files --name-only") == "b"
+
+
+async def test_a_false_lfs_object_never_lands(repo):
+    name = "ab" * 32
+    place = f".git/lfs/objects/ab/ab/{name}"
+    await refused(repo, f"mkdir -p {place[:-65]}; echo x >{place}; {COMMIT}", "another's content")
+
+
+async def test_an_agent_that_cannot_write_changes_git_only_for_itself(repo):
+    before = state(repo)
+    async with opened(repo.parent) as sandbox:
+        assert "only your own" in await output(sandbox, "git commit -q --allow-empty -m own")
+        assert await output(sandbox, "git log -1 --format=%s") == "own\n"
+        assert "dropped the change to git too" in await output(sandbox, "git switch -q release")
+        assert await output(sandbox, "git status -sb") == "## main\n"
+    async with opened(repo.parent) as sandbox:
+        assert "own" not in await output(sandbox, "git cat-file --batch-all-objects --batch")
+    assert state(repo) == before
+
+
+async def test_a_rule_keeps_the_repository_untouched(repo):
+    deny = ["Write(.git/**)"]
+    await refused(repo, COMMIT, "the rule Write(.git/**) denies it", deny=deny)
+    await landed(repo, "echo x >>a; git stash -q; git stash pop -q", deny=deny)
+    assert said(repo, "git status -s") == "M a"
+
+
+async def test_a_job_changes_no_git(repo):
+    before = state(repo)
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        job = await sandbox.start_job(Script.of("git", "switch", "release"), "switch", "r/c")
+        await job.process.wait()
+        await sandbox.catch_up(at_once=True)
+        assert "in the foreground" in sandbox.with_news("")
+    assert state(repo) == before
+
+
+async def test_a_new_repository_is_said_not_to_land(repo):
+    ran = await landed(repo, "mkdir new; cd new; echo 1 >a; git init -q")
+    assert "new/.git never lands" in ran.output
+    assert [path.name for path in (repo / "new").iterdir()] == ["a"]
+
+
+async def test_an_unsigned_commit_comes_with_the_command_that_signs_it(repo):
+    shell(repo, "git config commit.gpgsign true; git config gpg.program false")
+    base = said(repo, "git rev-parse HEAD")[:12]
+    [told] = (await landed(repo, COMMIT)).settled.landed.git
+    assert told.endswith(f"unsigned; `git rebase -f -r --autostash -S {base} main` signs it")

@@ -1,0 +1,169 @@
+"""Changes to git through a whole run: approvals, the journal, copies, `apply` and `undo`."""
+
+import pytest
+from support.audits import answer, command
+from support.cli import invoke
+from support.git_twins import shell, state
+from support.sandboxing import SECRET
+
+COMMIT = "git switch -qc feat; echo x >>a; git commit -qam x"
+COPY = {"sandbox": "{workspace: copy}"}
+
+
+def said(team, text):
+    return shell(team.top, text).stdout.strip()
+
+
+def test_a_commit_is_journalled_and_shown(team):
+    team = team()
+    [_, ended] = team.send("git switch -qc feat; echo x >>a", "git commit -qam x")
+    told, [run] = f"committed {said(team, 'git rev-parse --short=7 HEAD')} on feat", team.runs
+    assert (ended.git, ended.committed) == ((told,), (str(team.top / "a"),))
+    assert f"git: {told}" in command("diff", run).stderr
+    assert answer("diff", run)["git"][-1] == told
+    [committer, editor] = answer("blame", team.top / "a")
+    assert (committer["git"], committer["agent"]) == ([told], "coder")
+    assert editor["command"].endswith(">>a")
+    assert told in command("blame", team.top / "a").stdout
+    assert f"undone in git: {told}" in command("undo", run).stdout
+
+
+def test_check_and_the_lock_show_who_changes_git(team):
+    path = team(lead={"tools": "Agent(coder), Bash"}).fleet.path
+    assert (
+        "Who can change the git repository\n  by commands: coder\n" in invoke("check", path).stdout
+    )
+    command("lock", path)
+    assert (path / "remit.lock").read_text().count('changes-git = "yes"') == 1
+
+
+def test_under_an_older_lock_git_waits_until_the_fleet_is_locked_again(team):
+    team = team()
+    command("lock", path := team.fleet.path)
+    text = (path / "remit.lock").read_text().replace('changes-git = "yes"\n', "")
+    (path / "remit.lock").write_text(text.replace("version = 3", "version = 2"))
+    assert "older-lock" in invoke("check", path).stdout
+    team.send("echo x >>a", "git commit -qam x")
+    assert len(team.asked) == 1
+    command("lock", path)
+    team.send("git tag v1")
+    assert (len(team.asked), said(team, "git log -1 --format=%s v1")) == (1, "x")
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("git reset -q --hard HEAD~", "rewrites main, which this conversation did not make"),
+        ("git branch -qD topic", "deletes topic"),
+        ("git stash clear", "drops the stash 'On main: mine'"),
+        ("git switch -q release; git rebase main; git rebase --skip", "rewrites release"),
+    ],
+)
+def test_what_loses_the_users_work_waits_and_can_be_rejected(team, script, reason):
+    team = team("echo x >>b; git stash -qm mine")
+    before = state(team.top)
+    team.send(script, approve=False)
+    assert reason in team.asked[0] and state(team.top) == before
+
+
+def test_another_conversations_commit_is_not_its_own(team):
+    team = team()
+    team.send(COMMIT)
+    team.runs.clear()
+    team.send("git commit -q --amend -m y", approve=False)
+    assert "rewrites feat" in team.asked[0]
+
+
+def test_a_person_sees_the_gated_content_that_only_git_records(team):
+    team = team(ask="Write(b)")
+    team.send("git update-index --cacheinfo 100644,$(echo sly | git hash-object -w --stdin),b")
+    [asked] = (each.asked for each in team.fleet.record.calls.values() if each.asked)
+    assert "records a change to b" in asked.reason
+    assert "#   changed the index at b\n" in asked.patch and "\n+sly\n" in asked.patch
+    assert said(team, "git show :b") == "sly"
+
+
+def test_an_approval_does_not_cover_what_the_user_did_during_the_wait(team, monkeypatch):
+    team = team()
+    approve, left = team.fleet.approve, []
+
+    def after_a_commit():
+        shell(team.top, "git commit -q --allow-empty -m mine")
+        left.extend(state(team.top))
+        return approve()
+
+    monkeypatch.setattr(team.fleet, "approve", after_a_commit)
+    assert "someone else has changed main" in team.say("git reset -q --hard HEAD~")
+    assert state(team.top) == left
+
+
+def test_a_copy_has_one_git_state_until_it_is_applied(team):
+    team = team(lead=COPY)
+    before = state(team.top)
+    team.send(
+        COMMIT, "echo 1 >x.log; git add -f x.log; git commit -qm y", "echo z >>b; git stash -q"
+    )
+    later = team.send("git log --format=%s -3; git status -s", "git switch -q -; git stash pop -q")
+    assert later[0].text == "y\nx\nmain\n" and state(team.top) == before
+    assert "git, on the copy: switched to feat" in command("diff", team.runs[-1]).stderr
+    team.send("git switch -q feat")
+    assert "applied to git: committed" in command("apply", team.runs[-1]).stdout
+    assert said(team, "git status -sb; git log --format=%s -3") == "## feat\n M b\ny\nx\nmain"
+    command("undo", team.runs[-1])
+    assert state(team.top) == before
+
+
+def test_a_delegate_sees_of_a_copys_commits_only_what_its_rules_show(team):
+    team = team(
+        lead={**COPY, "tools": "Agent(coder), Read, Write, Bash"}, disallowedTools="Read(pay)"
+    )
+    turns = [("Bash", f"echo {SECRET} >pay; git add pay; git commit -qm pay"), "git show HEAD"]
+    shown = team.send(*turns)[-1].text
+    assert "pay" in shown and SECRET not in shown
+
+
+def test_a_copy_that_the_user_has_overtaken_offers_its_commits(team):
+    team = team(lead=COPY)
+    team.send("echo x >>a; git commit -qam x")
+    shell(team.top, "echo y >>b; git commit -qam y")
+    before, result = state(team.top), invoke("apply", team.runs[0])
+    assert result.exit_code and "someone else has changed main" in result.stdout
+    assert state(team.top) == before
+    tip = result.stdout.partition("main is at ")[2][:12]
+    assert said(team, f"git merge -q {tip}; tail -qn1 a b") == "x\ny"
+
+
+def test_undo_needs_no_object_that_gc_has_taken(team):
+    team = team("echo 1 >>a; git stash -q; echo 2 >>b; git add b; echo 3 >>b")
+    before = state(team.top)
+    team.send("git branch -qD topic; git stash drop -q", "git reset -q --hard HEAD~")
+    shell(team.top, "git reflog expire --expire=now --all; git gc -q --prune=now")
+    command("undo", team.runs[0])
+    assert state(team.top) == before
+
+
+@pytest.mark.parametrize(
+    ("users", "cause"),
+    [("git commit -q --allow-empty -m mine", "changed feat"), ("echo mine >>a", "a has changed")],
+)
+def test_undo_takes_git_and_its_files_together_or_neither(team, users, cause):
+    team = team()
+    team.send("echo 1 >other", "echo x >>b", COMMIT)
+    shell(team.top, users)
+    expected = [line for line in state(team.top) if "other" not in line]
+    result = invoke("undo", team.runs[0])
+    assert result.exit_code and cause in result.stdout
+    assert not (team.top / "other").exists()
+    assert said(team, "git show -s --format=%s HEAD:a >/dev/null; tail -n1 b") == "x"
+    assert set(state(team.top)) - set(expected) <= {"nothing to commit, working tree clean"}
+
+
+def test_undo_goes_on_where_it_stopped(team):
+    team = team()
+    before = state(team.top)
+    team.send(COMMIT, "git tag v1")
+    shell(team.top, "git commit -q --allow-empty -m mine")
+    assert "undone in git: made the tag v1" in invoke("undo", team.runs[0]).stdout
+    shell(team.top, "git update-ref HEAD HEAD~")
+    command("undo", team.runs[0])
+    assert state(team.top) == before
