@@ -104,6 +104,19 @@ async def test_lfs_content_of_a_hidden_file_stays_hidden(repo):
         assert (await sh(sandbox, every)).exit_code
 
 
+async def test_git_crypt_runs_only_where_its_key_is_granted(backend, repo):
+    needs.program("git-crypt")
+    shell(repo, "git-crypt init; echo 'vault filter=git-crypt' >.git/info/attributes")
+    commit = "echo clear >vault; git add vault && git commit -qm vault"
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        assert "unless sandbox.read names .git/git-crypt" in (await sh(sandbox, commit)).output
+        assert "GITCRYPTKEY" not in await output(sandbox, EVERYTHING)
+    async with opened(repo.parent, tools=CODER, read=[".git/git-crypt"]) as sandbox:
+        await output(sandbox, commit)
+    assert shell(repo, "git cat-file blob HEAD:vault").stdout.startswith("\0GITCRYPT\0")
+    assert shell(repo, "git status -s").stdout == ""
+
+
 async def test_the_patch_of_the_users_rebase_shows_no_hidden_content(repo):
     shell(
         repo, f"git switch -q release; echo {SECRET} >.env; git add .; git commit -q --amend -m r"

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from remit.core.repository import Repository
 from remit.fs.links import route
 from remit.policy.paths import GIT, PathPolicy
-from remit.policy.patterns import below
+from remit.policy.patterns import below, scope_of
 from remit.policy.secrets import is_secret
 from remit.workspace.git.settings import Setting
 from remit.workspace.git.source import put
@@ -22,6 +22,8 @@ _NAMED = ("commit.template", "blame.ignorerevsfile", "mailmap.file", "diff.order
 _DEFAULTS = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 _HOOK = re.compile(r"(pre|post|prepare|commit|applypatch|reference)-[a-z-]+")
 _DEEPEST = 3
+_CRYPT = "git-crypt"
+_NO_KEY = "echo 'git-crypt has no key here, unless sandbox.read names .git/git-crypt' >&2; false"
 _FAILING = b"""#!/bin/sh
 echo "Remit: the hook ${0##*/} lies where commands cannot see it, so it cannot run here." >&2
 exit 1
@@ -45,9 +47,14 @@ class Carrier:
         hooks = Setting(_HOOKS, f"{self._repository.shared}/hooks")
         self.watched += {each.file for each in settings if each.file}
         self.watched += (f"{self._places.home}/.gitconfig", f"{users}/git/config")
+        keys = f"{self._repository.own}/{_CRYPT}"
+        if has_key := any(rule.scope == scope_of(keys) for rule in self._reading.allow):
+            self._folder(keys, _CRYPT, "")
         for number, setting in enumerate([*defaults, *settings]):
             if setting.key == _HOOKS:
                 hooks = setting
+            elif setting.key.startswith("filter.") and _CRYPT in setting.value and not has_key:
+                yield setting._replace(value=_NO_KEY)
             elif setting.key in (*_NAMED, *_DEFAULTS) and setting.value:
                 self._file(self._path(setting), name := f"info/remit-{number}", setting.file)
                 yield setting._replace(value=f"{GIT}/{name}")

@@ -1,7 +1,7 @@
 """Git's part in settling a command: what lands with its files, or why nothing of it does."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 from remit.policy.changes import Fate
 from remit.workspace.changes.patches import left_out
@@ -19,7 +19,7 @@ def settle_git(
     left: Left,
     scratch: str,
     around: Circumstances,
-    dropped: Collection[str],
+    dropped: Sequence[str],
     may_land: bool,
 ) -> GitOutcome:
     """Raises GitError if nothing of the command may land. `dropped` says which files cannot."""
@@ -37,8 +37,7 @@ def settle_git(
             outcome.notes.append(f"dropped the change to {name} too")
             change = None
         elif change and dropped and fate is not Fate.DROPPED:
-            lost = "; ".join(dropped)
-            fate, reason = Fate.DROPPED, f"it lands only with all files, and not with {lost}"
+            fate, reason = Fate.DROPPED, f"it lands only with all files, and not with {dropped[0]}"
         elif change and not may_land and fate in (Fate.APPLIED, Fate.HELD):
             fate, reason = Fate.DROPPED, "only a Bash command in the foreground may change it"
         if fate is Fate.DROPPED:
