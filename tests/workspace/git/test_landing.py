@@ -2,7 +2,8 @@
 
 import pytest
 from support.git_twins import shell, state
-from support.sandboxing import SECRET, opened, output, sh
+from support.repositories import repository
+from support.sandboxing import SECRET, driving, opened, output, sh
 
 from remit.policy.shell import Script
 from remit.workspace.git import landing
@@ -153,7 +154,9 @@ async def test_hidden_content_does_not_get_back_a_name_that_it_once_had(repo):
 
 async def test_an_object_that_no_commit_leads_to_cannot_be_named(repo):
     oid = said(repo, f"echo {SECRET} | git hash-object -w --stdin")
-    await refused(repo, f"git update-index --add --cacheinfo 100644,{oid},open", "git")
+    naming = f"git update-index --add --cacheinfo 100644,{oid},open"
+    for command in (naming, f"{FORGE} forge blob b {oid}; {naming}"):
+        await refused(repo, command, oid)
 
 
 async def test_a_merge_of_withheld_content_commits_no_placeholder(repo):
@@ -238,6 +241,16 @@ async def test_an_edit_within_the_indexs_second_stays_visible(repo):
     shell(repo, "git config core.trustctime false; touch -d '2020-01-01' b .git/index")
     await landed(repo, "echo x >>a; git add a")
     assert said(repo, "git diff-files --name-only") == "b"
+
+
+def test_an_ordinary_user_commits(backend):
+    with driving("ordinary") as driver:
+        site = driver.site({"workspace/a": "1\n"})
+        repository(site / "workspace", {})
+        driver.own(site)
+        for command in ("git switch -qc feat", COMMIT, "echo y >>a; git stash -q; git gc -q"):
+            assert driver.run(backend, site, command, tools=CODER).output == ""
+        assert driver.run(backend, site, "git log --format=%s feat").output == "x\nfirst\n"
 
 
 async def test_a_false_lfs_object_never_lands(repo):
