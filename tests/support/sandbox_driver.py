@@ -31,6 +31,7 @@ def policy_of(places, tools=("Read", "Bash"), deny=(), ask=(), **sandbox):
 
 async def answer(sandboxes, request):
     os.environ["REMIT_SANDBOX"] = request["backend"]
+    os.environ["PATH"] = ":".join([*request["programs"], "/usr/bin:/bin"])
     sandboxes.bounds = Bounds(**request["bounds"])
     sandbox = sandboxes.open(policy_of(request["places"], **request["grant"]))
     script = Script.of("bash", "-c", f"PYTHON={PYTHON}; REMIT={os.getpid()}; {request['command']}")

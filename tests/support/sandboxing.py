@@ -152,6 +152,7 @@ class Driver:
             "command": command,
             "timeout": timeout,
             "as_job": as_job,
+            "programs": grant.pop("programs", []),
             "bounds": bounds or {},
             "grant": grant,
         }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,26 @@ def test_what_the_user_could_not_do_fails_and_the_rest_is_kept(backend):
         assert said.endswith("theirs: Permission denied\npassed\n")
         assert contents(workspace) == {"app.py": b"new\n", "build/roots/out": b"", "theirs": b"1\n"}
         assert driver.run(backend, site, "ls build", tools=CODER).output == "roots\n"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_ordinary_user_gets_the_same(backend):
+    secrets = ("home/tools/lib/.env", "home/.asdf/installs/rust/1/credentials.toml")
+    secrets += ("home/.asdf/installs/python/3/envs/other/a", "workspace/.config/gh/hosts.yml")
+    files = {"workspace/pkg/closed/a": "1\n", "home/tools/lib/data": "data\n"}
+    files |= dict.fromkeys(("home/tools/bin/tool", "home/.asdf/shims/tool"), "")
+    with driving("ordinary") as driver:
+        site = driver.site(files | dict.fromkeys(secrets, SECRET))
+        programs = [f"{site}/home/tools/bin", f"{site}/home/.asdf/shims"]
+        run = partial(driver.run, backend, site, tools=CODER, programs=programs)
+        said = run(f"cd {site}; cat home/tools/lib/data {' '.join(secrets)}").output
+        assert said.startswith("data\n") and said.count("cat: ") == len(secrets)
+        (closed := site / "workspace/pkg/closed").chmod(0o555)
+        assert "Permission denied" in run("touch pkg/closed/b").output
+        (closed / "a").write_text(f"root {site}/workspace/public\n")
+        assert run(f"grep -c 'root {site}/workspace/public' pkg/closed/a").output == "1\n"
+        rename = '$PYTHON -I -S -c \'import os; os.rename("pkg", "new")\'; ls new/closed'
+        assert run(rename).output.startswith("a\n")
 
 
 BUSY = """
