@@ -22,7 +22,7 @@ from remit.models.scripted import call
 # These need a namespace.
 DIFFERENT = {
     "bubblewrap": set(),
-    "landlock": {everyday.LOOPBACK, everyday.FIXED_TEMP, everyday.PROCESSES},
+    "landlock": {everyday.NAMES_FOLDER, everyday.FIXED_TEMP, everyday.PROCESSES},
 }
 # Two runs in a plain shell differ here too, by times or random names. So only the first part of
 # such a path is compared.

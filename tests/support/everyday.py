@@ -17,6 +17,7 @@ LOOPBACK = (
     "node -e \"const s = http.createServer((_, r) => r.end()).listen(0, '127.0.0.1', () => "
     "http.get('http://127.0.0.1:' + s.address().port, () => process.exit(0)))\""
 )
+NAMES_FOLDER = "coverage run -m unittest tests.test_fifo && coverage report > coverage.txt"
 FIXED_TEMP = 'f=$(mktemp /tmp/everyday.XXXXXX) && cp README.md "$f" && rm "$f"'
 PROCESSES = "ps -p $$"
 RENAME = "python -c \"import os; os.rename('docs', 'manual')\""
@@ -40,7 +41,7 @@ PYTHON = (
     # The editable install must import the changed code.
     "echo 'NEW = 1' >> src/cachetools/keys.py; python -c 'from cachetools.keys import NEW'",
     "python -m unittest -q tests.test_ttl",
-    "coverage run -m unittest tests.test_fifo && coverage report > coverage.txt",
+    NAMES_FOLDER,
     "ruff check --no-fix src",
     "ruff format tests",
     "python -m compileall -q --invalidation-mode checked-hash src",

@@ -38,7 +38,7 @@ _PASSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EEXIST
 # Two entries have no source: a folder that only leads to an area, and a link to the real path.
 _WAY: _Marks = (stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 _SIGNPOST: _Marks = (stat.S_IFLNK, 0, 0, 0, 0)
-_NAMES_MIRROR = "it is a binary file that names the temporary folder in which the command ran"
+_NAMES_MIRROR = "it is a binary file that names the mirror"
 
 
 class FolderIndex(NamedTuple):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NAMES_MIRROR = "on {}, commands work on a mirror, and no binary file that names it is applied"
 _WITHHELD = (
     "a file that is hidden from commands was saved while this ran, and may have been read. So the "
     "output is withheld, nothing is changed, and what it touched in $TMPDIR is gone. Run it again"
@@ -175,7 +176,11 @@ class Surface:
             raise SandboxError(_WITHHELD)
         else:
             differences = shown.differences()
-        return self._stage.settle(self._view, differences, call_id, may_wait=may_wait)
+        settled = self._stage.settle(self._view, differences, call_id, may_wait=may_wait)
+        if settled.notes and any(each.obstacle for each in differences):
+            why = _NAMES_MIRROR.format((self.launch.backend or "").title() or "a private copy")
+            return settled._replace(notes=(*settled.notes, why))
+        return settled
 
     def _look(self) -> View:
         scopes = scopes_of(self._policy, self._reads, python=self._python)
