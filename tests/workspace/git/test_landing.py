@@ -245,8 +245,9 @@ async def test_an_edit_within_the_indexs_second_stays_visible(repo):
 
 def test_an_ordinary_user_commits(backend):
     with driving("ordinary") as driver:
-        site = driver.site({"workspace/a": "1\n"})
-        repository(site / "workspace", {})
+        site = driver.site({})
+        (site / "workspace").rmdir()
+        repository(site / "workspace", {"a": "1\n"})
         driver.own(site)
         for command in ("git switch -qc feat", COMMIT, "echo y >>a; git stash -q; git gc -q"):
             assert driver.run(backend, site, command, tools=CODER).output == ""
