@@ -44,7 +44,8 @@ class Credential:
         if self.header:
             return {"Authorization": self.header}
         carriers = {name.title(): text for name, text in headers if _CARRIER.search(name)}
-        found = {name: real for name, text in carriers.items() if (real := self._put_in(text))}
+        filled = ((name, self._put_in(text)) for name, text in carriers.items())
+        found = {name: real for name, real in filled if real is not None}
         # Git reads no variable, and would ask a person for the password.
         if not found and "Authorization" not in carriers and _GIT_PATH.fullmatch(path):
             return {"Authorization": basic("x-access-token", self.value)}

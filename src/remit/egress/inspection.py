@@ -173,7 +173,8 @@ def _destination(place: Place | None, incoming: web.BaseRequest) -> tuple[str, s
         if place:
             return "https" if incoming.protocol.ssl_context else "http", *place
         with suppress(ValueError):
-            url = incoming.url
+            # aiohttp's own `url` would turn https:// into http://.
+            url = URL(incoming.raw_path, encoded=True)
             host = hosts.normal(url.raw_host or "")
             if url.scheme in ("http", "https") and hosts.is_plain(host) and url.port:
                 return url.scheme, host, url.port

@@ -90,6 +90,12 @@ def _routes(value: Value, findings: Findings) -> tuple[str, ...]:
 def _route(value: Value, findings: Findings) -> str:
     if not isinstance(value.json, dict):
         return route_text(value, value.text())
+    if [*map(type, value.json.values())] == [int]:
+        # YAML reads `localhost: 5432` as a table.
+        ((host, port),) = value.json.items()
+        raise Invalid(
+            "bad-value", value.at, "a route has a space after ':'", f"write {host}:{port}"
+        )
     entries = Table.of(value, ("allow", "as"), findings).entries
     require(value, "allow")
     credential = f" as {variable(entries['as'])}" if "as" in entries else ""
