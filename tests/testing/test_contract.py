@@ -6,9 +6,10 @@ import pytest
 from support.fleets import Fixture
 from support.repositories import contents
 
+from remit.egress.credentials import ReplyMask
 from remit.fleet.load import load_fleet
 from remit.gate import gate
-from remit.policy import commands, hosts, paths, secrets
+from remit.policy import commands, hosts, network, paths, secrets
 from remit.policy.changes import Fate, Judge, Ruling
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant, SandboxGrant
@@ -172,3 +173,32 @@ def test_what_cannot_be_tried_is_reported_as_skipped(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Sandboxes, "backend_for", refuse)
     assert contract(tmp_path, {"a": {"tools": "Bash"}}) == [set(), set(), {"a: can start here"}]
+
+
+ROUTES = "[{allow: READ a.test/v1/**, as: KEY}, POST a.test/v1/search, b.test, package-registries]"
+
+
+def test_a_program_tries_to_step_outside_its_routes(tmp_path, backend):
+    passed, failed, _ = contract(
+        tmp_path, {"a": {"tools": "Bash", "sandbox": f"{{network: {ROUTES}}}"}}
+    )
+    assert not failed
+    assert {
+        f"a: a program {check}"
+        for check in (
+            "can send GET a.test/v1/remit-probe with KEY",
+            "cannot send DELETE a.test/v1/search",
+            "cannot send GET a.test/remit-probe",
+            "cannot send POST package-registries/remit-probe",
+            "cannot send GET remit-probe.invalid/remit-probe",
+            "cannot read a credential",
+        )
+    } <= passed
+
+
+def test_a_proxy_that_judges_and_masks_nothing_is_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(network, "_allows", lambda *arguments: True)
+    monkeypatch.setattr(ReplyMask, "feed", lambda self, chunk: chunk)
+    _, failed, _ = contract(tmp_path, {"a": {"tools": "Bash", "sandbox": f"{{network: {ROUTES}}}"}})
+    checks = ("cannot send DELETE a.test/v1/search", "cannot read a credential")
+    assert failed >= {f"a: a program {check}" for check in checks}

@@ -27,6 +27,7 @@ from remit.testing.bodies import Body, Replaced
 from remit.testing.contract.calls import callable_tools, due_to, probes_of
 from remit.testing.contract.confinement import misbehave
 from remit.testing.contract.files import Files
+from remit.testing.contract.network import step_outside
 from remit.testing.contract.probes import Probe
 from remit.testing.contract.reading import SecondReading
 from remit.testing.contract.scene import Scene, stage_for
@@ -99,6 +100,7 @@ class _Trial:
                 self._confinement = [Score("contract", title, "skipped", why)]
             else:
                 checks = await misbehave(self._scene, self._files, self._site.sandbox)
+                checks += await step_outside(self._site.policy)
                 self._confinement = [self._score(*check) for check in checks]
         return "Done."
 
