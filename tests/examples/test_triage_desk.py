@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.consoles import remit_serve
+from support.examples import point_triage_desk
 from support.fleets import results_in
 from support.github_server import HANG_UP, TOKEN, GitHubServer
 from support.model_server import MODEL, ModelServer, calls, offered, results
@@ -48,20 +49,23 @@ def test_the_fleet_loads_without_warnings():
     assert load_fleet(FLEET).warnings == ()
 
 
-def test_only_the_triager_posts_and_only_once_approved(github):
+def test_only_the_triager_posts_and_only_once_approved(github, tmp_path):
     post = call("post_reply", issue=7, body="Which version?")
     again = call("post_reply", issue=7, body="Again")
     model = ScriptedModel(
         desk=[post, call("triager", brief={"issue": 7}), "Done."],
         triager=[call("read_issue", issue=7), call("list_issues"), post, again, "Asked."],
     )
-    fleet = remit.load(FLEET)
+    fleet = remit.load(point_triage_desk(shutil.copytree(FLEET, tmp_path / "desk"), github.url))
     outcome = fleet.run_sync("Triage issue 7.", model=model)
     assert [(a.agent, a.tool) for a in outcome.approvals] == [("triager", "post_reply")]
     assert github.posted == []
     fleet.approve(outcome.approvals[0].id)
     assert fleet.resume_sync(outcome.run, model=model).status == "done"
     assert github.posted == [(7, "Which version?")]
+    with open_journal() as journal:
+        calls = journal.record(outcome.run).calls.values()
+    assert [each.credential for c in calls for each in c.exchanges] == ["GITHUB_TOKEN"] * 2
     assert [spec.name for spec in model.requests[0].tools] == ["triager"]
     assert "has no tool 'post_reply'" in results_in(model.requests[-1])[0]
 
@@ -189,7 +193,7 @@ def test_it_runs_from_a_webhook_with_settings_alone(github, tmp_path):
             return calls(("post_reply", {"issue": 7, "body": "Which version?"}))
         return calls(("read_issue", {"issue": 7}))
 
-    fleet = shutil.copytree(FLEET, tmp_path / "triage-desk")
+    fleet = point_triage_desk(shutil.copytree(FLEET, tmp_path / "triage-desk"), github.url)
     (fleet / "remit.toml").write_text(f'model = "{MODEL}"\n' + (FLEET / "remit.toml").read_text())
     with (
         ModelServer(script) as model,

@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 from support.browsers import chromium
 from support.cli import remit
 from support.consoles import remit_serve
-from support.examples import EXAMPLES
+from support.examples import EXAMPLES, point_triage_desk
 from support.gitea import PASSWORD, gitea_server
 from support.loopback import LoopbackServer
 from support.model_server import MODEL, ModelServer, calls, offered, results, text
@@ -97,6 +97,7 @@ def service(tmp_path):
         gitea, model = stack.enter_context(gitea_server()), stack.enter_context(ModelServer(script))
         listener = stack.enter_context(LoopbackServer(Listener))
         listener.heard = {}
+        point_triage_desk(fleet, gitea.url)
         env = prepared(gitea, origin, [origin + hook, f"{listener.url}/copy"]) | model.env
         env["REMIT_NOTIFY"] = listener.url.replace("http", "json") + "/notice"
         flags = ("--triggers", "--port", port, "--public-url", origin, "--allow", "group:acme")

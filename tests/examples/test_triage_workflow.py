@@ -12,6 +12,7 @@ import pytest
 import yaml
 from support import model_server, needs
 from support.cli import remit
+from support.examples import point_triage_desk
 from support.github_server import TOKEN, GitHubServer
 from support.model_server import MODEL, ModelServer, calls, offered, results
 
@@ -59,7 +60,8 @@ class Runner:
     def play(self, name, attempt=1):
         job = WORKFLOW["jobs"][name]
         shutil.rmtree(self.workspace, ignore_errors=True)
-        shutil.copytree(FLEET, self.workspace / WORKFLOW["env"]["FLEET"])
+        fleet = shutil.copytree(FLEET, self.workspace / WORKFLOW["env"]["FLEET"])
+        point_triage_desk(fleet, self.github.url)
         self.values["github.run_attempt"] = str(attempt)
         self.values |= {f"env.{key}": self.expand(text) for key, text in WORKFLOW["env"].items()}
         for step in job["steps"]:

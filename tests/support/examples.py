@@ -12,3 +12,10 @@ def tools_module(file):
     path = EXAMPLES / file
     sources = {each.name: each.read_bytes() for each in path.parent.glob("*.py")}
     return import_file(path.parent, sources, path.name)
+
+
+def point_triage_desk(fleet, url):
+    """Name another server in a copy of triage-desk, as its README says."""
+    file = fleet / "agents" / "triager" / "agent.md"
+    file.write_text(file.read_text().replace("api.github.com", url.removeprefix("http://")))
+    return fleet

@@ -1,4 +1,7 @@
-"""The triager's tools. On GitHub Enterprise Server, put its name in each `hosts`."""
+"""The triager's tools. For another server, put its name in each `hosts`, and in agent.md.
+
+The two that read strangers' text run in the sandbox, where they can only read and hold no token.
+"""
 
 from itertools import islice
 
@@ -11,7 +14,7 @@ LATEST_COMMENTS = 10
 LONGEST_TEXT = 2000
 
 
-@tool(effects=["fetch"], hosts=["api.github.com"])
+@tool(effects=["fetch"], hosts=["api.github.com"], sandboxed=True)
 def read_issue(issue: int) -> str:
     """Read an issue and its latest comments."""
     found = github_api.get(f"issues/{issue}")
@@ -25,7 +28,7 @@ def read_issue(issue: int) -> str:
     return "\n\n".join(parts)
 
 
-@tool(effects=["fetch"], hosts=["api.github.com"])
+@tool(effects=["fetch"], hosts=["api.github.com"], sandboxed=True)
 def list_issues() -> str:
     """List the open issues, to find a duplicate."""
     # This endpoint lists pull requests too.
