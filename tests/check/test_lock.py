@@ -110,6 +110,35 @@ def test_the_lock_reads_well_and_is_the_same_anywhere(tmp_path):
         ("Bash", "Bash\nsandbox: off", "a gained sandbox: off"),
         ("Bash", "Bash\nsandbox: {env: [KEY]}", "a gained KEY in sandbox.env"),
         ("Bash", "Bash\nsandbox: {network: [a.org]}", "a gained a.org in sandbox.network"),
+        *(
+            (
+                f"Bash\nsandbox: {{network: ['{old}']}}",
+                f"Bash\nsandbox: {{network: ['{new}']}}",
+                f"a gained {new} in sandbox.network" if grows else None,
+            )
+            for narrow, wide in (
+                ("READ a.org", "a.org"),
+                ("GET a.org", "READ a.org"),
+                ("a.org:443", "a.org"),
+                ("a.org/v1/a/*", "a.org/v1/**"),
+                ("a.org/v1", "a.org/v1/**"),
+                ("READ a.org", "READ a.org as KEY"),
+                ("POST a.org/x as KEY", "a.org as KEY"),
+            )
+            for old, new, grows in ((narrow, wide, True), (wide, narrow, False))
+        ),
+        *(
+            (
+                f"Bash\nsandbox: {{network: ['{old}']}}",
+                f"Bash\nsandbox: {{network: ['{new}']}}",
+                f"a gained {new} in sandbox.network",
+            )
+            for old, new in (
+                ("a.org/v1/**", "a.org/v10"),
+                ("a.org as KEY", "a.org as OTHER"),
+                ("*", "package-registries"),
+            )
+        ),
         ("Edit\nsandbox: {workspace: copy}", "Edit", "a lost workspace: copy"),
         ("Read, Edit", "Read", None),
         ("Read, Grep", "Read(src/**), Grep", None),

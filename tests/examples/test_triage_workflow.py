@@ -145,7 +145,8 @@ def test_both_jobs(runner):
     answers = [(line["approval"], line["answered_by"]) for line in lines if line.get("approval")]
     assert answers == [(approval, "maintainer")]
     assert not list(runner.folder.rglob("owned"))
-    assert not [p for p in runner.folder.glob("remit-*/*") if TOKEN.encode() in p.read_bytes()]
+    uploaded = (path for path in runner.folder.glob("remit-*/**/*") if path.is_file())
+    assert not [p for p in uploaded if TOKEN.encode() in p.read_bytes()]
 
     # Even past the check of attempts, the same artifact does not post twice.
     assert runner.play("post").returncode == 0

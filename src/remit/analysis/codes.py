@@ -71,6 +71,7 @@ REMIT_ONLY = {
     "no-workspace": "A workspace that does not exist",
     "older-lock": "Withheld until the fleet is locked again",
     "outside-copy": "A delegate that writes outside the private copy",
+    "readable-credential": "A credential that commands can read",
     "root-holds-tools": "A root that can work instead of delegating",
     "root-sends": "A root that can send",
     "runs-workspace-code": "A command that runs the workspace's code",

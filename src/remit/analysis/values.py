@@ -108,6 +108,21 @@ class Destination:
 
 
 @dataclass(frozen=True, slots=True)
+class CredentialUse:
+    """`agent` can use the credential `name` `by` a tool, for `routes`.
+
+    With no routes, that tool can read the value itself. `untrusted` is a way by which untrusted
+    text can reach the agent, if there is one.
+    """
+
+    name: str
+    agent: str
+    by: str
+    routes: tuple[str, ...]
+    untrusted: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Waived:
     finding: Finding
     reason: str
@@ -128,6 +143,7 @@ class Report:
     hosts: tuple[Destination, ...] = ()
     approvers: tuple[Approvers, ...] = ()
     triggers: tuple[Trigger, ...] = ()
+    credentials: tuple[CredentialUse, ...] = ()
 
     def abilities_of(self, name: str) -> Mapping[Effect, Ability]:
         return next(agent.abilities for agent in self.agents if agent.name == name)

@@ -10,6 +10,7 @@ from remit.analysis.rules import RuleChecker
 from remit.analysis.values import Report
 from remit.analysis.waivers import Waiver, read_waivers
 from remit.check import roles
+from remit.check.credentials import check_variables, credential_uses
 from remit.check.destinations import destinations
 from remit.check.flow import pauses
 from remit.check.holdings import node_of
@@ -50,9 +51,8 @@ def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, li
     found = Report(fleet.name, "remit", fleet.root, tuple(agents), edges, findings.in_order())
     named = (each for agent in fleet.agents.values() for each in agent.grant.approvers)
     found = replace(found, approvers=tuple(dict.fromkeys(named)), triggers=fleet.triggers)
-    return replace(
-        found, pauses=pauses(fleet.agents, fleet.triggers), hosts=destinations(fleet)
-    ), waivers
+    found = replace(found, hosts=destinations(fleet), credentials=credential_uses(fleet))
+    return replace(found, pauses=pauses(fleet.agents, fleet.triggers)), waivers
 
 
 class _Checker:
@@ -88,6 +88,8 @@ class _Checker:
             message = f"what {agent.name} runs has your files, network and environment"
             path = (agent.name, BASH, Effect.SEND) if agent.grant.holds(BASH) else ()
             findings.add("warning", "sandbox-off", member.keys["sandbox"].at, message, fix, path)
+        elif "sandbox" in member.keys:
+            check_variables(agent, member.keys["sandbox"].at, findings)
         for server in agent.mcp_servers.values():
             if server.sandbox.off:
                 message = f"the MCP server {server.name} has your files, network and environment"

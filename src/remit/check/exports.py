@@ -37,6 +37,7 @@ def as_json(report: Report) -> Json:
             for p in report.pauses
         ],
         "hosts": [{"host": d.host, "agent": d.agent, "by": d.by} for d in report.hosts],
+        "credentials": list(map(asdict, report.credentials)),
         "triggers": [_trigger(each, report) for each in report.triggers],
         "approvers": [each._asdict() for each in report.approvers],
     }

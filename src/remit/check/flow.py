@@ -13,7 +13,7 @@ from remit.policy.flow import carries_no_text, is_open_exit
 
 def pauses(agents: Mapping[str, Agent], triggers: Sequence[Trigger] = ()) -> tuple[Pause, ...]:
     """Tools that need approval anyway, or whose targets decide, are left out."""
-    payloads = {each.agent: f"webhook {each.name}" for each in triggers if each.webhook}
+    payloads = _payloads(triggers)
     private = _Spread(agents, payloads, Label.PRIVATE)
     untrusted = _Spread(agents, payloads, Label.UNTRUSTED, dropped=True)
     # An answer's schema can remove the label `untrusted`, but an error always carries it.
@@ -32,6 +32,18 @@ def pauses(agents: Mapping[str, Agent], triggers: Sequence[Trigger] = ()) -> tup
             and not agent.grant.declaration(tool).targets
         ]
     return tuple(found)
+
+
+def untrusted_paths(
+    agents: Mapping[str, Agent], triggers: Sequence[Trigger]
+) -> dict[str, tuple[str, ...]]:
+    """For each agent that untrusted text can reach, one way by which it does."""
+    spread = _Spread(agents, _payloads(triggers), Label.UNTRUSTED)
+    return {name: spread.path(name) for name in agents if name in spread}
+
+
+def _payloads(triggers: Sequence[Trigger]) -> dict[str, str]:
+    return {each.agent: f"webhook {each.name}" for each in triggers if each.webhook}
 
 
 class _Spread:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from remit.analysis.values import Report
 from remit.fleet.findings import listed
 from remit.fleet.keys.triggers import GITHUB
+from remit.fleet.resolving.graph import arrows
 from remit.fleet.resolving.hosts import ANY_HOST
 from remit.policy.approvers import EVERY_TOOL, in_words
 
@@ -24,6 +25,7 @@ def listings(report: Report) -> list[Listing]:
     found = [
         Listing("What can start a run", list(_triggers(report))),
         Listing("Where data can go", list(_hosts(report))),
+        Listing("Who can use a credential", list(_credentials(report))),
         Listing("Who can change the git repository", list(_git(report))),
         Listing("Who may answer a call that waits", list(_approvers(report))),
     ]
@@ -37,6 +39,13 @@ def _hosts(report: Report) -> Iterator[tuple[str, str]]:
             agents.setdefault(each.by, []).append(each.agent)
         place = "any host" if host == ANY_HOST else re.sub(r"(\w):$", r"\1's server", host)
         yield place, listed([f"{by} ({listed(names, 3)})" for by, names in agents.items()])
+
+
+def _credentials(report: Report) -> Iterator[tuple[str, str]]:
+    for use in report.credentials:
+        what = f"for {', '.join(use.routes)}" if use.routes else "which can read the value itself"
+        reach = f"can reach it ({arrows(use.untrusted)})" if use.untrusted else "cannot reach it"
+        yield use.name, f"{use.agent} with {use.by}, {what}; untrusted text {reach}"
 
 
 def _triggers(report: Report) -> Iterator[tuple[str, str]]:

@@ -29,7 +29,7 @@ _GRAVEST = (
         "sandbox-off",
         "no-prompts",
     ),
-    *("settings-dropped", "ungated-send"),
+    *("settings-dropped", "readable-credential", "ungated-send"),
     *("reviewer-writes", "denylist-gap", "open-delegation", "generic-clone", "scope-ignored"),
     *("memory-writes", "runs-commands", "command-is-shell", "broken-yaml", "tools-omitted"),
 )

@@ -46,7 +46,9 @@ def check_gates(agent: Agent, node: AgentNode, findings: Findings) -> None:
         tool, commands = holding.tool, holding.tool == BASH
         unasked = Effect.SEND in holding.ungated and not holding.targeted
         if unasked and not (commands and agent.grant.sandbox.off):
-            hosts = listed(list(agent.grant.declaration(tool).hosts))
+            sending = [route.host for route in agent.grant.sandbox.routes if route.sends]
+            named = sending if commands else agent.grant.declaration(tool).hosts
+            hosts = listed(list(dict.fromkeys(named)))
             message = f"{node.name} can send {hosts and f'to {hosts} '}with {tool}, unasked"
             path = (node.name, tool, Effect.SEND)
             findings.add(

@@ -78,6 +78,10 @@ class Masks:
         return json.loads(text)
 
 
+def names_a_key(name: str) -> bool:
+    return bool(_KEY_NAME.search(name.upper()))
+
+
 def is_key(name: str, value: str) -> bool:
     """Whether a variable of this name and value would be masked."""
     return bool(_forms(name, value))
@@ -98,7 +102,7 @@ def _keys(name: str, value: str) -> list[str]:
         return [value] if value.count(password) > 1 else [value, password, unquote(password)]
     if name == "REMIT_NOTIFY":
         return re.split(r"[\s,]+(?=\w+://)", value)
-    return [value] if _KEY_NAME.search(name.upper()) else []
+    return [value] if names_a_key(name) else []
 
 
 def _parts(value: str) -> list[str]:

@@ -1,0 +1,119 @@
+"""What the proxy of `sandbox.network` costs: `python bench/network.py`.
+
+The same client talks to one TLS server on loopback, from outside any sandbox and then from inside.
+"""
+
+import asyncio
+import json
+import os
+import resource
+import ssl
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from aiohttp import web
+
+from remit.egress.authority import Authority
+from remit.policy.decision import Policy
+from remit.policy.grant import Grant, SandboxGrant
+from remit.policy.paths import Places
+from remit.policy.rules import Rule
+from remit.policy.shell import Script
+from remit.sandbox.profile import PYTHON
+from remit.workspace.sandboxes import Sandboxes
+
+MEGABYTES, ROUNDS = 200, 3
+CLIENT = """
+import http.client, json, os, statistics, sys, time
+connection = http.client.HTTPSConnection("localhost", int(sys.argv[1]))
+def timed(path):
+    start = time.perf_counter()
+    connection.request("GET", path, headers={"X-Key": os.environ.get("KEY", "")})
+    reply = connection.getresponse()
+    assert reply.status == 200
+    while reply.read(2**20):
+        pass
+    return time.perf_counter() - start
+print(json.dumps([statistics.median(timed(f"/small/{n}") for n in range(400)), timed("/large")]))
+"""
+
+
+async def serve(bundle: str) -> None:
+    block, authority = os.urandom(10**6), Authority()
+    Path(bundle).write_bytes(authority.certificate)
+
+    async def answer(request: web.BaseRequest) -> web.StreamResponse:
+        if request.path != "/large":
+            return web.Response(body=block[:1000])
+        reply = web.StreamResponse(headers={"Content-Length": str(MEGABYTES * len(block))})
+        await reply.prepare(request)
+        for _ in range(MEGABYTES):
+            await reply.write(block)
+        return reply
+
+    context: ssl.SSLContext = authority.context_for("localhost")
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(web.Server(answer), "127.0.0.1", 0, ssl=context)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+async def measure(folder: str, port: str, route: str | None) -> tuple[float, float]:
+    """The seconds for a request on an open connection, and for the download."""
+    grant = SandboxGrant(network=(route,)) if route else SandboxGrant(off=True)
+    places = Places(f"{folder}/workspace", f"{folder}/home", f"{folder}/state")
+    sandbox = (sandboxes := Sandboxes()).open(
+        Policy("a", Grant((Rule("Bash"),), sandbox=grant), places)
+    )
+    try:
+        ran = await sandbox.run(Script.of(PYTHON, "-S", "-c", CLIENT, port), timeout=300)
+    finally:
+        await sandbox.close()
+        await sandboxes.close()
+    small, large = json.loads(ran.output)
+    return small, large
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+async def compare(folder: str, port: str) -> None:
+    ways = {
+        "direct": None,
+        "tunnelled": f"localhost:{port}",
+        "inspected": f"READ localhost:{port}/**/*",
+        "with a credential": f"READ localhost:{port}/**/* as KEY",
+    }
+    for backend in ("bubblewrap", "landlock"):
+        os.environ["REMIT_SANDBOX"] = backend
+        rounds = [
+            [await measure(folder, port, way) for way in ways.values()] for _ in range(ROUNDS)
+        ]
+        print(backend)
+        for name, results in zip(ways, zip(*rounds, strict=True), strict=True):
+            small, large = (statistics.median(each) for each in zip(*results, strict=True))
+            print(
+                f"  {name:<18}{1000 * small:5.2f} ms  {large:5.2f} s  {MEGABYTES / large:5.0f} MB/s"
+            )
+
+
+def main() -> None:
+    if sys.argv[1:]:
+        return asyncio.run(serve(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as folder:
+        os.mkdir(f"{folder}/workspace")
+        os.environ |= {"SSL_CERT_FILE": f"{folder}/ca.pem", "KEY": os.urandom(20).hex()}
+        command, pipe = [sys.executable, __file__, f"{folder}/ca.pem"], subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as server:
+            port, before = server.stdout.readline().strip(), peak_megabytes()
+            asyncio.run(compare(os.path.realpath(folder), port))
+    print(f"Remit's peak memory rose by {peak_megabytes() - before:.0f} MB")
+    return None
+
+
+if __name__ == "__main__":
+    main()
