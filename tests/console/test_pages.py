@@ -197,6 +197,17 @@ def test_a_fleets_page_has_its_hosts_waivers_and_rules(tmp_path):
         assert part in page
 
 
+def test_a_fleets_page_has_its_credentials_triggers_and_approvers(tmp_path):
+    network = "{network: [{allow: READ api.github.com, as: GH_TOKEN}]}"
+    toml = '[approvers]\nBash = "group:ops"\n'
+    toml += '[triggers.nightly]\ncron = "0 2 * * *"\ntimezone = "UTC"\ntask = "Go."'
+    path = Fixture(tmp_path, {"a": {"tools": "Bash(gh:*)", "sandbox": network}}, toml=toml).path
+    with console_here(path) as client:
+        page = words(client.get(f"/fleets/{path_key(str(path))}"))
+    for part in ("GH_TOKEN", "the schedule 0 2 * * * (UTC) starts a", "group:ops"):
+        assert part in page and part in command("check", path).stdout
+
+
 def test_agents_of_claude_code_are_read_as_it_runs_them(tmp_path):
     path = write_tree(tmp_path, {".claude/agents/a.md": agent_file(name="a", tools="Agent, Read")})
     with console_here(path) as client:
