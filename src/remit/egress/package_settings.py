@@ -1,31 +1,53 @@
-"""Where each package manager keeps the user's settings, and what they hold."""
+"""Where each package manager keeps the user's settings and its cache, and what they hold."""
 
 import configparser
 import os
 import re
+import sys
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
 
 from remit.core.errors import RemitError
 
 _LARGEST = 2**20
+_NONE = "(?!)"
+
+
+class Cache(NamedTuple):
+    """The first of `folders` that is set is the user's, and its `parts` can be shown, read-only.
+
+    With a `variable`, commands that have no network use it where it is. Otherwise they get a cache
+    of their own, at the last of `folders`, in which the user's entries are `linked` or `copied`.
+    That takes time, so it waits for a command, or a name in the workspace, that matches `wanted`.
+    """
+
+    folders: tuple[str, ...]
+    parts: tuple[str, ...]
+    variable: str = ""
+    linked: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    wanted: str = ""
 
 
 class PackageManager(NamedTuple):
     """`files` come weakest first. In one, `~` is the home folder and `$NAME` a variable.
 
     A variable that matches `variables` sets the key in its group, and beats the files. Of the
-    keys, as patterns, `main` replace the `public` registry, and `extra` add others.
+    keys, as patterns, `main` replace the `public` registry, and `extra` add others. Commands find
+    the keys that are `harmless` in the file `shown`.
     """
 
     name: str
-    files: tuple[str, ...]
-    parse: Callable[[str], dict[str, str]]
-    variables: str
-    public: tuple[str, ...]
-    main: str
-    extra: str
+    files: tuple[str, ...] = ()
+    form: Literal["ini", "toml", "lines"] = "lines"
+    variables: str = _NONE
+    public: tuple[str, ...] = ()
+    main: str = _NONE
+    extra: str = _NONE
+    shown: str = ""
+    harmless: str = _NONE
+    cache: Cache | None = None
 
 
 def _from_ini(text: str) -> dict[str, str]:
@@ -48,11 +70,21 @@ def _from_toml(text: str) -> dict[str, str]:
     return dict(flat("", tomllib.loads(text)))
 
 
-def _from_npmrc(text: str) -> dict[str, str]:
+def _from_lines(text: str) -> dict[str, str]:
     pairs = re.findall(r"^[ \t]*([^\s#;=]+)[ \t]*=(.*)$", text, re.MULTILINE)
     return {key: value.strip().strip("\"'") for key, value in pairs}
 
 
+PARSERS = {"ini": _from_ini, "toml": _from_toml, "lines": _from_lines}
+_FOR_NPM = (
+    r"(@[^:]+:)?registry|(public-)?hoist-pattern|node-linker|(virtual-store|modules|lockfile)-dir"
+    r"|save-(prefix|workspace-protocol)|link-workspace-packages|resolution-mode|install-strategy"
+    r"|package-import-method|(use-)?node-version|loglevel|omit|include|before|access|tag(-.+)?"
+    r"|script-shell|verify-deps-before-run|(only|never|ignored)-built-dependencies|catalog-mode"
+    r"|minimum-release-age-exclude|audit-level|replace-registry-host|os|cpu|libc|init[-.].+"
+    r"|dist-?url|target|runtime|.+[-_](mirror|site)"
+)
+_PNPM_STORE = f"{'~/Library' if sys.platform == 'darwin' else '$XDG_DATA_HOME'}/pnpm/store"
 _PYPI = ("https://pypi.org/simple", "https://files.pythonhosted.org")
 PACKAGE_MANAGERS = (
     PackageManager(
@@ -62,65 +94,136 @@ PACKAGE_MANAGERS = (
             *("$XDG_CONFIG_HOME/pip/pip.conf", "~/Library/Application Support/pip/pip.conf"),
             "$PIP_CONFIG_FILE",
         ),
-        _from_ini,
+        "ini",
         r"PIP_(.+)",
         _PYPI,
         main=r"(\w+\.)?index-url",
         extra=r"(\w+\.)?(extra-index-url|find-links)",
+        shown="$XDG_CONFIG_HOME/pip/pip.conf",
+        harmless=r"(\w+\.)?((extra-)?index-url|find-links|trusted-host|(no|only)-binary|format"
+        r"|upgrade-strategy|progress-bar|root-user-action|use-feature)",
+        cache=Cache(
+            ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip"),
+            ("wheels",),
+            linked=("wheels/*/*/*/*",),
+            wanted=r"\bpip3? (install|wheel)",
+        ),
     ),
     PackageManager(
         "uv",
         ("/etc/uv/uv.toml", "$XDG_CONFIG_HOME/uv/uv.toml", "$UV_CONFIG_FILE"),
-        _from_toml,
+        "toml",
         r"UV_(.+)",
         _PYPI,
         main=r"(pip\.)?index-url|default-index",
         extra=r"index|index\.\d+\.url|(pip\.)?(extra-index-url|find-links)(\.\d+)?",
+        shown="$XDG_CONFIG_HOME/uv/uv.toml",
+        harmless=r"(pip\.)?(index(\.\d+\.(url|name|format))?|(default-|extra-)?index(-url)?"
+        r"|find-links|index-strategy|resolution|prerelease|exclude-newer|allow-insecure-host"
+        r"|python(-preference|-downloads)?|required-version|no-b(inary|uild)-package)(\.\d+)?",
+        cache=Cache(
+            ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv"),
+            ("archive-v*", "wheels-v*", "simple-v*"),
+            linked=("archive-v*/*",),
+            copied=("wheels-v*/**/*.http", "wheels-v*/**/*.msgpack", "simple-v*/**/*.rkyv"),
+            wanted=r"\buvx? ",
+        ),
     ),
     PackageManager(
         "npm",
         ("~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"),
-        _from_npmrc,
+        "lines",
         r"(?i:npm_config_)(.+)",
         ("https://registry.npmjs.org",),
         main=r"registry",
         extra=r"@.+:registry",
+        shown="~/.npmrc",
+        harmless=_FOR_NPM,
+        cache=Cache(
+            ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm"),
+            ("_cacache/content-v2",),
+            linked=("_cacache/content-v2/*/*/*/*",),
+            copied=("_cacache/index-v5/*/*/*",),
+            wanted=r"\bnpm (ci|i|install|add|update)\b",
+        ),
     ),
     PackageManager(
         "pnpm",
         ("$XDG_CONFIG_HOME/pnpm/rc", "~/Library/Preferences/pnpm/rc"),
-        _from_npmrc,
+        "lines",
         r"(?i:pnpm_config_)(.+)",
         (),
         main=r"registry",
         extra=r"@.+:registry",
+        shown="$XDG_CONFIG_HOME/pnpm/rc",
+        harmless=_FOR_NPM,
+        cache=Cache(("$PNPM_HOME/store", _PNPM_STORE), (".",), "pnpm_config_store_dir"),
     ),
     PackageManager(
         "cargo",
         tuple(f"$CARGO_HOME/{n}{e}" for n in ("config", "credentials") for e in ("", ".toml")),
-        _from_toml,
+        "toml",
         r"CARGO_(REGISTRIES_.+)",
         ("https://index.crates.io", "https://static.crates.io"),
         main=r"source\..+\.registry",
         extra=r"registries[.-].+[.-]index",
+        shown="$CARGO_HOME/config.toml",
+        harmless=r"(alias|build|term|net|profile|target|source|resolver|unstable|patch)\..+"
+        r"|registries[.-].+[.-](index|protocol)|registry\.(default|global-credential-providers\..+)"
+        r"|env\.(CC|CXX|AR|\w*FLAGS|\w+_TARGET|RUST_\w+)(\.value)?",
+        cache=Cache(("$CARGO_HOME",), ("registry", "git"), "CARGO_HOME"),
+    ),
+    PackageManager(
+        "go",
+        ("$XDG_CONFIG_HOME/go/env", "~/Library/Application Support/go/env", "$GOENV"),
+        variables=r"(GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|FLAGS|TOOLCHAIN|EXPERIMENT))",
+        shown="$XDG_CONFIG_HOME/go/env",
+        harmless=r"(?i:go(proxy|private|noproxy|nosumdb|sumdb|flags|toolchain|experiment|os|arch))",
+        cache=Cache(("$GOMODCACHE", "$GOPATH/pkg/mod"), (".",), "GOMODCACHE"),
+    ),
+    PackageManager(
+        "corepack",
+        cache=Cache(("$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"), (".",), "COREPACK_HOME"),
+    ),
+    PackageManager(
+        "pre-commit",
+        # Its index names each hook by its real path. The patches beside them are the user's work.
+        cache=Cache(
+            ("$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit"),
+            ("repo*",),
+            copied=("db.db",),
+            wanted=r"pre.commit",
+        ),
     ),
 )
+_DEFAULTS = {
+    "~": "",
+    "$XDG_CONFIG_HOME": "/.config",
+    "$XDG_CACHE_HOME": "/.cache",
+    "$XDG_DATA_HOME": "/.local/share",
+    "$CARGO_HOME": "/.cargo",
+    "$GOPATH": "/go",
+}
+
+
+def located(path: str, home: str, environment: Mapping[str, str]) -> str | None:
+    """Where a path of the table lies. None if it begins with a variable that is not set."""
+    first, slash, rest = path.partition("/")
+    default = home + _DEFAULTS[first] if first in _DEFAULTS else first
+    found = (environment.get(first[1:], "").partition(os.pathsep)[0] or default) + slash + rest
+    return found if os.path.isabs(found) else None
 
 
 def files_of(manager: PackageManager, home: str, environment: Mapping[str, str]) -> list[str]:
     """Those of its files that exist."""
-    places = {"~": home, "$XDG_CONFIG_HOME": f"{home}/.config", "$CARGO_HOME": f"{home}/.cargo"}
-    found = []
-    for file in manager.files:
-        first, slash, rest = file.partition("/")
-        found.append((environment.get(first[1:]) or places.get(first, first)) + slash + rest)
-    return [file for file in found if os.path.isabs(file) and os.path.isfile(file)]
+    found = (located(file, home, environment) for file in manager.files)
+    return [file for file in found if file and os.path.isfile(file)]
 
 
 def read_file(manager: PackageManager, file: str) -> dict[str, str]:
     try:
         with open(file, encoding="utf-8-sig") as opened:
-            return manager.parse(opened.read(_LARGEST))
+            return PARSERS[manager.form](opened.read(_LARGEST))
     except PermissionError:
         return {}
     except (OSError, ValueError, configparser.Error):

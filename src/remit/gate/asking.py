@@ -37,6 +37,7 @@ class Proposal:
     is_question: bool = False
     facts: tuple[Fact, ...] = ()
     schema: Json = None
+    concern: str | None = None
 
     @property
     def digest(self) -> str:

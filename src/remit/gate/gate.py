@@ -139,6 +139,7 @@ class Gate:
             plan.basis,
             plan.is_question,
             schema=offer.parameters.json,
+            concern=plan.concern,
         )
         if not (admission := self._admit(proposal)) or not start:
             return
@@ -235,7 +236,7 @@ class Gate:
             return proposal.call.paused.reason
         if self._recorder.repeats_unknown(proposal.call):
             return "the same call was interrupted earlier, and may already have taken effect"
-        return None
+        return proposal.concern
 
     async def _perform(self, proposal: Proposal, admission: _Admission, plan: Plan) -> Result:
         call, policy = proposal.call, self._policy

@@ -1,5 +1,6 @@
 """What becomes of each path that a command changed on its stage."""
 
+import re
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import cache
@@ -14,6 +15,8 @@ from remit.policy.rules import Rule
 from remit.policy.verdicts import Decision, Verdict, weigh
 
 Kind = Literal["file", "folder", "link"]
+_LIKE_A_SECRET = "it is new, and named like a secret"
+_IN_PACKAGE = re.compile(r"(^|/)(node_modules|site-packages)/(?!@[^/]+/[^/]+$)[^/]+/.")
 
 
 class Fate(Enum):
@@ -66,12 +69,21 @@ class Judge:
         # Nobody is asked about an empty folder. It is made with the first file that it gets.
         made_folder = changed.kind == "folder" and changed.new
         if decision.verdict is Verdict.ASK and not made_folder:
+            # A published package may ship a `.env`, which none of the user's programs reads.
+            if decision.reason == _LIKE_A_SECRET and self._is_installed(changed) and is_ignored():
+                return Ruling(Fate.APPLIED)
             return Ruling(Fate.HELD, decision.reason)
         if not self._is_guarded(changed.path) and is_ignored():
             return Ruling(Fate.KEPT, "git ignores it")
         if made_folder and (decision.verdict is Verdict.ASK or self.may_fill(changed.path)):
             return Ruling(Fate.KEPT)
         return Ruling(Fate.DROPPED, decision.reason or self._held())
+
+    def _is_installed(self, changed: Changed) -> bool:
+        """Whether it lies in a package, and no rule asks about it."""
+        asked = (self._policy.paths(tool).by_rules(changed.path).verdict for tool in self._tools)
+        is_gated = Verdict.ALLOW not in asked or Rule(WRITE) in self._policy.grant.ask
+        return is_in_package(self._policy.places.shown(changed.path)) and not is_gated
 
     def _is_guarded(self, path: str) -> bool:
         return any(below(fold(path), place) is not None for place in self._guarded)
@@ -110,12 +122,17 @@ class Judge:
         if decision.verdict is Verdict.DENY and changed.new:
             unnamed = self._policy.paths(tool).by_rules(changed.path, folder=folder)
             if unnamed.verdict is not Verdict.DENY:
-                return Decision(Verdict.ASK, unnamed.rule, "it is new, and named like a secret")
+                return Decision(Verdict.ASK, unnamed.rule, _LIKE_A_SECRET)
         return decision
 
     def _held(self) -> str:
         agent, rules = self._policy.agent, self._policy.grant.rules_for(*WRITERS)
         return f"{agent} holds {', '.join(map(str, rules))}" if rules else f"{agent} is read-only"
+
+
+def is_in_package(path: str) -> bool:
+    """Whether `path` lies inside an installed package of Node or Python."""
+    return bool(_IN_PACKAGE.search(path))
 
 
 def _verdict(decision: Decision) -> Verdict:

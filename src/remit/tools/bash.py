@@ -19,6 +19,7 @@ from remit.sandbox.inside.script import CANNOT_RUN, NOT_FOUND
 from remit.tools import jobs
 from remit.tools.arguments import mended
 from remit.tools.files.resolve import accesses
+from remit.tools.programs import with_consent
 from remit.tools.tool import Held, Permit, Plan, Result, Site, ToolError
 from remit.workspace.sandboxes import noted
 
@@ -68,9 +69,10 @@ class Bash:
         if control := jobs.plan_control(text, seconds, site):
             return control
         script, actions = self._in_shell(text) if self._has_shell else _without_shell(text, site)
-        if not arguments.get("run_in_background"):
-            return Plan(actions, partial(_run, script, text, actions, seconds, site))
-        return Plan([*actions, *self._against_jobs], partial(_start_job, script, text, site))
+        plan = Plan(actions, partial(_run, script, text, actions, seconds, site))
+        if arguments.get("run_in_background"):
+            plan = Plan([*actions, *self._against_jobs], partial(_start_job, script, text, site))
+        return plan if self._has_shell else await with_consent(plan, site)
 
     async def plan_held(self, state: Json, site: Site) -> Plan:
         """The same call, now with the writes that a rule gates."""

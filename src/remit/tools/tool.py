@@ -91,6 +91,7 @@ class Plan:
     """What a call would do, and the means to do exactly that.
 
     An approval is bound to `patch`, and to `basis`: whatever else the arguments only point to.
+    With a `concern`, a person is asked whatever the rules allow.
     """
 
     actions: Sequence[Action]
@@ -98,6 +99,7 @@ class Plan:
     patch: str | None = None
     basis: Json = None
     is_question: bool = False
+    concern: str | None = None
 
 
 class Tool(Protocol):

@@ -1,7 +1,8 @@
 """Which programs and installed packages are an agent's work.
 
 A rule such as `Bash(ruff:*)` means the user's ruff. So each executable, link and file of a package
-that an agent writes is noted here. The notes outlast pruning, and lapse when the file is replaced.
+that an agent writes is noted here. The notes outlast pruning, and lapse when the file is replaced
+or a person accepts it.
 """
 
 import json
@@ -9,7 +10,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from hashlib import sha256
 
@@ -20,6 +21,7 @@ IN_NODE_MODULES = re.compile(r"[^.]|\.bin\b|\.pnpm\b")
 _PACKAGES = re.compile(rf"(.*?/(?:site-packages|node_modules(?=/(?:{IN_NODE_MODULES.pattern}))))/")
 # For each path, the versions that agents have left there.
 _Notes = dict[str, list[list[int]]]
+_ACCEPTED = "accepted:"
 
 
 class Programs:
@@ -48,21 +50,30 @@ class Programs:
                 earlier = notes.get(path, [])
                 if not undoing or any(each[:2] == latest[:2] for each in earlier):
                     notes[path] = [latest, *(each for each in earlier if each[:2] != latest[:2])]
-            os.makedirs(self._folder, exist_ok=True)
-            with open(unfinished := f"{self._folder}/unfinished", "w") as file:
-                file.write(json.dumps(notes))
-            os.replace(unfinished, self._file(home))
+            self._save(home, notes)
+
+    def accept(self, folder: str, files: Mapping[str, Version]) -> None:
+        """A person lets these run from a folder of programs. Call this under the store's lock."""
+        accepted = self._notes(_ACCEPTED + folder)
+        self._save(_ACCEPTED + folder, accepted | {path: [[*v]] for path, v in files.items()})
+
+    def accepted(self, folder: str) -> _Notes:
+        return self._notes(_ACCEPTED + folder)
 
     def is_agents(self, path: str) -> bool:
         """Whether the file or link at `path` is still what an agent left there."""
         versions = self._notes(_home(path)).get(path)
         return versions is not None and _is_at(path, versions)
 
-    def agents_in(self, folder: str) -> str | None:
-        """One of an agent's files in a folder of programs, or anywhere below one of packages."""
-        return next(
-            (path for path, left in self._notes(folder).items() if _is_at(path, left)), None
-        )
+    def noted_in(self, folder: str) -> _Notes:
+        """What agents have left in a folder of programs, or anywhere below one of packages."""
+        return self._notes(folder)
+
+    def _save(self, home: str, notes: _Notes) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+        with open(unfinished := f"{self._folder}/unfinished", "w") as file:
+            file.write(json.dumps(notes))
+        os.replace(unfinished, self._file(home))
 
     def _file(self, home: str) -> str:
         return f"{self._folder}/{sha256(os.fsencode(home)).hexdigest()[:32]}"

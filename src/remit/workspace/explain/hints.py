@@ -6,8 +6,6 @@ from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.sandbox.inside.script import CANNOT_RUN
 from remit.sandbox.profile import Launch
-from remit.workspace.stage.layers import of_copy
-from remit.workspace.view.toolchains.environment import own_folders, stand_ins
 
 _DENIED = re.compile(
     r"read-only file system|permission denied|operation not permitted|EACCES|EPERM|EROFS", re.I
@@ -65,9 +63,7 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append(_no_network(output))
     elif _UNRESOLVED.search(output):
         found.append(_NO_PROXY)
-    if left_out := _left_out(policy) if exit_code else None:
-        found += left_out
-    elif _UNKNOWN_PROGRAM.search(output):
+    if _UNKNOWN_PROGRAM.search(output):
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")
     if _WITHHELD.search(output):
         found.append("the content of a hidden file is left out of git's history too")
@@ -91,15 +87,6 @@ def _backend_lacks(output: str, denied: list[str], backend: str | None) -> str |
     if any(map(_IN_TMP.search, denied)):
         return f"on {name}, /tmp is the host's own and closed; use $TMPDIR"
     return None
-
-
-def _left_out(policy: Policy) -> list[str]:
-    shown = policy.places.shown
-    return [
-        f"{shown(folder)} is left off PATH: an agent changed {shown(file)}, and its work must not "
-        "stand in for a program that a rule names"
-        for folder, file in stand_ins(policy, own_folders(policy), of_copy(policy.places)).items()
-    ]
 
 
 def _reach(lines: list[str], policy: Policy) -> list[str]:

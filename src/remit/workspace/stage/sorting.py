@@ -7,7 +7,7 @@ from functools import cached_property
 
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Mover, Stamp
-from remit.policy.changes import Changed, Fate, Judge, Kind
+from remit.policy.changes import Changed, Fate, Judge, Kind, is_in_package
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
 from remit.workspace.changes.spellings import contested
@@ -84,7 +84,9 @@ class Sorting:
         changed = Changed(path, kind, status is None, certificate)
         fate, reason = self._judge.ruling(changed, lambda: bool(self._ignored(changed)))
         if fate is Fate.KEPT or (obstacle and self._ignored(changed)):
-            is_worth_naming = bool(reason or obstacle) and not same
+            # A package that is installed again brings its hidden files once more.
+            is_reinstalled = bool(status) and not shown and is_in_package(path)
+            is_worth_naming = bool(reason or obstacle) and not same and not is_reinstalled
             self._keep(difference, changed, is_worth_naming=is_worth_naming)
         elif same and shown and fate is not Fate.APPLIED:
             return

@@ -31,6 +31,7 @@ from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.survey import Survey
+from remit.workspace.view.toolchains.settings import npmrc_layers
 
 _HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
 _MOST_NAMED = 8
@@ -85,6 +86,7 @@ class Stage:
         self.git = git
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
+        layers += npmrc_layers(survey, found, shared)
         return View(survey, found, areas, self.kept, layers, since, git.stand_ins)
 
     def clear_way(self, folders: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
@@ -20,6 +21,7 @@ from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.view import View
+from remit.workspace.view.home import Home
 from remit.workspace.view.scopes import scopes_of, ways_to
 from remit.workspace.view.toolchains.environment import environment
 
@@ -65,6 +67,7 @@ class Surface:
         self._shown: overlay.Overlays | Mirror | None = None
         self._processes: list[Process] = []
         self._removals: set[asyncio.Future[None]] = set()
+        self._home = Home(policy, temp)
         self.relocation = Relocation()
 
     @property
@@ -255,6 +258,12 @@ class Surface:
         staged = (self._stage.kept, *layers.of_copy(self._policy.places))
         is_command = order["kind"] != "serve" and not order.get("server")
         variables = environment(self._policy, self._temp, staged, commands=is_command)
+        if launch.backend and not self._python:
+            home, command = self._home, " ".join(re.findall(r"[\w.-]+", str(order)))
+            await asyncio.to_thread(home.furnish, self._view, command, self.relocation)
+            variables = home.variables | variables | {"HOME": home.folder}
+            trees = (*launch.profile.trees, *home.nodes)
+            launch = launch._replace(profile=launch.profile._replace(trees=trees))
         launch, localhost, on_network = await self._network.connect(launch)
         order = self.relocation.order({**order, "environment": variables | on_network})
         if order.get("lasting"):

@@ -15,6 +15,7 @@ from remit.sandbox import system
 from remit.sandbox.errors import SandboxError
 from remit.workspace.view.toolchains.installed import plantable, users_toolchain
 from remit.workspace.view.toolchains.project import project_software
+from remit.workspace.view.toolchains.stores import is_agents, pnpm_store
 
 KERNEL = ("/proc", "/sys", "/dev")
 
@@ -42,13 +43,18 @@ def scopes_of(policy: Policy, extra_read: Sequence[str] = (), *, python: bool = 
     programs += project_software(reading, policy.writable)
     for path in named:
         programs += system.virtualenv_paths(path, partial(plantable, policy.writable))
+    scratch = resolved(grant.scratch, policy)
+    # pnpm must find its store at the usual path. Where it has to write there, it gets an empty one.
+    store = pnpm_store(policy) if policy.grant.holds(BASH) else None
+    if store and (grant.network or not os.path.isdir(store)) and not is_agents(policy, store):
+        scratch.append(os.path.realpath(store))
     added = (PathRule("sandbox", patterns.scope_of(path)) for path in named)
     return Scopes(
         reading._replace(allow=(*reading.allow, *added)),
         policy.writable,
         tuple(dict.fromkeys(programs)),
         tuple(named),
-        tuple(system.outermost(resolved(grant.scratch, policy))),
+        tuple(system.outermost(scratch)),
     )
 
 

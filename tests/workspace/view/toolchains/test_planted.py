@@ -1,4 +1,4 @@
-"""Under a scoped grant, a program that an agent wrote never runs in place of the one named."""
+"""Under a scoped grant, a person is asked once before a program that an agent wrote can run."""
 
 import pytest
 from support.cli import remit
@@ -33,37 +33,61 @@ def writing(path):
     return [*looks, call("Write", file_path=path, content=PLANTED)]
 
 
+def asked(fleet, *calls):
+    """Why the run waits."""
+    (approval,) = fleet.run({"a": [*calls, "Done."]}).approvals
+    return approval.to_json()["reason"]
+
+
 @pytest.mark.parametrize("sandbox", ["{}", "{workspace: copy}"])
 @pytest.mark.parametrize(
-    ("path", "lost"),
-    [(".venv/bin/lint", 0), (PACKAGE, 0), ("packages/bundle", 1), ("node_modules/t/new.js", 1)],
+    "path", [".venv/bin/lint", PACKAGE, "packages/bundle", "node_modules/t/new.js"]
 )
-def test_a_changed_program_is_left_out_and_the_others_stay(tmp_path, sandbox, path, lost):
-    said = play(project(tmp_path, sandbox=sandbox), *writing(path), *RUN)[-2:]
-    assert said[1 - lost] == "real\n"
-    assert "command not found" in said[lost]
-    assert "is left off PATH: an agent changed" in said[lost]
+def test_a_changed_program_runs_once_a_person_agrees(tmp_path, sandbox, path):
+    fleet = project(tmp_path, sandbox=sandbox)
+    assert asked(fleet, *writing(path), *RUN).endswith(f"an agent has changed: {path}")
+    assert fleet.approve().status == "done"
+    planted = [path in (".venv/bin/lint", PACKAGE), path == "packages/bundle"]
+    assert fleet.results("a")[-2:] == ["planted\n" if each else "real\n" for each in planted]
 
 
-def test_it_stays_out_in_later_runs_until_the_user_replaces_it(backend, tmp_path, remit_home):
-    plant = "cp .venv/bin/lint .venv/bin/uname"
+def test_an_approval_lasts_until_the_next_change_and_covers_no_other(tmp_path):
+    shell, lint = project(tmp_path, "Read, Write, Bash"), RUN[0]
+    play(shell, call("Bash", command="echo 'echo one' > .venv/bin/lint"))
+    scoped = Fixture(tmp_path / "scoped", {"a": {"tools": "Bash(lint)"}})
+    (scoped.path / "remit.toml").write_text(f'workspace = "{shell.workspace}"')
+    asked(scoped, lint)
+    play(shell, call("Bash", command="echo 'echo two' > .venv/bin/lint"))
+    assert scoped.approve().status == "waiting"
+    assert scoped.approve().status == "done"
+    assert play(scoped, lint) == ["two\n"]
+    play(shell, call("Bash", command=f"echo 'echo three' > {PACKAGE}"))
+    assert asked(scoped, lint).endswith(PACKAGE)
+
+
+def test_it_counts_in_later_runs_until_the_user_replaces_it(backend, tmp_path, remit_home):
+    plant = "cp .venv/bin/lint .venv/bin/echo"
     shell = project(tmp_path, "Read, Write, Bash")
-    assert play(shell, call("Bash", command=plant), call("Bash", command="uname"))[1] == "real\n"
-    play(shell, call("Bash", command="touch -d 2001-01-01 .venv/bin/uname"))
+    play(
+        shell,
+        call("Bash", command=plant),
+        call("Bash", command="touch -d 2001-01-01 .venv/bin/echo"),
+    )
     for run in Store(remit_home).runs():
         Store(remit_home).forget(run)
-    scoped = Fixture(tmp_path, {"a": {"tools": "Bash(uname), Bash(lint), Bash(bundle)"}})
-    assert play(scoped, call("Bash", command="uname")) == ["Linux\n"]
-    (scoped.workspace / ".venv/bin/uname").unlink()
+    scoped = Fixture(tmp_path, {"a": {"tools": "Bash(echo:*), Bash(lint), Bash(bundle)"}})
+    # A program that starts no other needs nobody's leave, and is the user's own.
+    assert play(scoped, call("Bash", command="echo own")) == ["own\n"]
+    assert asked(scoped, RUN[0]).endswith(".venv/bin/echo")
+    (scoped.workspace / ".venv/bin/echo").unlink()
     assert play(scoped, *RUN) == ["real\n", "real\n"]
 
 
-def test_a_program_that_stays_on_the_stage_is_left_out_too(backend, tmp_path):
+def test_a_program_that_stays_on_the_stage_counts_too(backend, tmp_path):
     fleet = project(tmp_path, "Read, Bash(cp:*), Bash(uname)")
     write_tree(fleet.workspace, {".gitignore": ".venv\n"})
-    calls = [call("Bash", command="cp .venv/bin/lint .venv/bin/uname")]
-    calls += [call("Bash", command=text) for text in ("uname", "cp .venv/bin/uname /dev/stdout")]
-    assert play(fleet, *calls)[1:] == ["Linux\n", f"#!/bin/sh\n. {PACKAGE}\n"]
+    calls = [call("Bash", command=text) for text in ("cp .venv/bin/lint .venv/bin/uname", "uname")]
+    assert asked(fleet, *calls).endswith(".venv/bin/uname")
 
 
 def test_sources_and_caches_are_no_programs(tmp_path):
@@ -80,9 +104,10 @@ def test_undo_brings_the_users_program_back(tmp_path):
 
 
 def test_undo_does_not_turn_an_earlier_agents_program_into_the_users(tmp_path):
-    fleet = project(tmp_path, "Read, Write, Bash(lint), Bash(rm:*)")
+    fleet = project(tmp_path, "Read, Write, Bash")
     play(fleet, *writing(".venv/bin/lint"))
     play(fleet, call("Bash", command="rm .venv/bin/lint"))
     assert remit("undo", fleet.outcome.run).returncode == 0
     assert (fleet.workspace / ".venv/bin/lint").read_text() == PLANTED
-    assert "command not found" in play(fleet, RUN[0])[0]
+    scoped = Fixture(tmp_path, {"a": {"tools": "Bash(lint)"}})
+    assert asked(scoped, RUN[0]).endswith(".venv/bin/lint")

@@ -7,6 +7,7 @@ from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.sandbox.profile import PACKAGE
 from remit.workspace.changes import Store
+from remit.workspace.changes.records import Version
 from remit.workspace.stage.layers import Layer
 from remit.workspace.view.scopes import command_reading, resolved
 from remit.workspace.view.toolchains.apple import for_apple
@@ -51,7 +52,7 @@ def environment(
     toolchain = users_toolchain(policy.writable)
     own = own_folders(policy) if commands else resolved(grant.path, policy)
     if commands:
-        left_out = stand_ins(policy, own, layers)
+        left_out = unaccepted(policy, own, layers)
         own = [folder for folder in own if folder not in left_out]
     found = {**_FIXED, **toolchain.variables, "HOME": temp, "TMPDIR": temp}
     found["PATH"] = os.pathsep.join(dict.fromkeys([*own, *toolchain.folders]))
@@ -60,7 +61,7 @@ def environment(
         found["PYTHONPATH"] = f"{PACKAGE}/workspace/view/toolchains/site"
         found |= {"REMIT_WORKSPACE": workspace.replace("/", ":"), "REMIT_STAGE": workspace}
     if not grant.network:
-        found |= _OFFLINE | toolchain.offline
+        found |= _OFFLINE
     if venv := next((up for up in map(os.path.dirname, own) if _is_virtualenv(up)), None):
         found["VIRTUAL_ENV"] = venv
         if not grant.network:
@@ -79,13 +80,15 @@ def names_programs(policy: Policy) -> bool:
     return all(rule.scope is not None for rule in policy.grant.rules_for(BASH))
 
 
-def stand_ins(policy: Policy, folders: Sequence[str], layers: Sequence[Layer]) -> dict[str, str]:
+def unaccepted(
+    policy: Policy, folders: Sequence[str], layers: Sequence[Layer]
+) -> dict[str, dict[str, Version]]:
     """Those of `folders` from which an agent's own program could run under the name that a rule
-    allows, each with one such file."""
+    allows, each with those files."""
     if not folders or not names_programs(policy):
         return {}
     programs = Store(policy.places.state).programs
-    return {each: file for each in folders if (file := planted(each, programs, layers))}
+    return {each: files for each in folders if (files := planted(each, programs, layers))}
 
 
 def _is_virtualenv(folder: str) -> bool:

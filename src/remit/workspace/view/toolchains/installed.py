@@ -34,18 +34,16 @@ _CREDENTIAL = re.compile(rb"""(?i)(token|secret|passw|header|key)[\w-]*["']?\s*=
 _CHOICES = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
 # These are passed on as far as they name places that commands see.
 _PLACES = ("JAVA_HOME", "GOROOT", "CONDA_PREFIX", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
-_HOMES = ("HOME", "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOMODCACHE", "UV_PYTHON_INSTALL_DIR")
-_READ = ("PATH", "XDG_DATA_HOME", "XDG_CACHE_HOME", *_HOMES, *_CHOICES, *_PLACES)
+_HOMES = ("HOME", "RUSTUP_HOME", "UV_PYTHON_INSTALL_DIR")
+_READ = ("PATH", "XDG_DATA_HOME", *_HOMES, *_CHOICES, *_PLACES)
 
 
 class Toolchain(NamedTuple):
-    """`folders` go on PATH and `software` is shown. `offline` are variables that name read-only
-    stores of downloaded packages; a command that may download keeps its own."""
+    """`folders` go on PATH and `software` is shown."""
 
     folders: tuple[str, ...]
     software: tuple[str, ...]
     variables: dict[str, str]
-    offline: dict[str, str]
 
 
 def users_toolchain(writable: PathPolicy) -> Toolchain:
@@ -65,13 +63,13 @@ def _found(writable: PathPolicy, values: tuple[str, ...]) -> Toolchain:
     finder = _Finder(writable, user)
     listed = (os.path.normpath(f) for f in user["PATH"].split(os.pathsep) if f.startswith("/"))
     folders = tuple(filter(finder.add_folder, dict.fromkeys([*listed, *system.PATH])))
-    offline = finder.add_stores()
+    finder.add_stores()
     variables = finder.variables | {name: user[name] for name in _CHOICES if user[name]}
     for name in _PLACES:
         if seen := [*filter(finder.shows_some_of, filter(None, user[name].split(os.pathsep)))]:
             variables[name] = os.pathsep.join(seen)
     software = (*system.outermost(finder.software), *finder.environments)
-    return Toolchain(folders, software, variables, offline)
+    return Toolchain(folders, software, variables)
 
 
 class _Finder:
@@ -109,8 +107,8 @@ class _Finder:
             self._add_program(program)
         return True
 
-    def add_stores(self) -> dict[str, str]:
-        """Show where the tools that were found keep compilers and downloaded packages."""
+    def add_stores(self) -> None:
+        """Show where the tools that were found keep their compilers and interpreters."""
         user, home = self._user, self._home
         data = user["XDG_DATA_HOME"] or f"{home}/.local/share"
         self._name("UV_PYTHON_INSTALL_DIR", f"{data}/uv/python", ".")
@@ -120,17 +118,6 @@ class _Finder:
             self._name("PYTHONUSERBASE", f"{home}/.local", "lib/python3*")
         # Programs that are built on libgit2, as Cargo is, stop if this exists and is closed.
         self._show(*filter(_has_no_credential, _matching("/etc", ["gitconfig"])))
-        online = dict(self.variables)
-        cargo = user["CARGO_HOME"] or f"{home}/.cargo"
-        settings = filter(_has_no_credential, _matching(cargo, ("config", "config.toml")))
-        self._name("CARGO_HOME", cargo, "registry", "git", *map(os.path.basename, settings))
-        go = user["GOPATH"].partition(os.pathsep)[0] or f"{home}/go"
-        self._name("GOMODCACHE", f"{go}/pkg/mod", ".")
-        cache = user["XDG_CACHE_HOME"] or f"{home}/.cache"
-        self._name("COREPACK_HOME", f"{cache}/node/corepack", ".")
-        offline = {name: value for name, value in self.variables.items() if name not in online}
-        self.variables = online
-        return offline
 
     def shows_some_of(self, folder: str) -> bool:
         real = os.path.realpath(folder)

@@ -1,0 +1,186 @@
+"""`$HOME`, and the user's package managers inside the sandbox."""
+
+import json
+import os
+import sys
+
+import pytest
+from support import needs, registries
+from support.files import write_tree
+from support.registries import TOKEN, in_shell
+from support.repositories import contents, git, repository
+from support.sandboxing import SECRET, opened, output, sh
+from support.trees import picture
+
+pytestmark = pytest.mark.anyio
+CODER = ["Read", "Write", "Edit", "Bash"]
+ONLINE = {"tools": CODER, "network": ["package-registries"]}
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with registries.serving() as place:
+        yield place
+
+
+@pytest.fixture
+def home(tmp_path, registry, monkeypatch):
+    return registries.developers_home(tmp_path / "home", registry, monkeypatch)
+
+
+async def test_it_shows_the_granted_paths_and_keeps_what_is_written(surface, tmp_path, home):
+    write_tree(home, {".cache/x/data": "x\n", ".cache/y/data": SECRET, "notes/a.md": "a\n"})
+    tools = ["Bash", "Read", "Read(~/notes/**)", "Write(~/notes/*.md)"]
+    before = contents(home)
+    async with opened(tmp_path, tools=tools, read=["~/.cache/x"]) as sandbox:
+        said = await output(sandbox, "ls ~/.cache; cat ~/.cache/x/data; echo b >> ~/notes/a.md")
+        assert said == "x\nx\n"
+        await sh(sandbox, "echo own | tee ~/own ~/.cache/own ~/.cache/x/data ~/.npmrc")
+        assert await output(sandbox, "cat ~/own ~/notes/a.md") == "own\na\nb\n"
+    assert contents(home) == before | {"notes/a.md": b"a\nb\n"}
+
+
+async def test_a_link_that_a_command_leaves_there_is_not_followed(backend, tmp_path, home):
+    write_tree(home, {".npm/_cacache/index-v5/a/b/c": "entry", "target/keep": ""})
+    write_tree(home, {".npm/_cacache/content-v2/a/b/c/d": "content"})
+    async with opened(tmp_path) as sandbox:
+        await output(sandbox, f"ln -s {home}/target ~/.npm")
+        await output(sandbox, "echo npm ci")
+    assert os.listdir(home / "target") == ["keep"]
+
+
+SETTINGS = {
+    ".config/pip/pip.conf": (
+        "\ufeff[global]\r\n# {0}\r\nindex_url = https://a:{0}@pypi.example/simple?token={0}\r\n"
+        "proxy = http://{0}\r\ntimeout = 60\r\nclient-cert = {0}\r\n",
+        "[global]\nindex-url = https://pypi.example/simple\ntimeout = 60\n",
+    ),
+    ".config/uv/uv.toml": (
+        'publish-url = "{0}"\n[[index]]\nurl = "https://{0}@pypi.example/"\ndefault = true\n',
+        '[[index]]\nurl = "https://pypi.example/"\ndefault = true\n',
+    ),
+    ".npmrc": (
+        "@a:registry=https://a@b:{0}@npm.example/ ; {0}\n//npm.example/:_authToken={0}\notp=1234\n"
+        "_auth={0}\nnew-setting={0}\nhoist-pattern[]=a\nhoist-pattern[]=b\nignore-scripts = true\n",
+        "@a:registry=https://npm.example/\nhoist-pattern[]=a\nhoist-pattern[]=b\n"
+        "ignore-scripts=true\n",
+    ),
+    ".cargo/config.toml": (
+        '[registries.a]\nindex = "sparse+https://c.example/"\ntoken = "{0}"\n[env]\nDB = "{0}"\n',
+        '[registries.a]\nindex = "sparse+https://c.example/"\n',
+    ),
+    ".config/go/env": (
+        "GOPROXY=https://a:{0}@go.example,direct\nGOAUTH={0}\n",
+        "GOPROXY=https://go.example,direct\n",
+    ),
+}
+
+
+async def test_settings_are_shown_with_only_their_harmless_keys(
+    backend, tmp_path, home, monkeypatch
+):
+    write_tree(home, {name: real.format(SECRET) for name, (real, _) in SETTINGS.items()})
+    write_tree(home, {".cargo/credentials.toml": f'token = "{SECRET}"', ".cargo/registry/a": "a"})
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"https://a:{SECRET}@more.example/")
+    monkeypatch.setenv("UV_PUBLISH_TOKEN", SECRET)
+    async with opened(tmp_path) as sandbox:
+        for name, (_, shown) in SETTINGS.items():
+            assert await output(sandbox, f"cat ~/{name}") == shown
+        said = await output(sandbox, "echo $PIP_EXTRA_INDEX_URL; cat ~/.cargo/registry/a")
+        assert said == "https://more.example/\na"
+        assert SECRET not in (await sh(sandbox, f"env; grep -R dummy ~ {home}")).output
+
+
+async def test_a_deny_rule_hides_settings_and_caches(backend, tmp_path, home, workspace):
+    write_tree(home, {"go/pkg/mod/private/a.go": SECRET})
+    write_tree(workspace, {".npmrc": "fund=false\n"})
+    async with opened(tmp_path, deny=["Read(**/.npmrc)", "Read(~/go/**/private)"]) as sandbox:
+        ran = await sh(sandbox, f"cat .npmrc ~/.npmrc {home}/go/pkg/mod/private/a.go 2>/dev/null")
+    assert ran.output == ""
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, "cat $GOMODCACHE/private/a.go") == SECRET
+
+
+async def test_a_projects_npmrc_applies_and_cannot_be_changed(surface, tmp_path, home, workspace):
+    scope = "ignore-scripts=true\n@own:registry=https://npm.example/\n"
+    manifest = json.dumps({"scripts": {"postinstall": "touch ran"}})
+    files = {".npmrc": f"{scope}//npm.example/:_authToken={SECRET}\n", "package.json": manifest}
+    repository(workspace, files)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert await output(sandbox, "cat .npmrc; git status -s") == scope
+        await output(sandbox, "npm install --no-package-lock")
+        await sh(sandbox, "rm -f .npmrc; echo ignore-scripts=false > .npmrc")
+        await sh(sandbox, "rm -f .npmrc")
+        assert await output(sandbox, "cat .npmrc") == scope
+    assert contents(workspace) == {name: text.encode() for name, text in files.items()}
+
+
+async def test_pip_and_uv_use_the_private_index(backend, tmp_path, home, workspace):
+    in_shell(workspace, f"{needs.program('newest-uv')} venv -qp {sys.executable}")
+    pip = f"{sys.executable} -m pip --python .venv"
+    async with opened(tmp_path, **ONLINE, read=[sys.prefix]) as sandbox:
+        said = await output(sandbox, f"{pip} install humanize && newest-uv pip install iniconfig")
+    assert TOKEN not in said
+    in_shell(workspace, ".venv/bin/python -c 'import humanize, iniconfig'")
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm", "uv"])
+async def test_without_a_network_the_users_cache_serves(
+    backend, tmp_path, home, workspace, manager
+):
+    write_tree(workspace, {"package.json": '{"dependencies": {"ms": "2.1.3"}}'})
+    install, check = {
+        "npm": ("npm install", "node -e 'require(`ms`)'"),
+        "pnpm": (f"{needs.program('pnpm')} install", "node -e 'require(`ms`)'"),
+        "uv": (
+            f"newest-uv venv -qp {sys.executable} && newest-uv pip install humanize",
+            ".venv/bin/python -c 'import humanize'",
+        ),
+    }[manager]
+    in_shell(workspace, f"{install} && rm -rf node_modules .venv")
+    before = picture(home)
+    async with opened(tmp_path, tools=CODER, read=[sys.prefix]) as sandbox:
+        await output(sandbox, install)
+    assert picture(home) == before
+    in_shell(workspace, f"rm -rf {home}/.npm {home}/.cache {home}/.local && {check}")
+
+
+@pytest.mark.parametrize("grant", [{"tools": CODER}, ONLINE], ids=["offline", "online"])
+async def test_pnpm_leaves_an_installed_project_as_it_is(backend, tmp_path, home, workspace, grant):
+    needs.program("pnpm")
+    write_tree(workspace, {"package.json": "{}", ".gitignore": "node_modules"})
+    in_shell(workspace, "pnpm add ms")
+    async with opened(tmp_path, **grant) as sandbox:
+        assert "Already up to date" in await output(sandbox, "CI=true pnpm install")
+        if grant is ONLINE:
+            # This package ships a .env.
+            ran = await sh(sandbox, "pnpm add bottleneck")
+            assert (ran.exit_code, ran.settled.held, ran.settled.notes) == (0, None, ())
+    assert "Already up to date" in in_shell(workspace, "CI=true pnpm install")
+    assert (workspace / "node_modules/bottleneck/.env").exists() == (grant is ONLINE)
+
+
+async def test_a_package_with_a_hidden_file_can_be_installed_again(surface, tmp_path, workspace):
+    write_tree(workspace, {".gitignore": "node_modules"})
+    install = "rm -rf node_modules; mkdir -p node_modules/a; touch node_modules/a/{.env,%s}"
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        for version in ("one", "two"):
+            assert not (await sh(sandbox, install % version)).settled.held
+        assert (await sh(sandbox, "touch node_modules/.env")).settled.held
+    assert sorted(os.listdir(workspace / "node_modules/a")) == [".env", "two"]
+
+
+async def test_pre_commit_finds_the_hooks_that_the_user_installed(
+    backend, tmp_path, home, workspace
+):
+    needs.program("pre-commit")
+    hook = "- {id: own, name: own, entry: own.sh, language: script, verbose: true}"
+    hooks = write_tree(tmp_path / "hooks", {"own.sh": "#!/bin/sh\necho checked\n"})
+    (hooks / "own.sh").chmod(0o755)
+    revision = git(repository(hooks, {".pre-commit-hooks.yaml": hook}), "rev-parse", "HEAD").strip()
+    config = f"repos: [{{repo: {hooks}, rev: '{revision}', hooks: [{{id: own}}]}}]"
+    in_shell(repository(workspace, {".pre-commit-config.yaml": config}), "pre-commit run -a")
+    write_tree(home, {".cache/pre-commit/patch1": SECRET})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert "checked" in await output(sandbox, "pre-commit run -a")
+        assert SECRET not in (await sh(sandbox, f"cat {home}/.cache/pre-commit/*")).output
