@@ -61,12 +61,14 @@ class _Registry(BaseHTTPRequestHandler):
             listed = {"name": package, "dist-tags": {"latest": version}, "versions": versions}
             self._send(200, json.dumps(listed).encode(), "application/json")
 
+    do_HEAD = do_GET
+
     def _send(self, status, body, kind="application/octet-stream"):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def log_message(self, *_):
         pass

@@ -87,7 +87,7 @@ async def test_only_named_variables_get_in(backend, tmp_path, monkeypatch):
     monkeypatch.setenv("WANTED", "yes")
     monkeypatch.setenv("OTHER", SECRET)
     async with opened(tmp_path, env=["WANTED", "UNSET"]) as sandbox:
-        assert await output(sandbox, "echo $WANTED $OTHER $HOME") == f"yes {sandbox.temp}\n"
+        assert await output(sandbox, "echo $WANTED $OTHER $HOME") == f"yes {sandbox.temp}/.home\n"
 
 
 async def test_delegations_do_not_see_each_others_temp_folders(backend, tmp_path):

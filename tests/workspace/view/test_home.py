@@ -36,7 +36,8 @@ async def test_it_shows_the_granted_paths_and_keeps_what_is_written(surface, tmp
         said = await output(sandbox, "ls ~/.cache; cat ~/.cache/x/data; echo b >> ~/notes/a.md")
         assert said == "x\nx\n"
         await sh(sandbox, "echo own | tee ~/own ~/.cache/own ~/.cache/x/data ~/.npmrc")
-        assert await output(sandbox, "cat ~/own ~/notes/a.md") == "own\na\nb\n"
+        assert await output(sandbox, "cat ~/own; rm -r ~") == "own\n"
+        assert await output(sandbox, "cat ~/notes/a.md") == "a\nb\n"
     assert contents(home) == before | {"notes/a.md": b"a\nb\n"}
 
 

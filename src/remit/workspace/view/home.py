@@ -40,8 +40,11 @@ class Home:
 
     def __init__(self, policy: Policy, temp: str) -> None:
         self._policy, self._real, self.folder = policy, policy.places.home, f"{temp}/.home"
+        self.variables: dict[str, str] = {}
+        self._start_over()
+
+    def _start_over(self) -> None:
         self.nodes: list[Node] = []
-        self.variables = dict[str, str]()
         self._caches = [manager for manager in PACKAGE_MANAGERS if manager.cache]
         # By path in this folder: a link's target, or a file's content.
         self._placed: dict[str, str | bytes] = {}
@@ -52,6 +55,8 @@ class Home:
         self._view = view
         names = " ".join([command, *view.real_names(self._policy.places.workspace)])
         with Cursor() as cursor:
+            if not cursor.status(self.folder):
+                self._start_over()
             if self._last != (state := (view.found.trees, relocation)):
                 self._last = state
                 self._put_links_and_settings(relocation.inward, cursor)

@@ -53,14 +53,14 @@ def test_a_changed_program_runs_once_a_person_agrees(tmp_path, sandbox, path):
 
 def test_an_approval_lasts_until_the_next_change_and_covers_no_other(tmp_path):
     shell, lint = project(tmp_path, "Read, Write, Bash"), RUN[0]
-    play(shell, call("Bash", command="echo 'echo one' > .venv/bin/lint"))
+    play(shell, call("Bash", command="sed -i '$a echo one' .venv/bin/lint"))
     scoped = Fixture(tmp_path / "scoped", {"a": {"tools": "Bash(lint)"}})
     (scoped.path / "remit.toml").write_text(f'workspace = "{shell.workspace}"')
     asked(scoped, lint)
-    play(shell, call("Bash", command="echo 'echo two' > .venv/bin/lint"))
+    play(shell, call("Bash", command="sed -i s/one/two/ .venv/bin/lint"))
     assert scoped.approve().status == "waiting"
     assert scoped.approve().status == "done"
-    assert play(scoped, lint) == ["two\n"]
+    assert play(scoped, lint) == ["real\ntwo\n"]
     play(shell, call("Bash", command=f"echo 'echo three' > {PACKAGE}"))
     assert asked(scoped, lint).endswith(PACKAGE)
 
