@@ -121,13 +121,6 @@ PACKAGE_MANAGERS = (
         harmless=r"(pip\.)?(index(\.\d+\.(url|name|format))?|(default-|extra-)?index(-url)?"
         r"|find-links|index-strategy|resolution|prerelease|exclude-newer|allow-insecure-host"
         r"|python(-preference|-downloads)?|required-version|no-b(inary|uild)-package)(\.\d+)?",
-        cache=Cache(
-            ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv"),
-            ("archive-v*", "wheels-v*", "simple-v*"),
-            linked=("archive-v*/*",),
-            copied=("wheels-v*/**/*.http", "wheels-v*/**/*.msgpack", "simple-v*/**/*.rkyv"),
-            wanted=r"\buvx? ",
-        ),
     ),
     PackageManager(
         "npm",

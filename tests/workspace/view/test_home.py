@@ -125,25 +125,17 @@ async def test_pip_and_uv_use_the_private_index(backend, tmp_path, home, workspa
     in_shell(workspace, ".venv/bin/python -c 'import humanize, iniconfig'")
 
 
-@pytest.mark.parametrize("manager", ["npm", "pnpm", "uv"])
+@pytest.mark.parametrize("manager", ["npm", "pnpm"])
 async def test_without_a_network_the_users_cache_serves(
     backend, tmp_path, home, workspace, manager
 ):
     write_tree(workspace, {"package.json": '{"dependencies": {"ms": "2.1.3"}}'})
-    install, check = {
-        "npm": ("npm install", "node -e 'require(`ms`)'"),
-        "pnpm": (f"{needs.program('pnpm')} install", "node -e 'require(`ms`)'"),
-        "uv": (
-            f"newest-uv venv -qp {sys.executable} && newest-uv pip install humanize",
-            ".venv/bin/python -c 'import humanize'",
-        ),
-    }[manager]
-    in_shell(workspace, f"{install} && rm -rf node_modules .venv")
+    in_shell(workspace, f"{needs.program(manager)} install && rm -r node_modules")
     before = picture(home)
-    async with opened(tmp_path, tools=CODER, read=[sys.prefix]) as sandbox:
-        await output(sandbox, install)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await output(sandbox, f"{manager} install")
     assert picture(home) == before
-    in_shell(workspace, f"rm -rf {home}/.npm {home}/.cache {home}/.local && {check}")
+    in_shell(workspace, f"rm -rf {home}/.npm {home}/.local && node -e 'require(`ms`)'")
 
 
 @pytest.mark.parametrize("grant", [{"tools": CODER}, ONLINE], ids=["offline", "online"])

@@ -180,7 +180,7 @@ def _is_all_harmless(manager: PackageManager, text: str) -> bool:
 
 
 def _matching(folder: str, patterns: Sequence[str]) -> Iterator[str]:
-    names = (name for each in patterns for name in iglob(each, root_dir=folder, recursive=True))
+    names = (name for each in patterns for name in iglob(each, root_dir=folder))
     return islice(names, _MOST_ENTRIES)
 
 
