@@ -14,7 +14,7 @@ from remit.workspace.changes.store import LITTER
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.landing import obstacle, take_objects
 from remit.workspace.git.run import GitError
-from remit.workspace.git.state import BRANCHES
+from remit.workspace.git.state import BRANCHES, HEAD, SYMBOLIC, State
 
 
 class Reversal(NamedTuple):
@@ -78,13 +78,14 @@ def offered(folders: Sequence[str]) -> list[str]:
     for change in map(GitChange.load, folders):
         with suppress(GitError):
             take_objects(change)
-            changed = (n for n, oid in change.after.refs.items() if oid != change.before.refs[n])
-            tips |= {name: change.after.refs[name] for name in changed if name.startswith(BRANCHES)}
-    return [
-        f"Its branch {name.removeprefix(BRANCHES)} is at {oid[:12]}, for `git merge`."
-        for name, oid in tips.items()
-        if oid
-    ]
+            old, new = change.before.refs, change.after.refs
+            tips |= {name: value for name, value in new.items() if value != old[name]}
+    found = State(tips, {}, {}, {})
+    named = [("a stash", line.partition(" ")[0]) for line in found.stashes()]
+    for name, oid in tips.items():
+        if oid and name.startswith((BRANCHES, HEAD)) and not oid.startswith(SYMBOLIC):
+            named.append((name.removeprefix(BRANCHES), oid))
+    return [f"On the copy, {name} is at {oid[:12]}, which your git now has." for name, oid in named]
 
 
 def _troubled(store: Store, records: Sequence[Record]) -> set[str]:

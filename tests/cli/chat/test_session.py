@@ -12,6 +12,7 @@ from support.files import write_tree
 from support.fleets import Fixture
 from support.mcp_clients import TEST_SERVER
 from support.model_server import MODEL, ModelServer, calls, failure, offered, results, text
+from support.repositories import git, repository
 from support.terminals import ALT_ENTER, CTRL_C, CTRL_D, PROMPT, UP, Terminal
 
 from remit.journal.journal import open_journal
@@ -310,6 +311,20 @@ def test_changes_are_shown_and_undone_a_turn_at_a_time(tmp_path, server):
         terminal.at_prompt("Heard 4.")
     assert "I have undone" in said(server.requests[-1])[-1]
     assert not any(fleet.workspace.iterdir())
+
+
+def test_a_change_to_git_alone_is_shown_and_undone(tmp_path, server):
+    server.script = acting(("tag it", ("Bash", {"command": "git tag v1"})))
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
+    repository(fleet.workspace, {"a": ""})
+    with chat(fleet) as terminal:
+        terminal.enter("tag it")
+        terminal.at_prompt("git: made the tag v1")
+        terminal.enter("/diff")
+        terminal.at_prompt("turn 1\ngit: made the tag v1")
+        terminal.enter("/undo")
+        terminal.at_prompt("undone in git: made the tag v1")
+    assert git(fleet.workspace, "tag") == ""
 
 
 def test_undo_goes_on_past_a_turn_whose_file_has_changed_since(tmp_path, server):

@@ -124,13 +124,14 @@ def test_a_delegate_sees_of_a_copys_commits_only_what_its_rules_show(team):
 
 def test_a_copy_that_the_user_has_overtaken_offers_its_commits(team):
     team = team(lead=COPY)
-    team.send("echo x >>a; git commit -qam x")
+    team.send("echo x >>a; git commit -qam x", "echo z >>both; git stash -q")
     shell(team.top, "echo y >>b; git commit -qam y")
     before, result = state(team.top), invoke("apply", team.runs[0])
     assert result.exit_code and "someone else has changed main" in result.stdout
     assert state(team.top) == before
-    tip = result.stdout.partition("main is at ")[2][:12]
-    assert said(team, f"git merge -q {tip}; tail -qn1 a b") == "x\ny"
+    tip, stash = (result.stdout.partition(f"{name} is at ")[2][:12] for name in ("main", "stash"))
+    shell(team.top, f"git merge -q {tip}; git stash apply {stash}")
+    assert said(team, "tail -qn1 a b both") == "x\ny\nz"
 
 
 def test_undo_needs_no_object_that_gc_has_taken(team):

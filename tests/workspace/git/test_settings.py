@@ -1,5 +1,7 @@
 """Commands get the user's settings and hooks, but no credential, nor a file that agents chose."""
 
+from hashlib import sha256
+
 import pytest
 from support import needs
 from support.fleets import Fixture
@@ -73,6 +75,16 @@ async def test_an_agent_cannot_have_a_file_carried_in(repo, home, users, agents)
     async with opened(repo.parent, tools=CODER) as sandbox:
         await output(sandbox, agents)
         assert SECRET not in await output(sandbox, EVERYTHING)
+
+
+async def test_an_agents_setting_does_not_choose_where_lfs_objects_land(repo, home):
+    shell(repo, "git config include.path ../shared")
+    name = sha256(b"x\n").hexdigest()
+    place = f"lfs/objects/{name[:2]}/{name[2:4]}"
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        await output(sandbox, f"git config -f shared lfs.storage {home}/lfs")
+        await output(sandbox, f"mkdir -p .git/{place}; echo x >.git/{place}/{name}; git tag v1")
+    assert (repo / ".git" / place / name).exists() and not (home / "lfs").exists()
 
 
 async def test_a_hook_that_commands_cannot_see_stops_the_commit(repo):

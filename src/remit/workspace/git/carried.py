@@ -14,7 +14,7 @@ from remit.fs.links import route
 from remit.policy.paths import GIT, PathPolicy
 from remit.policy.patterns import below, scope_of
 from remit.policy.secrets import is_secret
-from remit.workspace.git.settings import Setting
+from remit.workspace.git.settings import Setting, Settings
 from remit.workspace.git.source import put
 
 _HOOKS = "core.hookspath"
@@ -39,6 +39,11 @@ class Carrier:
         self._repository, self._reading, self._writing = repository, reading, writing
         self._places, self._target = reading.places, target
         self.watched: list[str] = []
+
+    def users_own(self, settings: Sequence[Setting]) -> Settings:
+        """Those that no agent could have written. Remit itself goes only by these."""
+        files = {file for file in {each.file for each in settings} if not self._is_agents(file)}
+        return {key: value for key, value, file in settings if file in files}
 
     def carry(self, settings: Sequence[Setting]) -> Iterator[Setting]:
         """`settings`, with each path as commands need it."""

@@ -50,6 +50,8 @@ def run_git(
         stdin=None if isinstance(given, bytes) else given,
         capture_output=True,
         pass_fds=inherited,
+        # Ctrl-C must not end it halfway, and it has no use for the terminal.
+        start_new_session=True,
     )
     if done.returncode:
         said = os.fsdecode(done.stderr).strip().splitlines() or [""]

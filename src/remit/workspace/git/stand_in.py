@@ -116,7 +116,8 @@ def _store_folder(repository: Repository, tops: Sequence[str], reading: PathPoli
 def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> StandIn | None:
     repository, tops, reading, writing, *_ = request
     effective = settings.effective(repository, reading.places.home)
-    users = {key: value for key, value, _ in effective}
+    carrier = Carrier(repository, reading, writing, target)
+    users = carrier.users_own(effective)
     source = Source(repository, settings.storage(users), scratch)
     copied, kept = (_loaded(folders, repository) for folders in (request.copied, request.kept))
     borrowed = [f"{repository.shared}/objects", *(each.objects for each in (*copied, *kept))]
@@ -150,9 +151,8 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     state = _fill_refs(source, state, tips, logs, [*copied, *kept], target)
     _fill_index(source, is_absent if inside or sorter.hidden else None, target)
     put(f"{target}/objects/info/alternates", lines([store.objects]))
-    carrier = Carrier(repository, reading, writing, target)
-    shown = [*settings.shown(carrier.carry(effective))]
-    shown += settings.storage(users, reftable=False).items()
+    shown = [*settings.storage(users, reftable=False).items()]
+    shown += settings.shown(carrier.carry(effective))
     shown += _fill_sparse(repository, users, inside, sorter.hidden, target).items()
     is_bare = str(repository.is_bare).lower()
     settings.write_settings(f"{target}/config", [*shown, *_FIXED.items(), ("core.bare", is_bare)])

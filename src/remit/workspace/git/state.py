@@ -94,11 +94,11 @@ def read_state(source: Source) -> State:
     """Its refs and progress."""
     listed = source.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)")
     rows = (line.split(" ") for line in listed.split("\n")[:-1])
-    refs = {name: SYMBOLIC + target if target else oid for name, oid, target in rows}
+    refs: dict[str, str | None] = {name: SYMBOLIC + to if to else oid for name, oid, to in rows}
     refs[HEAD] = head_in(source, own := source.repository.own)
     refs |= source.look_up(m for m in MARKS if source.has_reftable or os.path.exists(f"{own}/{m}"))
     if STASH in refs:
-        refs[STASH] = "".join(reflogs(source, [STASH]).get(STASH, ()))
+        refs[STASH] = "".join(reflogs(source, [STASH]).get(STASH, ())) or None
     names = (name for pattern in ("[A-Z]*", "[rs]e[bq]*/*") for name in glob(pattern, root_dir=own))
     progress = {n: os.fsdecode(content_of(f"{own}/{n}")) for n in names if PROGRESS.fullmatch(n)}
     return State(refs, {}, progress, {})
