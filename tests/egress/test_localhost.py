@@ -150,6 +150,24 @@ async def test_a_name_granted_on_every_port_is_the_hosts(tmp_path, backend, monk
     assert "'- localhost:PORT'" in refused.output
 
 
+async def test_a_granted_port_of_an_address_needs_no_proxy(tmp_path, backend, monkeypatch):
+    """Outside the sandbox, this address is made to lead to loopback."""
+    only_loopback(monkeypatch, names=["192.0.2.7"])
+    with Origin() as origin:
+        place = f"192.0.2.7:{origin.port}"
+        async with opened(tmp_path, network=[place]) as sandbox:
+            assert await output(sandbox, f"curl -sS --noproxy '*' {place}") == "fine"
+
+
+def test_only_the_names_of_granted_ports_resolve(backend):
+    with driving("ordinary") as driver:
+        script = "getent ahostsv4 db.test | head -1; getent ahostsv4 other.test"
+        ran = driver.run(
+            backend, driver.site({}), script, network=["db.test:5432", "db.test:22", "other.test"]
+        )
+    assert (ran.output.split(), ran.exit_code) == (["127.53.0.1", "STREAM", "db.test"], 2)
+
+
 async def test_a_delegation_leaves_no_descriptor_behind(tmp_path, backend, monkeypatch):
     only_loopback(monkeypatch)
     counts = []

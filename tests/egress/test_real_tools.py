@@ -35,20 +35,31 @@ def wheel():
     return packed.getvalue()
 
 
-def tarball():
-    manifest = json.dumps({"name": "@team/tiny", "version": "1.0.0"}).encode()
+def tarball(files):
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
-        entry = tarfile.TarInfo("package/package.json")
-        entry.size = len(manifest)
-        archive.addfile(entry, io.BytesIO(manifest))
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
     return packed.getvalue()
 
 
+def crate(name, more=""):
+    return {
+        "Cargo.toml": f'[package]\nname = "{name}"\nversion = "1.0.0"\n{more}',
+        "src/lib.rs": "",
+    }
+
+
 class Forge:
-    """An API, a git server, a Python index and an npm registry, which all want TOKEN."""
+    """An API, a git server, and registries for Python, npm and Cargo, which all want TOKEN."""
 
     def __init__(self, repository):
-        self.repository, self.wheel, self.tarball = repository, wheel(), tarball()
+        self.repository, self.wheel = repository, wheel()
+        self.tarball = tarball(
+            {"package/package.json": '{"name": "@team/tiny", "version": "1.0.0"}'}
+        )
+        self.crate = tarball({f"tiny-1.0.0/{name}": text for name, text in crate("tiny").items()})
 
     def __call__(self, heard):
         scheme, _, given = heard.headers.get("authorization", "").partition(" ")
@@ -71,6 +82,14 @@ class Forge:
             version = {"name": "@team/tiny", "version": "1.0.0", "dist": dist}
             return 200, as_json, json.dumps({"versions": {"1.0.0": version}}).encode()
         files = {f"/pypi/files/{WHEEL}": self.wheel, "/npm/tiny.tgz": self.tarball, "/me": b"ann"}
+        cargo = {"dl": f"https://{heard.headers['host']}/cargo/files", "auth-required": True}
+        listed = {"name": "tiny", "vers": "1.0.0", "deps": [], "features": {}}
+        listed["cksum"] = hashlib.sha256(self.crate).hexdigest()
+        files |= {
+            "/cargo/index/config.json": json.dumps(cargo).encode(),
+            "/cargo/index/ti/ny/tiny": json.dumps(listed).encode(),
+            "/cargo/files/tiny/1.0.0/download": self.crate,
+        }
         return (200, {}, files[path]) if path in files else (404, {}, b"")
 
     def _git(self, heard, path):
@@ -167,6 +186,19 @@ async def test_installs_use_the_users_logins(tmp_path, backend, via, forge):
     # The host's other paths can be read, but get no login.
     assert said.endswith("tiny/package.json\nno"), said
     assert {heard.headers.get("via") for heard in forge.heard} == {via}
+
+
+async def test_cargo_fetches_from_a_registry_that_wants_a_token(tmp_path, via, forge, monkeypatch):
+    index = f"sparse+https://api.test:{forge.port}/cargo/index/"
+    monkeypatch.setenv("CARGO_REGISTRIES_MY_OWN_INDEX", index)
+    monkeypatch.setenv("CARGO_REGISTRIES_MY_OWN_TOKEN", f"Bearer {TOKEN}")
+    needed = '[dependencies]\ntiny = { version = "1", registry = "my-own" }'
+    write_tree(tmp_path / "workspace", crate("app", needed))
+    needs.program("cargo")
+    grant = {"network": ["package-registries"], "env": ["CARGO_REGISTRIES_MY_OWN_INDEX"]}
+    async with opened(tmp_path, **grant) as sandbox:
+        said = await output(sandbox, "cargo fetch && env")
+    assert "Downloaded tiny v1.0.0" in said and TOKEN not in said
 
 
 async def test_a_host_that_needs_no_inspection_is_tunnelled(tmp_path, backend, via, forge):

@@ -28,19 +28,21 @@ class Checkpoint:
         self._ledger, self.note = ledger, ledger.note
         routes = policy.grant.sandbox.routes
         self.credentials = {
-            route: Credential(name, os.environ.get(name, "").strip())
+            route: Credential(name, os.environ.get(name, "").strip(), variable=name)
             for route in routes
             if (name := route.credential)
         }
-        self.variables = {each.name: each.placeholder for each in self.credentials.values()}
+        self.variables: dict[str, str] = {}
         self._registries: dict[Route, Credential | None] = {}
         if Route(REGISTRIES) in routes:
-            from remit.egress.registries import registries
+            from remit.egress.registries import SETTINGS, registries
 
             self._registries = registries(policy)
             self.credentials |= {route: one for route, one in self._registries.items() if one}
-            # An install would otherwise end with a POST, which is refused.
-            self.variables["npm_config_audit"] = "false"
+            self.variables |= SETTINGS
+        self.variables |= {
+            c.variable: c.placeholder for c in self.credentials.values() if c.variable
+        }
         named = (route for route in routes if route.host != REGISTRIES)
         self.policy = NetworkPolicy((*named, *self._registries), policy.grant.barred_hosts)
         self._ways: dict[tuple[str, bool], tuple[float, Way]] = {}

@@ -17,16 +17,19 @@ _GIT_PATH = re.compile(r".*/(info/refs|git-(upload|receive)-pack|info/lfs/.*)")
 
 @dataclass(frozen=True, slots=True)
 class Credential:
-    """With a `header`, that is the Authorization of each request, and there is no placeholder."""
+    """Inside the sandbox, `variable` holds a placeholder for it.
+
+    With a `header`, that is the Authorization of each request, whatever the program sends.
+    """
 
     name: str
     value: str = field(repr=False)
     header: str | None = field(default=None, repr=False)
+    variable: str | None = None
 
     @property
     def placeholder(self) -> str:
-        """What the variable holds inside the sandbox. It is worth nothing anywhere else."""
-        return f"remit-placeholder-{self.name}"
+        return placeholder_for(self.variable or self.name)
 
     @property
     def flaw(self) -> str | None:
@@ -62,6 +65,11 @@ class Credential:
                 user, password = (self.value if part == self.placeholder else part for part in pair)
                 return basic(user, password)
         return None
+
+
+def placeholder_for(variable: str) -> str:
+    """What it holds inside the sandbox. That is worth nothing anywhere else."""
+    return f"remit-placeholder-{variable}"
 
 
 def basic(user: str, password: str) -> str:

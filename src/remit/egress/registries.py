@@ -21,6 +21,12 @@ from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.policy.routes import READ, Route, normal_escapes
 
+SETTINGS = {
+    # An install would otherwise end with a POST, which is refused.
+    "npm_config_audit": "false",
+    # Cargo asks a private registry for nothing unless it has a token, so it gets a placeholder.
+    "CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS": "cargo:token",
+}
 _URL = re.compile(r"https?://\S+")
 # A secret, and the Authorization header that carries it.
 _Login = tuple[str, str]
@@ -46,11 +52,14 @@ def registries(policy: Policy) -> dict[Route, Credential | None]:
             host = hosts.normal(url.hostname or "")
             port = url.port or (443 if url.scheme == "https" else 80)
             found[whole := Route(host, port, READ)] = None
+            variable = None
+            if manager.name == "cargo":
+                variable = re.sub(r"\W", "_", f"CARGO_{key.removesuffix('index')}TOKEN").upper()
             for path, (secret, header) in _logins(manager.name, own, key, url, from_netrc):
                 name = f"{manager.name}'s login to {host}"
                 pattern = normal_escapes(path.rstrip("/")) + "/**"
                 route = whole._replace(path=pattern, credential=name)
-                found.setdefault(route, Credential(name, secret, header))
+                found.setdefault(route, Credential(name, secret, header, variable))
     return found
 
 

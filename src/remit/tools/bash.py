@@ -7,6 +7,7 @@ from functools import partial
 from remit.core.messages import ToolSpec
 from remit.core.text import encodable
 from remit.core.values import Json, JsonObject
+from remit.egress.credentials import placeholder_for
 from remit.fs.links import normal
 from remit.policy import parsing, syntax
 from remit.policy.actions import Access, Action, Command, Shell
@@ -117,8 +118,17 @@ def _description(grant: Grant, scopes: list[str | None]) -> str:
     text += " What it starts ends with it, unless you use run_in_background."
     if grant.sandbox.off:
         return text
-    hosts = ", ".join(grant.sandbox.network)
-    return f"{text} {_files(grant)} " + (f"Network: {hosts}." if hosts else "No network.")
+    return f"{text} {_files(grant)} {_network(grant)}"
+
+
+def _network(grant: Grant) -> str:
+    routes = ", ".join(grant.sandbox.network)
+    text = f"Network: {routes}." if routes else "No network, but for your own servers on localhost."
+    for name in dict.fromkeys(filter(None, (route.credential for route in grant.sandbox.routes))):
+        text += (
+            f" ${name} is {placeholder_for(name)}; in a login header, that becomes the real value."
+        )
+    return text
 
 
 def _files(grant: Grant) -> str:

@@ -36,11 +36,13 @@ def main() -> None:
 
     try:
         join(0)
-        for door, (host, port) in enumerate(json.loads(sys.argv[1])):
-            if not host.startswith("127."):
-                address = struct.pack("H2x4s16x", socket.AF_INET, socket.inet_aton(host))
-                with socket.socket() as handle:
-                    fcntl.ioctl(handle, _SET_ADDRESS, (b"lo:%d" % door).ljust(16, b"\0") + address)
+        doors = json.loads(sys.argv[1])
+        # Even one in 127/8 is added, or the C library would take the machine to have no IPv4.
+        for number, host in enumerate({host for host, _ in doors} - {LOOPBACK}):
+            address = struct.pack("H2x4s16x", socket.AF_INET, socket.inet_aton(host))
+            with socket.socket() as handle:
+                fcntl.ioctl(handle, _SET_ADDRESS, (b"lo:%d" % number).ljust(16, b"\0") + address)
+        for door, (host, port) in enumerate(doors):
             listen(door, host, port)
             with suppress(OSError):
                 if host == LOOPBACK:

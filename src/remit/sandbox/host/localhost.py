@@ -124,8 +124,13 @@ class Localhost:
 async def _accepted(door: int, listener: socket.socket) -> _Arrivals:
     listener.setblocking(False)
     while True:
-        with suppress(ConnectionError):
-            yield door, (await asyncio.get_running_loop().sock_accept(listener))[0]
+        try:
+            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+        except OSError:
+            # The client has left, or Remit has no descriptor to spare just now.
+            await asyncio.sleep(0.05)
+        else:
+            yield door, client
 
 
 async def _handed_over(line: socket.socket) -> _Arrivals:

@@ -111,9 +111,15 @@ class Sockets:
     def _read(self, call: SystemCall, if_used: int) -> tuple[int, str, int]:
         """The inode of a kept socket, and the host and port that the call names."""
         path = f"/proc/{call.pid}/fd/{call.descriptor()}"
-        raw = call.peek("address", min(call.given["size"] & 0xFFFFFFFF, 28))
-        inode, family = os.stat(path).st_ino, int.from_bytes(raw[:2], "little")
-        is_tcp = os.getxattr(path, "system.sockprotoname").startswith(b"TCP")
+        try:
+            raw = call.peek("address", min(call.given["size"] & 0xFFFFFFFF, 28))
+            inode, family = os.stat(path).st_ino, int.from_bytes(raw[:2], "little")
+            is_tcp = os.getxattr(path, "system.sockprotoname").startswith(b"TCP")
+        except OSError:
+            # A program such as gpg-agent lets nobody look into it, and may still use Unix sockets.
+            if self._unix:
+                raise NotOursError from None
+            raise
         call.confirm()
         if not is_tcp:
             if self._unix and family == socket.AF_UNIX:
