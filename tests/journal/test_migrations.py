@@ -101,4 +101,4 @@ def test_an_event_comes_back_as_it_was(event):
 def test_what_was_spent_today_before_an_upgrade_counts(monkeypatch):
     store_in_format(2, monkeypatch, ("r1", time.time(), 2), ("r2", 1, 5))
     with open_journal() as journal:
-        assert spent_today(journal.database, "r1") == 2
+        assert spent_today(journal.database, "r1") == (2, 2)

@@ -317,6 +317,8 @@ class _Loader:
                 dict.fromkeys([*links, *(link for fleet in inner for link in fleet.links)])
             ),
             projects=tuple(dict.fromkeys(projects)),
+            folder=layout.folder,
+            id=config.id,
             digest=fleet_digest(agents, calls),
             adoptable=layout.is_adoptable,
             triggers=read_triggers(triggers, agents, root, self._findings),

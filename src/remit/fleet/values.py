@@ -260,7 +260,8 @@ class Fleet:
     `projects` are those of `policy.paths.Places`, nested fleets included. `links` lead to
     the protected places. `texts` are what the fleet's authors wrote in its files, in which a value
     counts as trusted. `broken` are errors in single agents, which only a run of those minds.
-    An `adoptable` fleet is a Claude Code project with no remit.toml.
+    An `adoptable` fleet is a Claude Code project with no remit.toml. `folder` is the whole fleet's,
+    even if `path` is only a part of it, and `id` is the one that its remit.toml gives.
     """
 
     name: str
@@ -280,6 +281,8 @@ class Fleet:
     adoptable: bool = False
     ceilings: tuple[OrganisationCeiling, ...] = ()
     triggers: tuple[Trigger, ...] = ()
+    folder: Path = Path()
+    id: str | None = None
     sources: Sources | None = field(default=None, compare=False, repr=False)
 
     def reachable(self, name: str) -> list[Agent]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from remit.core.errors import RemitError
 from remit.core.messages import Usage
-from remit.fleet.values import Limits
+from remit.fleet.values import Fleet
 from remit.gate.recorder import Recorder
 from remit.journal.record import CallRecord, DelegationRecord
 
@@ -19,8 +19,9 @@ class LimitError(RunFailedError):
 
 
 class Budget:
-    def __init__(self, limits: Limits, recorder: Recorder) -> None:
-        self._limits = limits
+    def __init__(self, fleet: Fleet, recorder: Recorder) -> None:
+        self._limits = limits = fleet.limits
+        self._ceilings = fleet.ceilings
         self._recorder = recorder
         self._record = record = recorder.record
         # Model requests and tool calls hold a slot. A parent that waits for a child does not.
@@ -79,7 +80,14 @@ class Budget:
             raise over_limit("dollars", limits.dollars)
         if (most := limits.dollars_per_day) is None:
             return
-        if await self._recorder.spent_today() >= most:
+        spent = await self._recorder.spent_today()
+        for ceiling in self._ceilings:
+            # A ceiling counts all fleets together, or a copy of a fleet would get a new day.
+            if ceiling.dollars_per_day and spent.by_all >= ceiling.dollars_per_day:
+                more = f"the fleets would spend more than {ceiling.dollars_per_day:g} dollars today"
+                refusal = ceiling.refusal(more, "dollars_per_day")
+                raise LimitError(f"{refusal}; resume after midnight UTC")
+        if spent.by_fleet >= most:
             raise LimitError(
                 f"the fleet has spent its dollars for today (limits.dollars_per_day: {most}); "
                 "resume after midnight UTC, or with a higher limit"

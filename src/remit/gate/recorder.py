@@ -90,8 +90,8 @@ class Recorder:
         lease = self.lease
         return await lease.off_loop(lambda: stores.labels_of(lease.database, lease.run, tool))
 
-    async def spent_today(self) -> float:
-        """By the whole fleet, in every process, with all that this run has written."""
+    async def spent_today(self) -> spending.Spent:
+        """In every process, with all that this run has written."""
         lease = self.lease
         await lease.sync()
         return await lease.off_loop(lambda: spending.spent_today(lease.database, lease.run))

@@ -46,5 +46,4 @@ def create_once(
 
 
 def _digest(request: RunRequest) -> str:
-    """The fleet goes by name, since its path differs between machines and releases."""
-    return digest([request.fleet, request.trigger, request.key])
+    return digest([request.fleet_id, request.trigger, request.key])

@@ -69,15 +69,17 @@ _FORMAT_2 = (
 _FORMAT_3 = (
     # A key outlasts its run. `ended` is the status that the run had when it was pruned.
     "CREATE TABLE run_keys (digest TEXT PRIMARY KEY, run TEXT NOT NULL UNIQUE, ended TEXT)",
+    "CREATE TABLE fleets (id TEXT PRIMARY KEY, folder TEXT NOT NULL, mark TEXT NOT NULL)",
+    "ALTER TABLE runs ADD COLUMN fleet_id TEXT",
     "ALTER TABLE runs ADD COLUMN started_by TEXT",
     "ALTER TABLE runs ADD COLUMN handed_over INTEGER NOT NULL DEFAULT 0",
     "CREATE TABLE schedules (digest TEXT PRIMARY KEY, since DOUBLE PRECISION NOT NULL)",
-    """CREATE INDEX runs_by_trigger ON runs (fleet, started_by, started)
+    """CREATE INDEX runs_by_trigger ON runs (fleet_id, started_by, started)
         WHERE started_by IS NOT NULL""",
     # One row for each run, so that no run waits for another's lock.
     """CREATE TABLE spending (
         fleet TEXT NOT NULL, day BIGINT NOT NULL, run TEXT NOT NULL,
-        dollars DOUBLE PRECISION NOT NULL, PRIMARY KEY (fleet, day, run))""",
+        dollars DOUBLE PRECISION NOT NULL, PRIMARY KEY (day, fleet, run))""",
 )
 
 
@@ -98,6 +100,7 @@ def _to_2(database: Database) -> None:
 def _to_3(database: Database) -> None:
     for statement in _FORMAT_3:
         database.change(statement)
+    database.change("UPDATE runs SET fleet_id = fleet")
     # A run that has also spent on earlier days counts whole, which errs towards stopping.
     today = int(time.time() // 86_400)
     database.change(

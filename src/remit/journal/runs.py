@@ -25,7 +25,8 @@ class RunRequest:
     A `queued` run is for workers. Its `workspace` is empty if the worker's own is meant.
     `inputs` pairs a source with untrusted text, and `from_user` says that the task is the user's
     own words. `driver` names what makes the calls of a run that has no model, such as `exec`.
-    One `key` starts one run of the fleet, or of its `trigger` if a trigger asks.
+    One `key` starts one run of the fleet, or of its `trigger` if a trigger asks. Keys and
+    spending go by the `fleet_id`; see `fleets.py`.
     """
 
     fleet: str
@@ -42,12 +43,13 @@ class RunRequest:
     driver: str | None = None
     key: str | None = None
     trigger: str | None = None
+    fleet_id: str | None = None
 
 
 _REQUEST = Shape(
     RunRequest,
     "fleet path digest agent task workspace model continues queued inputs from_user driver"
-    " key trigger",
+    " key trigger fleet_id",
     {"inputs": lambda items: tuple(map(tuple, items))},
 )
 
@@ -87,10 +89,13 @@ class Runs:
         # The paths stay as they are, or the run could not be found again.
         task, inputs, key = Masks().hide_in([request.task, request.inputs, request.key])
         stored = json.dumps(_REQUEST.to_json(replace(request, task=task, inputs=inputs, key=key)))
+        name = visible(request.fleet)
+        fleet_id = request.fleet_id or name
         self._database.change(
-            "INSERT INTO runs (id, fleet, request, status, started, updated, continues, started_by)"
-            " VALUES (?, ?, ?, 'queued', ?, ?, ?, ?)",
-            [run, visible(request.fleet), stored, now, now, request.continues, request.trigger],
+            "INSERT INTO runs"
+            " (id, fleet, fleet_id, request, status, started, updated, continues, started_by)"
+            " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?)",
+            [run, name, fleet_id, stored, now, now, request.continues, request.trigger],
         )
         text = searchable(as_text(task))
         self._database.change("INSERT INTO run_texts VALUES (?, ?)", [run, text])

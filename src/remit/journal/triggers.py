@@ -1,22 +1,21 @@
 """What the journal knows of a fleet's triggers."""
 
-from remit.core.text import visible
 from remit.journal.journal import Journal
 from remit.journal.runs import RunRequest
 
-_OF_TRIGGER = "FROM runs WHERE fleet = ? AND started_by = ?"
+_OF_TRIGGER = "FROM runs WHERE fleet_id = ? AND started_by = ?"
 
 
 def runs_since(journal: Journal, request: RunRequest, since: float) -> int:
     """How many runs the trigger of `request` has started."""
     sql = f"SELECT COUNT(*) {_OF_TRIGGER} AND started > ?"
-    return int(journal.database.query(sql, [visible(request.fleet), request.trigger, since])[0][0])
+    return int(journal.database.query(sql, [request.fleet_id, request.trigger, since])[0][0])
 
 
 def open_run(journal: Journal, request: RunRequest) -> str | None:
     """A run of the trigger of `request` that has not ended."""
     sql = f"SELECT id {_OF_TRIGGER} AND status IN ('queued', 'running', 'waiting') LIMIT 1"
-    rows = journal.database.query(sql, [visible(request.fleet), request.trigger])
+    rows = journal.database.query(sql, [request.fleet_id, request.trigger])
     return next((run for (run,) in rows), None)
 
 

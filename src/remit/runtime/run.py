@@ -16,5 +16,5 @@ class Run:
         self.write = recorder.write
         self.options = options
         self.answers = Answers(recorder, options.approver, options.notify)
-        self.budget = Budget(team.fleet.limits, recorder)
+        self.budget = Budget(team.fleet, recorder)
         self.sites = Sites(team, recorder)

@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from remit.fleet.layout import CONFIG
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal, open_journal
+from remit.journal.spending import copy_spending
 from remit.models.model import Model
 from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle.requests import request_for
@@ -63,7 +64,12 @@ def _fleet_above(file: Path) -> Path:
 
 @contextmanager
 def opened(setting: EvalSetting) -> Iterator["EvalFleet"]:
-    with scratch_folder() as scratch, open_journal() as journal:
+    with scratch_folder() as scratch, open_journal() as journal, ExitStack() as stack:
+        if setting.model and any(ceiling.dollars_per_day for ceiling in setting.fleet.ceilings):
+            # The eval has a journal of its own, but what a real model costs counts in the user's.
+            users = stack.enter_context(open_journal(setting.outside)).database
+            copy_spending(users, journal.database)
+            stack.callback(copy_spending, journal.database, users)
         yield EvalFleet(setting, scratch, journal)
 
 

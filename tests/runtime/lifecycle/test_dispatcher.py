@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from support.desk import Desk
 from support.fleets import Fixture
 
 from remit.fleet.load import load_fleet
@@ -32,16 +31,28 @@ async def serve_until_ended(journal, fleet, run, options):
 
 async def test_only_the_runs_of_its_own_triggers_are_taken(tmp_path):
     fleet = load_fleet(Fixture(tmp_path / "a", {"solo": {"tools": "[]"}}).path)
+    namesake = Fixture(tmp_path / "b", {"solo": {"tools": "[]"}}, toml='id = "other"')
     with open_journal() as journal:
         others = [
             create(journal, fleet),
             create(journal, fleet, trigger="t", queued=True),
-            create(journal, load_fleet(Desk(tmp_path / "namesake").path), trigger="t"),
+            create(journal, load_fleet(namesake.path), trigger="t"),
         ]
         own = create(journal, fleet, trigger="t", path="/an/earlier/release")
         await serve_until_ended(journal, fleet, own, Options(ScriptedModel(solo=["ok"])))
         statuses = [journal.runs.get(run).status for run in (*others, own)]
     assert statuses == ["queued", "queued", "queued", "done"]
+
+
+async def test_a_delivery_outlasts_a_new_release_with_other_grants(tmp_path):
+    old, new = (
+        load_fleet(Fixture(tmp_path / tools, {"solo": {"tools": tools}}, toml='id = "d"').path)
+        for tools in ("TodoWrite", "Read")
+    )
+    with open_journal() as journal:
+        run = create(journal, old, trigger="t")
+        await serve_until_ended(journal, new, run, Options(ScriptedModel(solo=["ok"])))
+        assert journal.runs.get(run).status == "done"
 
 
 async def test_a_run_that_cannot_start_fails_with_the_reason(tmp_path, monkeypatch):

@@ -132,16 +132,6 @@ def test_a_key_holds_after_a_prune(tmp_path, monkeypatch):
         assert (run_ids(), len(server.requests)) == ([], 1)
 
 
-def test_a_key_belongs_to_one_fleet(tmp_path):
-    first, copy = Fixture(tmp_path / "a", SOLO), Fixture(tmp_path / "b", SOLO)
-    namesake, other = Desk(tmp_path / "c"), Fixture(tmp_path / "d", SOLO)
-    other.path = other.path.rename(other.path.with_name("other"))
-    runs = [fleet.run({"solo": ["ok"]}, key="7").run for fleet in (first, copy, other)]
-    assert runs[0] == runs[1] != runs[2]
-    with pytest.raises(RemitError, match="another fleet called fleet"):
-        namesake.run(SCRIPTS, key="7")
-
-
 def start_with_the_others(path, barrier, folder, stalls):
     """Each process that gets to ask the model says so, and the first one may stall there."""
 

@@ -1,7 +1,6 @@
 """Cron triggers, on a clock that the test moves."""
 
 import asyncio
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -25,7 +24,7 @@ class Service:
         self.journal, self.said = journal, []
 
     def process(self):
-        request = replace(request_for(self.journal, self.fleet, "Audit."), trigger="tick")
+        request = request_for(self.journal, self.fleet, "Audit.", trigger="tick")
         return Schedule(self.journal, self.fleet.triggers[0], request, self.said.append)
 
     def ticks(self):

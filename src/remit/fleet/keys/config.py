@@ -23,7 +23,7 @@ INHERIT = "inherit"
 _KEYS = (
     *("root", "model", "workspace", "search", "default_tools", "deny", "ask"),
     *("models", "limits", "agents", "fleets", "mcp", "waive", "skip", "approvers"),
-    "triggers",
+    *("triggers", "id"),
 )
 _LIMIT_KEYS = (
     *("depth", "delegations", "parallel", "calls"),
@@ -34,6 +34,7 @@ _STRAYS = (
     *("Remit.toml", "REMIT.toml", "REMIT.TOML", "remit.TOML", ".remit.toml", "remit.toml.txt"),
     *(f"{place}/{CONFIG}" for place in ("agents", ".claude", ".claude/agents")),
 )
+_ID = re.compile(r"[\w .-]{1,100}")
 _SPEC = re.compile(r"local|[\w.-]+:.+")
 _SEARCH = re.compile(r"brave|searxng:https?://\S+")
 
@@ -43,6 +44,7 @@ class Config:
     """`deny` and `ask` include those of the settings files. `table` has every key as written."""
 
     table: Table
+    id: str | None
     root: str | None
     model: str | None
     workspace: Path | None
@@ -80,6 +82,7 @@ def read_config(folder: Path, findings: Findings) -> Config:
     limits = table.get("limits", lambda v: Table.of(v, _LIMIT_KEYS, findings), Table({}, findings))
     return Config(
         table=table,
+        id=table.get("id", _id, None),
         root=table.get("root", Value.text, None),
         model=None if model == INHERIT else model,
         workspace=table.get("workspace", lambda v: _workspace(v, folder), None),
@@ -98,6 +101,13 @@ def read_config(folder: Path, findings: Findings) -> Config:
         triggers=table.each("triggers", lambda v: v),
         approvers=table.each("approvers", lambda v: v),
     )
+
+
+def _id(value: Value) -> str:
+    if not _ID.fullmatch(text := value.text()):
+        fix = "use up to 100 letters, digits, spaces, dots, hyphens or underscores"
+        raise Invalid("bad-value", value.at, f"{quoted(text)} cannot be a fleet's id", fix)
+    return text
 
 
 def _refuse_strays(folder: Path, findings: Findings) -> None:

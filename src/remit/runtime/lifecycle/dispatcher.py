@@ -17,6 +17,7 @@ from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
+from remit.journal.fleets import claim_id
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
@@ -52,13 +53,14 @@ class Dispatcher:
         queued: bool = False,
         most: int = 16,
     ) -> None:
-        names = [fleet.name for fleet in fleets]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise RemitError(f"two fleets are called '{min(twice)}'; rename one of the folders")
+        _require_distinct([fleet.name for fleet in fleets], "rename one of the folders")
+        # Workers know a fleet by its name, and triggers by its id.
+        names = [fleet.name if queued else claim_id(journal, fleet) for fleet in fleets]
+        _require_distinct(names, "give one another id in its remit.toml")
         self._journal = journal
         self._options = options
         self._hand_over = hand_over
-        self._fleets = {fleet.name: fleet for fleet in fleets}
+        self._fleets = dict(zip(names, fleets, strict=True))
         self._queued = queued
         self._most = most
         self._serving: asyncio.Task[None] | None = None
@@ -157,7 +159,7 @@ class Dispatcher:
     async def _attend_own(self, run: str, updated: float) -> None:
         try:
             entry = await asyncio.to_thread(self._journal.runs.get, run)
-            if entry.updated == updated and self._owns(entry):
+            if entry.updated == updated and self._owner_of(entry):
                 await self._carry_on(entry)
             self._passed[run] = updated
             self._forget_refusals(run)
@@ -166,12 +168,11 @@ class Dispatcher:
         except Exception as error:
             await self._try_later(run, error)
 
-    def _owns(self, entry: RunEntry) -> bool:
-        request, fleet = entry.request, self._fleets.get(entry.request.fleet)
-        if not fleet or request.queued != self._queued:
-            return False
-        is_same = request.path == str(fleet.path) or request.digest == fleet.digest
-        return request.queued or bool(request.trigger and is_same)
+    def _owner_of(self, entry: RunEntry) -> str | None:
+        """Which of its fleets the run belongs to, if it is one to take up unasked."""
+        request = entry.request
+        name = request.fleet if request.queued else request.trigger and request.fleet_id
+        return name if request.queued == self._queued and name in self._fleets else None
 
     async def _try_later(self, run: str, error: Exception) -> None:
         """A run that cannot start fails in the end, so that a person sees it. Outages pass."""
@@ -198,8 +199,8 @@ class Dispatcher:
 
     async def _carry_on_here(self, entry: RunEntry) -> None:
         fleet = workspace = None
-        if self._owns(entry) and not entry.cancelled:
-            fleet = self._fleets[entry.request.fleet] = reloaded(self._fleets[entry.request.fleet])
+        if (name := self._owner_of(entry)) and not entry.cancelled:
+            fleet = self._fleets[name] = reloaded(self._fleets[name])
             workspace = workspace_of(fleet)
         with open_journal(self._journal.settings) as journal:
             record = journal.record(entry.id)
@@ -218,6 +219,11 @@ async def give_up(
     options.notify(f"{run}: {reason}")
     request = (await asyncio.to_thread(journal.runs.get, run)).request
     await announce_failure(journal.settings, options, request.fleet, run, request.agent)
+
+
+def _require_distinct(names: Sequence[str], fix: str) -> None:
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise RemitError(f"two fleets are called '{min(twice)}'; {fix}")
 
 
 def _reason(run: str, error: Exception) -> str:

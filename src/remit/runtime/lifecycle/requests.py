@@ -9,6 +9,7 @@ from remit.core.values import Json, as_text
 from remit.fleet.places import workspace_of
 from remit.fleet.resolving.graph import roots
 from remit.fleet.values import Agent, Fleet
+from remit.journal.fleets import claim_id, plain_id
 from remit.journal.journal import Journal
 from remit.journal.runs import RunEntry, RunRequest
 from remit.models.model import Model
@@ -32,6 +33,7 @@ def request_for(
     inputs: Sequence[tuple[str, str]] = (),
     from_user: bool = True,
     key: str | None = None,
+    trigger: str | None = None,
 ) -> RunRequest:
     """A follow-up keeps the agent of the run that it continues, and by default all else."""
     if key is not None and not (isinstance(key, str) and key.strip() and len(key) <= _LONGEST_KEY):
@@ -64,7 +66,19 @@ def request_for(
         inputs=inputs,
         from_user=from_user,
         key=key,
+        trigger=trigger,
+        fleet_id=_id_of(journal, fleet, is_keyed=bool(key or trigger), queued=queued),
     )
+
+
+def _id_of(journal: Journal, fleet: Fleet, *, is_keyed: bool, queued: bool) -> str:
+    """Namesakes go to the same workers, so they are one fleet there.
+
+    Namesakes may also share a day's count, since that can only stop them sooner.
+    """
+    if queued or not (is_keyed or fleet.limits.dollars_per_day):
+        return plain_id(fleet)
+    return claim_id(journal, fleet, may_share=not is_keyed)
 
 
 def too_large(what: str) -> RemitError:

@@ -50,17 +50,14 @@ async def start(journal: Journal, fleet: Fleet, request: RunRequest, options: Op
 
 
 def repeat_notice(journal: Journal, run: KeyedRun, request: RunRequest) -> str:
-    """What to tell somebody whose key has started `run` before. Raises if it is another fleet's."""
+    """What to tell somebody whose key has started `run` before. Raises if it is another agent's."""
     notice = f"this key has already started {run.id}"
     if run.pruned_as:
         return notice
     first = journal.runs.get(run.id).request
-    if first.path != request.path and first.digest != request.digest:
-        raise RemitError(
-            f"{notice}, of another fleet called {first.fleet}, in {first.path}; "
-            "use another key, or rename one of the folders"
-        )
-    if (first.agent, first.task, first.inputs) != (request.agent, request.task, request.inputs):
+    if first.agent != request.agent:
+        raise RemitError(f"{notice}, of the agent {first.agent}; use another key")
+    if (first.task, first.inputs) != (request.task, request.inputs):
         return f"warning: {notice}, with another task or input; this one is not run"
     return notice
 

@@ -31,7 +31,7 @@ class Schedule:
         self._trigger = trigger
         self._request = request
         self._notify = notify
-        self._id = digest([request.fleet, trigger.name, trigger.cron, trigger.timezone])
+        self._id = digest([request.fleet_id, trigger.name, trigger.cron, trigger.timezone])
         self._not_before = 0.0
         self._held_up_by: str | None = None
 

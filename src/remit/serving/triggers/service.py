@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -38,10 +37,10 @@ class TriggerService:
         queued = journal.settings.has_workers
         for fleet in fleets:
             for trigger in fleet.triggers:
-                asked = request_for(
-                    journal, fleet, trigger.task, agent=trigger.agent, queued=queued
+                task, agent = trigger.task, trigger.agent
+                request = request_for(
+                    journal, fleet, task, agent=agent, queued=queued, trigger=trigger.name
                 )
-                request = replace(asked, trigger=trigger.name)
                 if trigger.cron:
                     self._schedules.append(Schedule(journal, trigger, request, notify))
                 else:
