@@ -1,15 +1,20 @@
 """The parts of an organisation's ceiling that only a run can check, as they depend on settings."""
 
 from collections.abc import Mapping
+from itertools import product
 from urllib.parse import urlsplit
 
 from remit.core.errors import RemitError
 from remit.fleet.ceiling.reading import LAUNCHED_MODEL, read_ceilings
 from remit.fleet.findings import Findings
 from remit.fleet.load import load_fleet
-from remit.fleet.values import Fleet, FleetError
+from remit.fleet.values import Agent, Fleet, FleetError
 from remit.models.specs import address_of
 from remit.models.targets import ADAPTERS_BY_HOST, Target, resolve
+from remit.policy.decision import Policy
+from remit.policy.grant import Grant
+from remit.policy.paths import Places
+from remit.policy.routes import REGISTRIES
 
 
 def under_current_ceilings(fleet: Fleet) -> Fleet:
@@ -46,6 +51,25 @@ def require_model(fleet: Fleet, spec: str, environment: Mapping[str, str]) -> No
             key = "models" if ceiling.hosts is None else "hosts"
             refusal = ceiling.refusal(f"{target.name} would be asked at {host}", key)
             raise RemitError(f"{fleet.path}: {refusal}; that address must be in its hosts")
+
+
+def require_registries(fleet: Fleet, agent: Agent, places: Places) -> None:
+    """The word in `hosts` allows the public registries. A user's settings may name any other."""
+    ceilings = [ceiling for ceiling in fleet.ceilings if ceiling.hosts is not None]
+    sandboxes = (agent.grant.sandbox, *(server.sandbox for server in agent.mcp_servers.values()))
+    if not ceilings or not any(REGISTRIES in sandbox.network for sandbox in sandboxes):
+        return
+    from remit.egress.package_settings import PACKAGE_MANAGERS
+    from remit.egress.registries import registries
+
+    public = {urlsplit(url).hostname for manager in PACKAGE_MANAGERS for url in manager.public}
+    # A server does not have the agent's rules, which decide whose settings are believed.
+    policies = (Policy(agent.name, grant, places) for grant in (agent.grant, Grant()))
+    named = {route.host for policy in policies for route in registries(policy)}
+    for ceiling, host in product(ceilings, sorted(named - public)):
+        if not ceiling.allows_host(host):
+            refusal = ceiling.refusal(f"{agent.name} can reach {host} with {REGISTRIES}", "hosts")
+            raise RemitError(f"{agent.at}: {refusal}; your package managers' settings name it")
 
 
 def require_launch(fleet: Fleet) -> None:

@@ -25,7 +25,7 @@ from remit.runtime.agent import prompts
 from remit.runtime.agent.background import Background
 from remit.runtime.agent.grading import VERDICT
 from remit.runtime.agent.pauses import waits_for_people
-from remit.runtime.ceilings import require_model, under_current_ceilings
+from remit.runtime.ceilings import require_model, require_registries, under_current_ceilings
 from remit.runtime.options import Options
 from remit.tools.skills import with_skill_folders
 from remit.workspace.explain.advice import advice
@@ -148,6 +148,7 @@ class Team:
             agent.name, agent.grant, places_of(self.fleet, agent, self._workspace, self.settings)
         )
         policy = with_skill_folders(agent, policy)
+        require_registries(self.fleet, agent, policy.places)
         await self._require_confinement(agent, policy)
         tools = await self._toolbox.tools_of(agent, policy.places)
         if wrap := self._options.wrap:

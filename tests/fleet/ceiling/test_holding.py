@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from hypothesis import example, given, settings
@@ -13,15 +14,16 @@ from support.model_server import ModelServer, in_turn, text
 
 import remit as library
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.fleet.ceiling import reading
-from remit.fleet.load import load_fleet
+from remit.fleet.load import load_fleet, read_fleet
 from remit.fleet.places import places_of
 from remit.fleet.values import FleetError
 from remit.models.scripted import ScriptedModel, call
 from remit.policy.actions import Access, Command, Use, Visit
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Verdict
-from remit.runtime.ceilings import require_launch, require_model
+from remit.runtime.ceilings import require_launch, require_model, require_registries
 
 TOOLS = """from remit import tool
 
@@ -197,6 +199,48 @@ def test_the_model_option_and_a_base_url_are_bound(tmp_path, ceiling):
         ceiling('models = ["openai:good"]\nhosts = ["127.0.0.1"]')
         assert (run("openai:other").returncode, server.requests) == (2, [])
         assert run("openai:good").stdout == "done\n"
+
+
+@pytest.mark.parametrize(
+    ("route", "allowed"),
+    [
+        ("a.example:5432", True),
+        ("POST a.example/v1/**", True),
+        ("{allow: READ x.corp.example, as: A_TOKEN}", True),
+        ("READ *.eu.corp.example/v1/**", True),
+        ("READ b.example/a.example/**", False),
+        ("{allow: READ b.example, as: A_TOKEN}", False),
+        ("READ *.example", False),
+        ("READ *", False),
+        ("localhost:5432", False),
+        ("package-registries", False),
+    ],
+)
+def test_a_route_is_judged_by_its_host(tmp_path, ceiling, route, allowed):
+    fleet = fleet_of(tmp_path, tools="Bash", sandbox=f"{{network: [{route}]}}")
+    ceiling('hosts = ["a.example", "*.corp.example"]')
+    codes = [error.code for error in read_fleet(fleet.path).errors]
+    assert codes == ([] if allowed else ["exceeds-ceiling"])
+
+
+@pytest.mark.parametrize("tools", ["Bash", "mcp__near"])
+def test_a_registry_that_the_user_names_must_be_among_the_hosts(
+    tmp_path, ceiling, monkeypatch, tools
+):
+    for name in [name for name in os.environ if re.match("(?i)pip_|uv_|p?npm_|cargo_|xdg_", name)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://b.example/simple")
+    server = 'mcp.near = { command = ["server"], sandbox.network = ["package-registries"] }\n'
+    sandbox = {"sandbox": "{network: [package-registries]}"} if tools == "Bash" else {}
+    fleet = Fixture(tmp_path, {"a": {"tools": tools, **sandbox}}, toml=server)
+    ceiling('hosts = ["package-registries", "*.corp.example"]')
+    with pytest.raises(RemitError, match=r"a can reach b\.example with package-registries"):
+        fleet.run({"a": ["ok"]})
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://pypi.corp.example/simple")
+    loaded = load_fleet(fleet.path)
+    places = places_of(loaded, loaded.agents["a"], fleet.workspace, read_settings())
+    require_registries(loaded, loaded.agents["a"], places)
 
 
 def test_launch_needs_claude_code_among_the_models(tmp_path, ceiling):
