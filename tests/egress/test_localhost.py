@@ -77,6 +77,7 @@ with socket.socket() as client, socket.socket() as server:
     client.connect(("127.0.0.1", port))
     assert server.accept()[1][0] == "127.0.0.1"
 socket.socket(type=socket.SOCK_DGRAM).close()
+assert (1, "lo") in socket.if_nameindex()
 """
 
 
@@ -139,6 +140,16 @@ s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"")"""
     async with opened(tmp_path) as sandbox:
         said = (await sh(sandbox, python(program))).output
     assert "b'lo\\x00'" in said and "Operation not permitted" in said
+
+
+async def test_interfaces_can_be_listed_and_not_changed(tmp_path, backend):
+    """It asks to delete an interface that does not exist, which only a privileged process hears."""
+    program = """import errno, socket, struct
+s = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
+s.send(struct.pack("IHHII4xi8x", 32, 17, 5, 1, 0, 2**31 - 1))
+print(errno.errorcode[-struct.unpack_from("i", s.recv(999), 16)[0]])"""
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, python(program)) == "EPERM\n"
 
 
 async def test_a_name_granted_on_every_port_is_the_hosts(tmp_path, backend, monkeypatch):

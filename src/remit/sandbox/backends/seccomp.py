@@ -103,7 +103,7 @@ def for_landlock(
     refuse, allow, notify = (_step(_RETURN, a) for a in (_ERRNO | errno.EACCES, _ALLOW, _NOTIFY))
     rules["socket"] = _choice(0, (_UNIX,), _WHOLE, refuse, allow) if sockets else refuse
     if supervised and tcp:
-        rules["socket"] = _choice(0, (_INET, _INET6), _WHOLE, rules["socket"], notify)
+        rules["socket"] = _choice(0, (_INET, _INET6, _NETLINK), _WHOLE, rules["socket"], notify)
         rules |= _always(("bind", "connect"), _NOTIFY)
         # TCP Fast Open connects on a write, which is not supervised.
         unknown = _step(_RETURN, _ERRNO | errno.EOPNOTSUPP)

@@ -31,6 +31,8 @@ class Sockets:
 
     def make(self, call: SystemCall) -> Opened:
         family, kind = call.given["family"] & 0xFFFF, call.given["opening"] & 0xFFFFFFFF
+        if family == socket.AF_NETLINK:
+            return _for_listing_interfaces(call)
         if kind & _KIND == socket.SOCK_DGRAM:
             # Many programs make one only to ask for a route. This one is connected to nothing.
             given, other = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -47,6 +49,9 @@ class Sockets:
         return Opened(os.dup(made.fileno()))
 
     def bind(self, call: SystemCall) -> None:
+        with suppress(OSError):
+            if int.from_bytes(call.peek("address", 2), "little") == socket.AF_NETLINK:
+                return  # It was bound when it was made.
         inode, host, port = self._read(call, errno.EINVAL)
         own = self._kept[inode]
         if not _is_local(host):
@@ -132,6 +137,15 @@ class Sockets:
             raise OSError(errno.EAFNOSUPPORT, "another family")
         host = socket.inet_ntop(family, packed).removeprefix(_MAPPED)
         return inode, host, int.from_bytes(raw[2:4], "big")
+
+
+def _for_listing_interfaces(call: SystemCall) -> Opened:
+    """Servers such as Vite's do not start without this. With no capability, it can only ask."""
+    if call.given["protocol"] != socket.NETLINK_ROUTE:
+        raise OSError(errno.EACCES, "another service of the kernel")
+    made = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
+    made.bind((0, 0))
+    return Opened(made.detach())
 
 
 def _is_local(host: str) -> bool:
