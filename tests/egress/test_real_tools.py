@@ -16,6 +16,10 @@ from support import needs
 from support.files import write_tree
 from support.networks import TOKEN, Origin, company_proxy, only_loopback
 from support.sandboxing import opened, output, sh
+from yarl import URL
+
+from remit.tools.mcp.logins import http_client
+from remit.tools.web import http as web
 
 pytestmark = pytest.mark.anyio
 WHEEL = "tiny-1.0-py3-none-any.whl"
@@ -199,6 +203,14 @@ async def test_cargo_fetches_from_a_registry_that_wants_a_token(tmp_path, via, f
     async with opened(tmp_path, **grant) as sandbox:
         said = await output(sandbox, "cargo fetch && env")
     assert "Downloaded tiny v1.0.0" in said and TOKEN not in said
+
+
+async def test_webfetch_and_remote_mcp_take_the_same_way(via, forge):
+    url, login = f"https://api.test:{forge.port}/me", {"Authorization": f"Bearer {TOKEN}"}
+    assert (await web.get(URL(url), login, public_only=False)).body == b"ann"
+    async with http_client(url) as client:
+        assert (await client.get(url, headers=login)).text == "ann"
+    assert [heard.headers.get("via") for heard in forge.heard] == [via] * 2
 
 
 async def test_a_host_that_needs_no_inspection_is_tunnelled(tmp_path, backend, via, forge):
