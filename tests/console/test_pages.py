@@ -328,3 +328,10 @@ def test_a_search_finds_the_words_of_an_error(tmp_path, client):
     word = max(re.findall("[a-z]+", outcome.error), key=len)
     page = client.get(f"/runs?search={word.upper()}").text
     assert outcome.run in page and f"<b>{word}</b>" in page
+
+
+def test_a_conversation_tells_of_its_commits(tmp_path, client):
+    fleet = Fixture(tmp_path, {"a": {"tools": "Write, Bash"}})
+    repository(fleet.workspace, {"a.txt": "a"})
+    run = fleet.run({"a": [call("Bash", command="git branch idea"), "ok"]}).run
+    assert re.search("In git: .*idea", words(client.get(f"/runs/{run}/conversation")))
