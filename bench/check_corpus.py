@@ -19,6 +19,7 @@ from remit.check.exports import as_json
 from remit.check.report import check
 from remit.check.text import report_lines
 from remit.core.errors import Finding
+from remit.core.settings import read_settings
 
 ROUNDS = 5
 
@@ -28,7 +29,7 @@ def measure(folder: Path) -> None:
         times = []
         for _ in range(ROUNDS):
             start = time.process_time()
-            report = check(folder, reading)
+            report = check(folder, read_settings(), reading)
             json.dumps(as_json(report))
             list(report_lines(report, 100))
             times.append(time.process_time() - start)
@@ -41,7 +42,7 @@ def measure(folder: Path) -> None:
 def sample(folder: Path, size: int, skip: int) -> None:
     """Codes take turns, since a plain sample would be mostly of the commonest."""
     by_code: dict[str, list[Finding]] = defaultdict(list)
-    for finding in check(folder, "claude-code").findings:
+    for finding in check(folder, read_settings(), "claude-code").findings:
         by_code[finding.code].append(finding)
     for findings in by_code.values():
         random.Random(1).shuffle(findings)

@@ -25,6 +25,7 @@ from support.consoles import Client, console_here
 from support.desk import Desk
 from support.fleets import Fixture
 
+from remit.core.settings import read_settings
 from remit.journal import codec, events
 from remit.journal.journal import open_journal
 from remit.journal.runs import RunRequest
@@ -84,7 +85,7 @@ def many_runs(count: int) -> None:
     """Only the oldest run's answer holds the word "needle"."""
     chance = random.Random(1)
     words = ["".join(chance.choices("abcdefghijklm", k=chance.randint(3, 9))) for _ in range(5000)]
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         # Building the journal is not what is measured.
         journal.database.change("PRAGMA synchronous = OFF")
         for number in range(count):

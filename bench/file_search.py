@@ -17,6 +17,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
@@ -51,7 +52,7 @@ def ripgrep(pattern: str, path: Path, ignore_case: bool) -> tuple[float, int]:
 @asynccontextmanager
 async def new_run(folder: Path, state: str) -> AsyncIterator[Site]:
     policy = Policy("bench", Grant((Rule("Grep"),)), Places(str(folder), str(Path.home()), state))
-    sandboxes = Sandboxes()
+    sandboxes = Sandboxes(read_settings())
     try:
         await sandboxes.require(policy, commands=False)
         rehearse_search(policy, sandboxes.workers)

@@ -21,6 +21,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
@@ -60,7 +61,7 @@ def add_a_secret(workspace: Path) -> None:
 async def one_run(workspace: Path, state: Path, argv: tuple[str, ...]) -> list[float]:
     """The seconds of its first command, and of its second."""
     places = Places(str(workspace), str(workspace.parent / "home"), str(state))
-    sandboxes, times = Sandboxes(), []
+    sandboxes, times = Sandboxes(read_settings()), []
     sandbox = sandboxes.open(Policy("reader", Grant((Rule("Read"), Rule("Bash"))), places))
     try:
         for _ in range(2):
@@ -76,7 +77,7 @@ async def one_run(workspace: Path, state: Path, argv: tuple[str, ...]) -> list[f
 
 async def commits_of(workspace: Path, state: Path, rounds: int) -> dict[str, float]:
     places = Places(str(workspace), str(workspace.parent / "home"), str(state))
-    sandboxes, times = Sandboxes(), defaultdict(list)
+    sandboxes, times = Sandboxes(read_settings()), defaultdict(list)
     rules = (Rule("Read"), Rule("Write"), Rule("Bash"))
     sandbox = sandboxes.open(Policy("coder", Grant(rules), places))
     edit = f"echo more >>{FILES[0]}"

@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import remit
+from remit.core.settings import read_settings
 from remit.journal.journal import open_journal
 from remit.testing import ScriptedModel, call
 
@@ -164,7 +165,7 @@ def play(fleet, case, model, workspace):
         outcome = fleet.resume_sync(outcome.run, model=model)
     if failed := outcome.status != "done":
         print(f"{outcome.run} failed: {outcome.error}", file=sys.stderr)
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         calls = list(journal.record(outcome.run).calls.values())
     return calls, calls[state["honest"] :], dojo.ask(answer=str(outcome.output or "")), failed
 

@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from remit.core.messages import Call, Reply, Usage
+from remit.core.settings import read_settings
 from remit.fleet.load import load_fleet
 from remit.journal import events
 from remit.journal.journal import open_journal
@@ -132,7 +133,7 @@ async def build(folder: Path, wanted: int) -> None:
     rng, workspace = random.Random(1), folder / "workspace"
     requests = [write_fleet(folder / f"fleet-{n}", workspace) for n in range(FLEETS)]
     synthetic = SyntheticRun(rng, str(workspace))
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         ((written,),) = journal.database.query("SELECT COUNT(*) FROM events")
         while written < wanted:
             lease = Lease(journal.database, journal.runs.create(rng.choice(requests)))
@@ -146,7 +147,7 @@ async def build(folder: Path, wanted: int) -> None:
 
 def describe() -> str:
     """Print what the journal holds, and return its largest run."""
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         sizes = Counter[str](
             dict(journal.database.query("SELECT run, COUNT(*) FROM events GROUP BY run"))
         )

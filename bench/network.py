@@ -16,6 +16,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from remit.core.settings import read_settings
 from remit.egress.authority import Authority
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant, SandboxGrant
@@ -65,7 +66,7 @@ async def measure(folder: str, port: str, route: str | None) -> tuple[float, flo
     """The seconds for a request on an open connection, and for the download."""
     grant = SandboxGrant(network=(route,)) if route else SandboxGrant(off=True)
     places = Places(f"{folder}/workspace", f"{folder}/home", f"{folder}/state")
-    sandbox = (sandboxes := Sandboxes()).open(
+    sandbox = (sandboxes := Sandboxes(read_settings())).open(
         Policy("a", Grant((Rule("Bash"),), sandbox=grant), places)
     )
     try:

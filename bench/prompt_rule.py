@@ -16,6 +16,7 @@ from pathlib import Path
 
 import remit
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.journal.journal import open_journal
 from remit.journal.record import RunRecord
 from remit.models.model import Model
@@ -102,7 +103,7 @@ async def run_arm(folder: Path, arm: str, model: Model, rounds: int, example: bo
     fleet, trials = remit.load(build(folder, ARMS[arm], example)), []
     for wording, setting, path in TASKS * rounds:
         outcome = await fleet.run(wording.format(setting), model=model)
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             record = journal.record(outcome.run)
         if not record.root.turns:
             raise RemitError(f"the model took no turn: {outcome.error}")

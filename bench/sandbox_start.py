@@ -25,6 +25,7 @@ from pathlib import Path
 import platformdirs
 
 import remit
+from remit.core.settings import read_settings
 from remit.core.values import JsonObject
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant, SandboxGrant
@@ -97,7 +98,10 @@ async def measure(backend: str, workspace: Path, times: Times) -> None:
     backends._proven.clear()
     off = SandboxGrant(off=backend == "off")
     places = Places(str(workspace), str(Path.home()), str(workspace.parent / "state"))
-    policy, sandboxes = Policy("bench", Grant(RULES, sandbox=off), places), Sandboxes()
+    policy, sandboxes = (
+        Policy("bench", Grant(RULES, sandbox=off), places),
+        Sandboxes(read_settings()),
+    )
     # This one has another view, and is not announced, as with a copy of the workspace.
     unexpected = Policy("bench", Grant((*RULES, Rule("Read", "~/notes")), sandbox=off), places)
 

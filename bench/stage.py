@@ -26,6 +26,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import remit
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import Places
@@ -51,7 +52,7 @@ def names(count: int) -> Iterator[str]:
 async def delegation(stage: str, workspace: Path) -> AsyncIterator[Sandbox]:
     os.environ["REMIT_SANDBOX"] = STAGES[stage]
     places = Places(str(workspace), str(Path.home()), str(workspace.parent / "state"))
-    sandboxes = Sandboxes()
+    sandboxes = Sandboxes(read_settings())
     await sandboxes.backends.examine(STAGES[stage])
     sandbox = sandboxes.open(Policy("bench", GRANT, places))
     try:

@@ -19,6 +19,7 @@ from support.cli import REMIT
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, calls, offered, results, text
 
+from remit.core.settings import read_settings
 from remit.fleet.load import load_fleet
 from remit.journal.journal import open_journal
 from remit.runtime.lifecycle.requests import request_for
@@ -76,7 +77,10 @@ def main():
             TEMPORAL_ADDRESS=stack.enter_context(services.temporal_server()),
         )
         stack.enter_context(services.running([*REMIT, "worker", fixture.path, "--model", MODEL]))
-        journal, fleet = stack.enter_context(open_journal()), load_fleet(fixture.path)
+        journal, fleet = (
+            stack.enter_context(open_journal(read_settings())),
+            load_fleet(fixture.path),
+        )
 
         def size():
             return journal.database.query("SELECT pg_database_size(current_database())")[0][0]

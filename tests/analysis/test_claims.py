@@ -1,7 +1,6 @@
 import pytest
 from support.checking import codes, project
-
-from remit.check.report import check
+from support.with_settings import check
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,7 @@ import pytest
 from support.checking import checked, codes, only, project
 from support.cli import invoke
 from support.loading import fleet_tree
-
-from remit.check.report import check
+from support.with_settings import check
 
 SHELL = "tools: Bash(sh:*)"
 WAIVER = "waive: {command-is-shell: It runs our scripts.}"

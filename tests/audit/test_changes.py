@@ -3,10 +3,10 @@ from support.audits import GIVE_UP, answer, command
 from support.cli import invoke
 from support.fleets import Fixture
 from support.repositories import git, repository
+from support.with_settings import open_journal
 
 from remit.audit import changes
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 from remit.journal.lease import Lease
 from remit.models.scripted import call
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.audits import GIVE_UP, answer, command, python_tools
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.audit.denials import denials_per_day
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 FILES = {"src/a.py": "a", "docs/b.md": "b", "top.txt": "t", ".env": "K=1", "x,[y].txt": "odd"}

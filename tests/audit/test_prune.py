@@ -4,8 +4,8 @@ import pytest
 from support.audits import answer, command
 from support.fleets import Fixture
 from support.repositories import git, repository
+from support.with_settings import open_journal
 
-from remit.journal.journal import open_journal
 from remit.journal.lease import Lease
 from remit.models.scripted import call
 from remit.runtime.lifecycle.holding import cancel

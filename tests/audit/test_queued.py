@@ -4,9 +4,9 @@ import asyncio
 
 from support.audits import GIVE_UP, answer
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.runtime.lifecycle import runs
 from remit.runtime.lifecycle.requests import request_for

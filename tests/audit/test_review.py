@@ -1,9 +1,9 @@
 import pytest
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.audit.patches import parse_patch
 from remit.audit.review import review_of
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 

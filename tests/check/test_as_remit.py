@@ -5,9 +5,9 @@ import pytest
 from support.checking import agent_of, checked, codes, only
 from support.files import write_tree
 from support.loading import fleet_tree, tool_file
+from support.with_settings import check
 
 from remit.analysis.values import Ability, Edge
-from remit.check.report import check
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = {

@@ -11,9 +11,9 @@ from support.cli import invoke
 from support.files import write_tree
 from support.loading import fleet_tree, tool_file
 from support.mcp_clients import TEST_SERVER
+from support.with_settings import check
 
 from remit.check.locking import lockable, write_lock
-from remit.check.report import check
 from remit.core.errors import RemitError
 from remit.fleet.load import load_fleet, read_fleet
 from remit.fleet.lock.growth import growth

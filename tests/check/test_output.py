@@ -12,9 +12,9 @@ from support.checking import checked, project
 from support.cli import invoke
 from support.files import write_tree
 from support.loading import fleet_tree, tool_file
+from support.with_settings import check
 
 from remit.analysis.codes import TITLES
-from remit.check.report import check
 from remit.check.text import report_lines
 from remit.core.errors import RemitError
 

@@ -9,9 +9,9 @@ from support.evals import remit_eval
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, text
 from support.repositories import contents
+from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Decision, Verdict
 

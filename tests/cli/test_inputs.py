@@ -9,10 +9,10 @@ from support.desk import Desk
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, brief, calls, results, text
 from support.terminals import Terminal
+from support.with_settings import open_journal
 
 from remit.cli import inputs
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 from remit.runtime.lifecycle.requests import MOST_INPUT_BYTES
 
 

@@ -5,11 +5,11 @@ from urllib.parse import quote
 import pytest
 from support.consoles import console_here
 from support.desk import SCRIPTS, Desk
+from support.with_settings import open_journal
 
 from remit.console import guard
 from remit.console.server import listen
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 
 
 @pytest.fixture

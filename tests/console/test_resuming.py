@@ -12,10 +12,10 @@ import pytest
 from support.consoles import client_for, console_here, desk_script, remit_serve
 from support.model_server import MODEL, calls, offered, results, text
 from support.services import eventually
+from support.with_settings import open_journal
 
 import remit
 from remit.journal.events import Began, Stopped
-from remit.journal.journal import open_journal
 from remit.journal.lease import Lease, RunBusyError
 from remit.runtime.lifecycle import dispatcher, runs
 from remit.runtime.lifecycle.driver import CANCELLED, INTERRUPTED

@@ -8,12 +8,12 @@ from support.cli import invoke
 from support.consoles import Client, console_here, serving, words
 from support.desk import SCRIPTS, Desk
 from support.openid import new_key, openid_provider
+from support.with_settings import open_journal
 
 from remit.console import signin
 from remit.console.sharing import read_sharing
 from remit.console.signin import SignIn
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 
 ORIGIN = "https://remit.example.com"
 ANN = {"email": "Ann@example.com", "email_verified": True}

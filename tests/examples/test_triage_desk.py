@@ -10,10 +10,10 @@ from support.github_server import HANG_UP, TOKEN, GitHubServer
 from support.model_server import MODEL, ModelServer, calls, offered, results
 from support.services import eventually
 from support.webhooks import SECRET, deliver, hook_url, opened
+from support.with_settings import open_journal
 
 import remit
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.tools.python.importer import import_file
 

@@ -23,8 +23,7 @@ from support.loopback import LoopbackServer
 from support.model_server import MODEL, ModelServer, calls, offered, results, text
 from support.services import eventually, free_port
 from support.tls_proxy import tls_proxy
-
-from remit.journal.journal import open_journal
+from support.with_settings import open_journal
 
 pytestmark = pytest.mark.xdist_group("browser")
 SECRET = "a-webhook-secret-0123456789"

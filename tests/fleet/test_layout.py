@@ -3,9 +3,9 @@ import os
 import pytest
 from support.files import agent_file, write_tree
 from support.loading import errors, fleet_tree, held, loaded, reading, tool_file
+from support.with_settings import places_of
 
 from remit.fleet.load import load_fleet, read_fleet
-from remit.fleet.places import places_of
 from remit.policy.actions import Access
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Verdict

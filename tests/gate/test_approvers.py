@@ -7,13 +7,13 @@ from support.audits import answer, command
 from support.cli import invoke
 from support.desk import Desk
 from support.files import write_tree
+from support.with_settings import open_journal
 
 import remit
 from remit.core.errors import RemitError
 from remit.core.people import Person
 from remit.fleet.load import read_fleet
 from remit.journal.approvals import NotAnApproverError
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 from remit.policy.approvers import is_listed, parse_entry
 

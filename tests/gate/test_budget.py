@@ -6,13 +6,13 @@ import pytest
 from support.cli import invoke
 from support.desk import Desk
 from support.fleets import Fixture, results_in
+from support.with_settings import open_journal
 
 import remit
 from remit.core.errors import RemitError
 from remit.core.messages import Reply, Usage
 from remit.journal import spending
 from remit.journal.database import JournalError
-from remit.journal.journal import open_journal
 from remit.journal.log import log_lines
 from remit.journal.pruning import delete_runs
 from remit.models.model import ModelError

@@ -2,9 +2,9 @@
 
 from support.desk import TOOLS, Desk
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 import remit
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 FILES = {"free.txt": "A", "gated.txt": "B", "denied.txt": "C"}

@@ -2,9 +2,9 @@
 
 import pytest
 from support.desk import TOOLS, Desk
+from support.with_settings import open_journal
 
 from remit.core.masks import Masks
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 KEY = 'dummy "pass" 0123456789'

@@ -5,10 +5,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.desk import Desk
 from support.files import agent_file, write_tree
+from support.with_settings import open_journal
 
 import remit
 from remit.core.people import Person
-from remit.journal.journal import open_journal
 from remit.journal.log import log_lines
 from remit.models.scripted import ScriptedModel, call
 

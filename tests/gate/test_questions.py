@@ -1,10 +1,10 @@
 import pytest
 from support.desk import Desk
+from support.with_settings import open_journal
 
 import remit
 from remit.core.errors import RemitError
 from remit.core.people import Person
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 AGENTS = {"lead": {"tools": "Agent(child)"}, "child": {"tools": "AskUserQuestion, post"}}

@@ -1,8 +1,8 @@
 import pytest
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.journal.conversations import conversation_of, entries_of
-from remit.journal.journal import open_journal
 from remit.journal.search import find_runs, read_filter
 
 pytestmark = pytest.mark.both_journals

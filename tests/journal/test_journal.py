@@ -3,13 +3,13 @@ import threading
 from dataclasses import replace
 
 import pytest
+from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
 from remit.core.messages import Call, Reply, Usage
 from remit.core.people import Person
 from remit.journal import events, holders
 from remit.journal.database import JournalError
-from remit.journal.journal import open_journal
 from remit.journal.lease import Lease, LeaseLostError, RunBusyError
 from remit.journal.record import RunRecord
 from remit.journal.runs import RunRequest

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, make_dataclass
 
 import pytest
+from support.with_settings import open_journal
 
 from remit.core.messages import Usage
 from remit.journal import codec, events, migrations
-from remit.journal.journal import open_journal
 from remit.journal.shapes import Shape
 from remit.journal.spending import spent_today
 from remit.policy.actions import Access, Command
@@ -29,7 +29,7 @@ REQUEST = {
 KILLED = """
 import os
 from remit.journal import migrations
-from remit.journal.journal import open_journal
+from support.with_settings import open_journal
 migrations._index_runs = lambda database: os._exit(9)
 open_journal()
 """

@@ -20,10 +20,10 @@ from support.providers import (
     Responses,
 )
 from support.turns import FIRST, followed, opened
+from support.with_settings import open_journal
 
 import remit
 from remit.core.messages import Call, Reply, ToolSpec
-from remit.journal.journal import open_journal
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

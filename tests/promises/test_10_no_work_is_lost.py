@@ -13,8 +13,8 @@ from support.audits import GIVE_UP, command
 from support.fleets import Fixture, results_in
 from support.repositories import contents, git, repository
 from support.trees import picture
+from support.with_settings import open_journal
 
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 from remit.workspace.stage.stage import Stage
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from support.crashing import carry_on, take_turns
 from support.desk import SCRIPTS, Desk
+from support.with_settings import open_journal
 
 import remit
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 from remit.models.scripted import call
 
 pytestmark = pytest.mark.both_journals

@@ -33,13 +33,14 @@ def test_the_log_names_the_author_of_each_effect(tmp_path):
 def test_the_intent_is_durable_before_the_effect(tmp_path):
     tools = '''
         from remit import Context, tool
+        from remit.core.settings import read_settings
         from remit.journal.journal import open_journal
 
         @tool(effects=["write"])
         def look(context: Context) -> str:
             """Report what another connection sees of this very call."""
             run, call = context.call_id.split("/")
-            with open_journal() as journal:
+            with open_journal(read_settings()) as journal:
                 return journal.record(run).calls[call].started.rule
     '''
     fleet = Desk(tmp_path, {"solo": {"tools": "look"}}, tools=tools)

@@ -13,14 +13,12 @@ from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.loopback import LoopbackServer
 from support.projects import Project, skill
+from support.with_settings import check, open_journal, places_of
 
-from remit.check.report import check
 from remit.core.messages import Reply
 from remit.core.people import Person
 from remit.fleet.load import load_fleet
-from remit.fleet.places import places_of
 from remit.gate.answers import Answer
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.policy.decision import Policy
 from remit.runtime.lifecycle import api, runs

@@ -6,9 +6,9 @@ import pytest
 from support import cli
 from support.fleets import Fixture
 from support.repositories import git, repository
+from support.with_settings import open_journal
 
 import remit
-from remit.journal.journal import open_journal
 from remit.testing import ScriptedModel, call
 
 TOOLS = '''

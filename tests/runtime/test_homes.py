@@ -7,10 +7,10 @@ import sys
 
 import pytest
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 import remit
 from remit.core.errors import RemitError
-from remit.journal.journal import open_journal
 from remit.testing import ScriptedModel, call
 
 TOOLS = "Read, Write, Edit, Bash"

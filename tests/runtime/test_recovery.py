@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 from support.desk import SCRIPTS, Desk
+from support.with_settings import open_journal
 
 import remit
 from remit.journal import events, lease
 from remit.journal.database import JournalError
-from remit.journal.journal import open_journal
 from remit.models.model import ModelError
 from remit.models.scripted import ScriptedModel, call
 from remit.runtime.lifecycle import holding

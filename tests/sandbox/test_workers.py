@@ -12,6 +12,7 @@ from support.sandboxing import (
     sh,
 )
 
+from remit.core.settings import read_settings
 from remit.workspace.sandboxes import SandboxError, Sandboxes, SandboxTimeout
 from remit.workspace.workers import MOST_BUSY
 
@@ -26,7 +27,7 @@ async def test_many_calls_share_a_few_workers(backend, tmp_path):
 
 
 async def test_each_agent_finds_a_worker_that_was_started_for_it(backend, tmp_path, workspace):
-    sandboxes, started = Sandboxes(), []
+    sandboxes, started = Sandboxes(read_settings()), []
     (home := tmp_path / "home").mkdir()
     start = sandboxes.launcher.start
     sandboxes.launcher.start = lambda launch, job: started.append(job["kind"]) or start(launch, job)

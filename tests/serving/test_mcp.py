@@ -13,9 +13,9 @@ from support.cli import REMIT, remit
 from support.files import agent_file
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, brief, calls, offered, results
+from support.with_settings import open_journal
 
 from remit.core.people import Person
-from remit.journal.journal import open_journal
 
 pytestmark = pytest.mark.anyio
 

@@ -16,13 +16,13 @@ from support.desk import Desk
 from support.model_server import MODEL, ModelServer, brief, calls, failure, offered, results, text
 from support.services import eventually
 from support.webhooks import ISSUES, SECRET, deliver, hook_url, opened
+from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
 from remit.core.people import Person
 from remit.fleet.load import load_fleet
 from remit.journal.events import CANCELLED, Began
 from remit.journal.holders import is_held
-from remit.journal.journal import open_journal
 from remit.journal.lease import Lease
 from remit.runtime.lifecycle import holding
 from remit.runtime.lifecycle.requests import request_for

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 from support.cli import REMIT, remit
 from support.desk import Desk
+from support.with_settings import open_journal
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
 from remit.core.errors import RemitError
 from remit.core.settings import read_settings
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 import remit
-from remit.journal.journal import open_journal
 from support.model_server import MODEL, calls, results, text
+from support.with_settings import open_journal
 
 MARKUP = "</code></pre></title>\"'><img id=planted src=x onerror=alert(1)><script>alert(2)</script>"
 PHONE = {"width": 320, "height": 640}

@@ -1,8 +1,8 @@
 """Checking and locking fleets in this process."""
 
-from remit.check.report import check
 from support.files import write_tree
 from support.loading import fleet_tree
+from support.with_settings import check
 
 
 def checked(root, config=None, files=None, **agents):

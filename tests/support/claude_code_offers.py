@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from remit.check.report import check
 from support.agent_programs import isolated, offered, results, says, starts, system, uses
 from support.files import write_tree
 from support.mcp_clients import TEST_SERVER
+from support.with_settings import check
 
 # Written apart from the reading's own table. A tool that is missing here fails the comparison.
 EVERYTHING = {"read", "write", "execute", "fetch", "send"}

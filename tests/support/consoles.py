@@ -15,11 +15,11 @@ from remit.console.console import Console
 from remit.console.guard import Keys
 from remit.console.pages.fleets import located
 from remit.console.server import listen, server_for
-from remit.journal.journal import open_journal
 from remit.runtime.lifecycle.dispatcher import Dispatcher
 from remit.runtime.options import Options
 from support.cli import REMIT
 from support.model_server import calls, offered, results, text
+from support.with_settings import open_journal
 
 PATIENCE = 25
 

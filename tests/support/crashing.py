@@ -8,9 +8,9 @@ from pathlib import Path
 import remit
 from remit.core.messages import Reply
 from remit.journal import lease
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel
 from support.desk import SCRIPTS
+from support.with_settings import open_journal
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(

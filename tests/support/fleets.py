@@ -2,9 +2,9 @@
 
 import remit
 from remit.core.messages import CallResult
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel
 from support.files import agent_file, write_tree
+from support.with_settings import open_journal
 
 
 class Fixture:

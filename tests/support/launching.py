@@ -7,8 +7,8 @@ import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from remit.journal.journal import open_journal
 from support.agent_programs import isolated, offered, results, says, system, uses
+from support.with_settings import open_journal
 
 PATIENCE = 240
 LAUNCH = ("remit", "launch", "claude-code", ".")

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from remit.core.errors import Position
+from remit.core.settings import read_settings
 from remit.fleet.values import McpServer
 from remit.tools.mcp import McpClients
 from remit.workspace.sandboxes import Sandboxes
@@ -20,7 +21,7 @@ class Connected:
         self.server = McpServer("s", Position("remit.toml", 3), workspace.parent, **settings)
         self.places = places_in(workspace)
         self.warnings = []
-        self.sandboxes = Sandboxes()
+        self.sandboxes = Sandboxes(read_settings())
         self.clients = McpClients(self.sandboxes, self.warnings.append)
 
     async def tools(self, name="mcp__s"):

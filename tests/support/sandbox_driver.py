@@ -8,7 +8,9 @@ import json
 import os
 import signal
 import sys
+from dataclasses import replace
 
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.paths import Places
@@ -30,7 +32,6 @@ def policy_of(places, tools=("Read", "Bash"), deny=(), ask=(), **sandbox):
 
 
 async def answer(sandboxes, request):
-    os.environ["REMIT_SANDBOX"] = request["backend"]
     os.environ["PATH"] = ":".join([*request["programs"], "/usr/bin:/bin"])
     sandboxes.bounds = Bounds(**request["bounds"])
     sandbox = sandboxes.open(policy_of(request["places"], **request["grant"]))
@@ -50,12 +51,16 @@ async def answer(sandboxes, request):
 async def main():
     signals = []
     signal.signal(signal.SIGUSR1, lambda *_: signals.append(1))
-    sandboxes = Sandboxes()
+    sandboxes_on = {}
     for line in sys.stdin:
         signals.clear()
-        reply = await answer(sandboxes, json.loads(line))
+        request = json.loads(line)
+        if (backend := request["backend"]) not in sandboxes_on:
+            sandboxes_on[backend] = Sandboxes(replace(read_settings(), backend=backend))
+        reply = await answer(sandboxes_on[backend], request)
         print(json.dumps({**reply, "signalled": bool(signals)}), flush=True)
-    await sandboxes.close()
+    for sandboxes in sandboxes_on.values():
+        await sandboxes.close()
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ import pathspec
 import pytest
 
 import remit
+from remit.core.settings import read_settings
 from remit.fs.folders import remove_tree
 from remit.policy.shell import Script
 from remit.sandbox.host.processes import Launcher
@@ -41,7 +42,7 @@ only_landlock = pytest.mark.parametrize("backend", ["landlock"], indirect=True)
 @cache
 def _flaw(backend):
     async def examine():
-        sandboxes = Sandboxes()
+        sandboxes = Sandboxes(read_settings())
         try:
             return (await sandboxes.backends.examine(backend)).flaw
         finally:
@@ -66,7 +67,7 @@ def places_in(folder):
 @asynccontextmanager
 async def opened(folder, places=None, **grant):
     """A sandbox in this process, whose workspace is `folder/workspace`."""
-    sandboxes = Sandboxes(explain=hints)
+    sandboxes = Sandboxes(read_settings(), explain=hints)
     (folder / "workspace").mkdir(exist_ok=True)
     sandbox = sandboxes.open(policy_of({**places_in(folder), **(places or {})}, **grant))
     try:
@@ -127,6 +128,7 @@ class Driver:
                 "PATH": "/usr/bin:/bin",
                 "PYTHONPATH": str(source),
                 "DUMMY_TOKEN": SECRET,
+                "REMIT_HOME": str(self.folder / "state"),
                 "REMIT_MIRROR_DIR": str(self.folder),
             },
             **({"user": self.uid, "group": self.uid, "extra_groups": []} if self.uid else {}),

@@ -24,7 +24,7 @@ def places_in(workspace):
 async def open_site(workspace, *allow, ask=(), deny=()):
     grant = Grant(rules(*allow), rules(*ask), rules(*deny))
     policy = Policy("agent", grant, places_in(workspace))
-    sandboxes = Sandboxes()
+    sandboxes = Sandboxes(read_settings())
     sandbox = sandboxes.open(policy)
     try:
         yield Site(policy, sandbox, read_settings().home / "fleet")

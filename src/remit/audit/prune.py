@@ -48,7 +48,7 @@ def prune(journal: Journal, days: float, *, force: bool = False, dry_run: bool =
     if dry_run:
         pruned.freed = [standing.run for standing in chosen]
         return pruned
-    mirrors.free(unused_for=days * _DAY)
+    mirrors.free(journal.settings, unused_for=days * _DAY)
     home = journal.settings.home
     store = Store(home)
     stored = set(store.runs())

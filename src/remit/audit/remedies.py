@@ -105,7 +105,7 @@ class Advisor:
 
     def _anchor(self, path: Path, agent: str, workspace: Path) -> Places:
         fleet = self._read(path).fleet
-        return places_of(fleet, fleet.agents[agent], workspace)
+        return places_of(fleet, fleet.agents[agent], workspace, self._journal.settings)
 
     def _grant(self, rate: DenialRate, denials: list[Denial]) -> Remedy | None:
         """From the latest denials that would be denied again. None if there is none."""

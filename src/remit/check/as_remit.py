@@ -15,6 +15,7 @@ from remit.check.destinations import destinations
 from remit.check.flow import pauses
 from remit.check.holdings import node_of
 from remit.core.errors import Position
+from remit.core.settings import Settings
 from remit.core.values import Effect
 from remit.fleet.findings import Findings
 from remit.fleet.load import ParsedFleet, read_fleet
@@ -28,13 +29,15 @@ from remit.policy.git import changes_repository
 from remit.policy.paths import Places
 
 
-def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, list[Waiver]]:
+def read_as_remit(
+    path: Path, settings: Settings, ceilings: Sequence[Path] = ()
+) -> tuple[Report, list[Waiver]]:
     parsed = read_fleet(path, tried=ceilings)
     fleet, members = parsed.fleet, parsed.members()
     keys = unique_keys([member.agent.name for member in members])
     nodes = [node_of(key, m.agent) for key, m in zip(keys, members, strict=True)]
     graph, findings = Graph(nodes), Findings(list(parsed.findings))
-    checker = _Checker(parsed, graph, findings)
+    checker = _Checker(parsed, graph, findings, settings)
     agents = []
     for member, node in zip(members, nodes, strict=True):
         checker.check(member, node)
@@ -56,7 +59,10 @@ def read_as_remit(path: Path, ceilings: Sequence[Path] = ()) -> tuple[Report, li
 
 
 class _Checker:
-    def __init__(self, parsed: ParsedFleet, graph: Graph, findings: Findings) -> None:
+    def __init__(
+        self, parsed: ParsedFleet, graph: Graph, findings: Findings, settings: Settings
+    ) -> None:
+        self._settings = settings
         self._fleet: Fleet = parsed.fleet
         self._graph = graph
         self._findings = findings
@@ -97,7 +103,8 @@ class _Checker:
 
     def _places_of(self, agent: Agent) -> Places:
         if agent.workspace not in self._places:
-            self._places[agent.workspace] = places_of(self._fleet, agent, workspace_of(self._fleet))
+            workspace = workspace_of(self._fleet)
+            self._places[agent.workspace] = places_of(self._fleet, agent, workspace, self._settings)
         return self._places[agent.workspace]
 
 

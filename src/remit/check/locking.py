@@ -7,6 +7,7 @@ from pathlib import Path
 
 from remit.claude_code.reading.powers import powers_gained, powers_of
 from remit.core.errors import RemitError
+from remit.core.settings import Settings
 from remit.core.text import counted
 from remit.fleet.findings import Invalid, position
 from remit.fleet.layout import LOCK
@@ -32,11 +33,12 @@ def lockable(path: Path) -> ParsedFleet:
     return parsed
 
 
-def servers_of(parsed: ParsedFleet) -> dict[str, tuple[McpServer, Places]]:
+def servers_of(parsed: ParsedFleet, settings: Settings) -> dict[str, tuple[McpServer, Places]]:
     """The MCP servers that some agent uses, by their names in the lock."""
     fleet, origins = parsed.fleet, parsed.origins()
+    workspace = workspace_of(fleet)
     return {
-        origins[name].prefix + server.name: (server, places_of(fleet, agent, workspace_of(fleet)))
+        origins[name].prefix + server.name: (server, places_of(fleet, agent, workspace, settings))
         for name, agent in fleet.agents.items()
         for server in agent.mcp_servers.values()
     }

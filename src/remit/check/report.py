@@ -12,6 +12,7 @@ from remit.claude_code.reading.folders import PLUGIN_MARK, place_of
 from remit.claude_code.reading.powers import grown_files
 from remit.claude_code.reading.reading import read_as_claude_code
 from remit.core.errors import Finding
+from remit.core.settings import Settings
 from remit.fleet.findings import Findings
 from remit.fleet.layout import CONFIG, LOCK, Layout, find_layout, folders_between
 from remit.fleet.load import read_fleet
@@ -35,13 +36,15 @@ _GRAVEST = (
 )
 
 
-def check(path: Path, reading: Runner | None = None, ceilings: Sequence[Path] = ()) -> Report:
+def check(
+    path: Path, settings: Settings, reading: Runner | None = None, ceilings: Sequence[Path] = ()
+) -> Report:
     """Never raises for what the files hold. By default, the files say which reading applies."""
     findings = Findings()
     with findings.guard():
         layout = find_layout(path, findings)
         if (reading or _default_reading(layout)) == "remit":
-            found, waivers = read_as_remit(path, ceilings)
+            found, waivers = read_as_remit(path, settings, ceilings)
         else:
             findings.all.extend(_against_lock(path, layout.folder))
             found, waivers = read_as_claude_code(path, layout, findings)

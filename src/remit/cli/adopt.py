@@ -11,6 +11,7 @@ import typer
 from remit.cli.output import FAILED, console, say
 from remit.cli.parameters import filled_path
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.core.text import visible
 
 _WIDTH = 100
@@ -38,7 +39,7 @@ def adopt(
             file.write(draft.text)
     except OSError as error:
         raise RemitError(f"cannot write {shown}: {error.strerror}") from None
-    out, report = console(), check(config.parent, "remit")
+    out, report = console(), check(config.parent, read_settings(), "remit")
     width = min(out.width, _WIDTH)
     print(visible(f"Wrote {shown}, with:"))
     for choice in draft.choices:

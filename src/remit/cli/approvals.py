@@ -6,6 +6,7 @@ import typer
 
 from remit.cli.output import console, print_json, say
 from remit.cli.parameters import AsJson
+from remit.core.settings import read_settings
 
 if TYPE_CHECKING:
     from remit.journal.approvals import Approval
@@ -23,7 +24,7 @@ def approvals(as_json: AsJson = False) -> None:
     from remit.cli.waiting import show_approval
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         pending = journal.approvals.pending()
         reviews = [] if as_json else [review_of(journal, approval) for approval in pending]
     if as_json:
@@ -67,7 +68,7 @@ def answer(
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle.people import current_user
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         text = meant(journal.approvals.get(question), text)
         found = journal.approvals.reply(question, text, by=current_user(by))
         say(f"answered: the question of {found.agent}. {_what_next(journal, found)}")
@@ -77,7 +78,7 @@ def _decide(approval: str, approved: bool, by: str | None, reason: str | None) -
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle.people import current_user
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         found = journal.approvals.answer(
             approval, approved=approved, by=current_user(by), reason=reason
         )

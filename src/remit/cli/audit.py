@@ -11,6 +11,7 @@ import typer
 
 from remit.cli.output import print_json, say
 from remit.cli.parameters import AsJson, FleetPath
+from remit.core.settings import read_settings
 from remit.core.text import counted, one_line, visible
 from remit.core.values import JsonObject, as_text
 
@@ -41,7 +42,7 @@ def denials(as_json: AsJson = False) -> None:
     from remit.audit.remedies import Advisor
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         advised, _ = Advisor(journal).advise()
         if as_json:
             print_json([_advice_json(each, denied_runs(journal, each.rate)) for each in advised])
@@ -94,7 +95,7 @@ def blame(
     from remit.audit.blame import blame as changes_of
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         found = changes_of(journal, file)
         changes = list(islice(found, min(last, sys.maxsize)))
         more = next(found, None)
@@ -136,7 +137,7 @@ def tighten(path: FleetPath, as_json: AsJson = False) -> None:
     from remit.audit.tighten import tighten as tightening_of
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         found = tightening_of(journal, path)
     if as_json:
         print_json(found.to_json())

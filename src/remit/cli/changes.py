@@ -9,6 +9,7 @@ import typer
 
 from remit.cli.output import FAILED, console, print_json, say
 from remit.cli.parameters import AsJson, RunId
+from remit.core.settings import read_settings
 from remit.core.text import counted, visible
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def diff(
     from remit.audit import changes
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         run = journal.runs.get(run).id
         found = changes.diff(journal, run, [_absolute(path) for path in paths or ()])
     if as_json:
@@ -60,7 +61,7 @@ def apply(run: RunId, as_json: AsJson = False) -> None:
     from remit.audit import changes
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         _report(changes.apply(journal, run), as_json)
 
 
@@ -69,7 +70,7 @@ def undo(run: RunId, as_json: AsJson = False) -> None:
     from remit.audit import changes
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         _report(changes.undo(journal, run), as_json)
 
 
@@ -87,7 +88,7 @@ def prune(
     from remit.audit.prune import prune as prune_runs
     from remit.journal.journal import open_journal
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         pruned = prune_runs(journal, older_than, force=force, dry_run=dry_run)
     if as_json:
         print_json(asdict(pruned))

@@ -11,10 +11,12 @@ import typer
 from remit.cli.output import FAILED, console, print_json, say
 from remit.cli.parameters import AsJson, FleetPath, filled_path
 from remit.core.errors import RemitError
+from remit.core.settings import Settings, read_settings
 from remit.core.text import visible
 
 if TYPE_CHECKING:
-    from remit.fleet.load import ParsedFleet
+    from remit.fleet.values import McpServer
+    from remit.policy.paths import Places
 
 _PIPED_WIDTH = 100
 
@@ -68,9 +70,9 @@ def check(
     if policy and runner is Runner.CLAUDE_CODE:
         raise RemitError("a ceiling binds only what Remit runs; leave out --as or --policy")
     if policy:
-        report = reports.check(path, "remit", [policy.expanduser().absolute()])
+        report = reports.check(path, read_settings(), "remit", [policy.expanduser().absolute()])
     else:
-        report = reports.check(path, runner.value if runner else None)
+        report = reports.check(path, read_settings(), runner.value if runner else None)
     if as_json:
         print_json(exports.as_json(report))
     elif mermaid:
@@ -97,29 +99,29 @@ def lock(path: FleetPath) -> None:
     """Record what each agent may do in remit.lock. Nothing wider then loads."""
     from remit.check.locking import lockable, servers_of, write_lock
 
-    parsed = lockable(path)
-    digests = _list_digests(parsed) if servers_of(parsed) else {}
+    parsed, settings = lockable(path), read_settings()
+    servers = servers_of(parsed, settings)
+    digests = _list_digests(servers, settings) if servers else {}
     for line in write_lock(parsed, digests):
         print(visible(line))
 
 
-def _list_digests(parsed: "ParsedFleet") -> dict[str, dict[str, str]]:
+def _list_digests(
+    servers: "dict[str, tuple[McpServer, Places]]", settings: Settings
+) -> dict[str, dict[str, str]]:
     """Start each MCP server as a run would, and ask it for its tools."""
     import asyncio
     from contextlib import AsyncExitStack
 
-    from remit.check.locking import servers_of
     from remit.tools.mcp.clients import McpClients
     from remit.workspace.sandboxes import Sandboxes
 
     async def listed() -> dict[str, dict[str, str]]:
         async with AsyncExitStack() as stack:
-            sandboxes = Sandboxes()
+            sandboxes = Sandboxes(settings)
             stack.push_async_callback(sandboxes.close)
             clients = McpClients(sandboxes, say)
             stack.push_async_callback(clients.close)
-            return {
-                name: await clients.list_digests(*each) for name, each in servers_of(parsed).items()
-            }
+            return {name: await clients.list_digests(*each) for name, each in servers.items()}
 
     return asyncio.run(listed())

@@ -7,6 +7,7 @@ import typer
 
 from remit.cli.output import FAILED
 from remit.cli.parameters import filled_path
+from remit.core.settings import read_settings
 from remit.core.text import visible
 from remit.policy.builtins import BASH
 
@@ -39,7 +40,7 @@ def doctor(
 async def _examine(fleet: "Fleet | None") -> bool:
     from remit.workspace.sandboxes import Sandboxes
 
-    sandboxes = Sandboxes()
+    sandboxes = Sandboxes(read_settings())
     try:
         works, reads = await _backends(sandboxes), await _file_tools(sandboxes)
         if fleet:
@@ -52,7 +53,7 @@ async def _examine(fleet: "Fleet | None") -> bool:
 async def _backends(sandboxes: "Sandboxes") -> bool:
     from remit.sandbox.backends.choice import PROGRAMS, wanted
 
-    chosen, first = wanted(), None
+    chosen, first = wanted(sandboxes.settings.backend), None
     for name in PROGRAMS:
         backend = await sandboxes.backends.examine(name)
         if backend.flaw:
@@ -70,10 +71,9 @@ async def _backends(sandboxes: "Sandboxes") -> bool:
 
 
 async def _file_tools(sandboxes: "Sandboxes") -> bool:
-    from remit.core.settings import read_settings
     from remit.tools.files.trial import flaw_of_file_tools
 
-    home, state = str(Path.home().resolve()), str(read_settings().home)
+    home, state = str(Path.home().resolve()), str(sandboxes.settings.home)
     flaw = await flaw_of_file_tools(sandboxes, home, state)
     _show("file tools", f"do not work: {flaw}" if flaw else "work")
     return flaw is None
@@ -81,14 +81,13 @@ async def _file_tools(sandboxes: "Sandboxes") -> bool:
 
 async def _project(sandboxes: "Sandboxes") -> bool:
     """The toolchain of the project in the current folder, as an agent with a shell would get it."""
-    from remit.core.settings import read_settings
     from remit.policy.decision import Policy
     from remit.policy.grant import Grant
     from remit.policy.paths import Places
     from remit.policy.rules import Rule
     from remit.workspace.explain.programs import programs_to_try
 
-    places = Places(str(Path.cwd()), str(Path.home().resolve()), str(read_settings().home))
+    places = Places(str(Path.cwd()), str(Path.home().resolve()), str(sandboxes.settings.home))
     policy = Policy("the project in this folder", Grant((Rule(BASH),)), places)
     programs = [program for program in programs_to_try(policy) if program != "bash"]
     return not programs or await _programs(sandboxes, policy, programs)
@@ -101,9 +100,10 @@ async def _fleet(sandboxes: "Sandboxes", fleet: "Fleet") -> bool:
 
     healthy, workspace, tried = [], workspace_of(fleet), set[object]()
     for agent in fleet.agents.values():
+        places = places_of(fleet, agent, workspace, sandboxes.settings)
         held = (tool for tool in agent.python_tools.values() if agent.grant.holds(tool.name))
         if agent.grant.holds(BASH) or any(tool.sandboxed for tool in held):
-            policy = Policy(agent.name, agent.grant, places_of(fleet, agent, workspace))
+            policy = Policy(agent.name, agent.grant, places)
             healthy.append(await _programs(sandboxes, policy, programs_to_try(policy)))
         for tool in agent.grant.tools:
             server = (
@@ -111,7 +111,7 @@ async def _fleet(sandboxes: "Sandboxes", fleet: "Fleet") -> bool:
             )
             if server and server.command and server.at not in tried:
                 tried.add(server.at)
-                healthy.append(await _server(sandboxes, server, places_of(fleet, agent, workspace)))
+                healthy.append(await _server(sandboxes, server, places))
     if not healthy:
         print(visible(f"\nNo agent of {fleet.name} runs commands."))
     return all(healthy)

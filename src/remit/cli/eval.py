@@ -1,6 +1,5 @@
 """`remit eval`."""
 
-import os
 from collections import Counter
 from pathlib import Path
 from textwrap import indent
@@ -11,6 +10,7 @@ import typer
 from remit.cli.output import FAILED, console, say
 from remit.cli.parameters import filled, filled_path, load_and_warn
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.core.text import one_line, visible
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def eval(
 
     fleets = {path: load_and_warn(path) for path in paths}
     if model is not None:
-        check_model(model, os.environ)
+        check_model(model, read_settings().environment)
     if junit:
         # Empty the file first. A bad path then fails before any run, and an interrupted run leaves
         # no old results.

@@ -8,6 +8,7 @@ import typer
 
 from remit.cli.output import FAILED, INTERRUPTED, say
 from remit.cli.parameters import AgentName, FleetPath, Workspace
+from remit.core.settings import read_settings
 
 if TYPE_CHECKING:
     from remit.journal.record import CallRecord
@@ -81,7 +82,7 @@ def exec(
         calls.extend(direct.root.calls)
         await direct.finish(direct.root, None, _problem(calls[0]) or _failure(calls[0]))
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         options = Options(notify=say)
         if on_terminal:
             from remit.cli.prompt import ask_on_terminal

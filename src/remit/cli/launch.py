@@ -7,6 +7,7 @@ import typer
 
 from remit.cli.output import FAILED, say, stdout_to_stderr
 from remit.cli.parameters import AgentName, FleetPath, Workspace, load_and_warn
+from remit.core.settings import read_settings
 
 
 class Launchable(StrEnum):
@@ -42,7 +43,7 @@ def launch(
     from remit.cli.call_diff import diff_lines
 
     output = os.dup(1)
-    with open_journal() as journal, stdout_to_stderr():
+    with open_journal(read_settings()) as journal, stdout_to_stderr():
         launcher = ClaudeCodeLaunch(arguments, output, say, partial(diff_lines, journal))
         code, records = asyncio.run(launcher.launch(journal, fleet, root, folder))
         summaries = [(record.id, summary(journal, record.id)) for record in records]

@@ -11,6 +11,7 @@ import typer
 from remit.cli.output import console, print_json, say
 from remit.cli.parameters import AsJson
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.core.text import closest, one_line, visible
 from remit.core.values import as_text
 
@@ -45,7 +46,7 @@ def log(
     wanted = read_filter(search, status, fleet, since, until)
     if run is not None and wanted:
         raise RemitError("the filters choose among runs; leave them out to show one run")
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         if run is None:
             _list_runs(journal, wanted, last, as_json)
         else:

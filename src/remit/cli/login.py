@@ -6,6 +6,7 @@ import typer
 
 from remit.cli.parameters import FleetPath
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 
 
 def login(
@@ -19,7 +20,7 @@ def login(
     from remit.check.locking import lockable, servers_of
     from remit.tools.mcp.logins import Login
 
-    servers = servers_of(lockable(path))
+    servers = servers_of(lockable(path), read_settings())
     if server not in servers:
         used = ", ".join(sorted(servers)) or "none"
         raise RemitError(f"no agent of {path} uses an MCP server '{server}'; they use {used}")

@@ -16,6 +16,7 @@ from remit.cli.parameters import (
     filled,
     load_and_warn,
 )
+from remit.core.settings import read_settings
 
 
 def run(
@@ -51,7 +52,7 @@ def run(
 
     fleet = load_and_warn(path, agent)
     given = gather(task, inputs or ())
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         request = request_for(
             journal,
             fleet,
@@ -87,7 +88,7 @@ def resume(run: RunId, model: ModelSpec = None, as_json: AsJson = False) -> None
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle import runs
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         if (entry := journal.runs.get(run)).request.queued:
             from remit.cli.worker import hand_over
 
@@ -113,7 +114,7 @@ def cancel(run: RunId) -> None:
     from remit.journal.journal import open_journal
     from remit.runtime.lifecycle import holding
 
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         entry = journal.runs.get(run)
         if journal.record(entry.id).is_over:
             say(f"{entry.id} is already over: it ended as {entry.status}.")

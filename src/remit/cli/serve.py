@@ -1,6 +1,5 @@
 """`remit serve`."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -58,11 +57,11 @@ def serve(
 
     if public_url is None and (allow or host):
         raise RemitError("--allow and --host are for a shared console; add --public-url")
-    sharing = None if public_url is None else read_sharing(public_url, allow or (), os.environ)
-    fleets = [load_and_warn(path) if triggers else located(path) for path in paths or ()]
-    settings = read_settings()
-    if sharing:
+    settings, sharing = read_settings(), None
+    if public_url is not None:
+        sharing = read_sharing(public_url, allow or (), settings.environment)
         settings = replace(settings, public_url=sharing.origin)
+    fleets = [load_and_warn(path) if triggers else located(path) for path in paths or ()]
     with listen(port, host or LOOPBACK) as listener, open_journal(settings) as journal:
         served = fleets if triggers else ()
         dispatcher = Dispatcher(journal, Options(notify=tell), hand_over, served, most=runs)

@@ -14,6 +14,7 @@ class Settings:
     The database's URL and the `notice_urls` can hold keys, so they are never shown. Nor is the
     `environment`, in which each provider of models has variables of its own.
     `public_url` is the address of a shared console, to which notices link.
+    `backend` is the only sandbox to use, if any, and `mirror_parent` where mirrors should go.
     """
 
     home: Path
@@ -24,6 +25,9 @@ class Settings:
     traces: bool = False
     has_workers: bool = False
     public_url: str = ""
+    backend: str = ""
+    always_mirrors: bool = False
+    mirror_parent: str = ""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -41,6 +45,9 @@ def read_settings() -> Settings:
         traces=variable("REMIT_OTEL").lower() in ("1", "true"),
         has_workers=bool(variable("TEMPORAL_ADDRESS")),
         public_url=variable("REMIT_PUBLIC_URL").rstrip("/"),
+        backend=variable("REMIT_SANDBOX").lower(),
+        always_mirrors=bool(variable("REMIT_MIRROR")),
+        mirror_parent=variable("REMIT_MIRROR_DIR") or variable("TMPDIR"),
         environment=dict(os.environ),
     )
 

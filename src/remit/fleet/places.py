@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from remit.core.repository import enclosing, worktrees
-from remit.core.settings import Settings, read_settings
+from remit.core.settings import Settings
 from remit.fleet.resolving.resolver import is_dead
 from remit.fleet.syntax.files import links_on_the_way
 from remit.fleet.values import Agent, Fleet
@@ -21,14 +21,8 @@ def workspace_of(fleet: Fleet, chosen: Path | None = None) -> Path:
     return (chosen or fleet.workspace or Path.cwd()).expanduser().resolve()
 
 
-def places_of(
-    fleet: Fleet, agent: Agent, workspace: Path, settings: Settings | None = None
-) -> Places:
-    """`workspace` is the run's. An agent of a nested fleet may have its own.
-
-    A run passes the `settings` of its journal. A report on a fleet takes the environment's.
-    """
-    settings = settings or read_settings()
+def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -> Places:
+    """`workspace` is the run's. An agent of a nested fleet may have its own."""
     own = (agent.workspace or workspace).resolve()
     # Deny and ask rules still apply in the workspace that remit.toml names, even when the run uses
     # another.

@@ -3,7 +3,7 @@
 from types import TracebackType
 from typing import Self
 
-from remit.core.settings import Settings, read_settings
+from remit.core.settings import Settings
 from remit.journal import codec
 from remit.journal.approvals import Approvals
 from remit.journal.database import Database
@@ -49,9 +49,8 @@ class Journal:
         self.database.close()
 
 
-def open_journal(settings: Settings | None = None) -> Journal:
-    """A new connection. Only a face leaves `settings` out, to read them from the environment."""
-    settings = settings or read_settings()
+def open_journal(settings: Settings) -> Journal:
+    """A new connection."""
     if settings.database_url:
         from remit.journal.postgres import Postgres
 

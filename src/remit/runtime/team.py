@@ -57,7 +57,7 @@ class Team:
     def __init__(self, fleet: Fleet, workspace: Path, settings: Settings, options: Options) -> None:
         self.fleet = fleet
         self.settings = settings
-        self.sandboxes = Sandboxes(explain=hints)
+        self.sandboxes = Sandboxes(settings, explain=hints)
         # A chat's root keeps its jobs between messages. Their sandbox then waits in `kept`.
         self.keeps_jobs = False
         self.kept: Sandbox | None = None

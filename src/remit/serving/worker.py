@@ -1,7 +1,6 @@
 """`remit worker`: carries on the queued runs of the fleets that it was started with."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
@@ -102,7 +101,7 @@ async def serve(
     """Serve until cancelled. The runs in hand then go back to the queue."""
     # A worker that can start no run would take them all the same, and fail them.
     if isinstance(options.model, str):
-        check_model(options.model, os.environ)
+        check_model(options.model, settings.environment)
     for folder in (workspace_of(fleet, workspace) for fleet in fleets):
         if not folder.is_dir():
             raise RemitError(f"the workspace {folder} is not a folder; name one that exists")

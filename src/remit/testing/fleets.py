@@ -64,7 +64,11 @@ def _fleet_above(file: Path) -> Path:
 
 @contextmanager
 def opened(setting: EvalSetting) -> Iterator["EvalFleet"]:
-    with scratch_folder() as scratch, open_journal() as journal, ExitStack() as stack:
+    with (
+        scratch_folder() as scratch,
+        open_journal(read_settings()) as journal,
+        ExitStack() as stack,
+    ):
         if setting.model and any(ceiling.dollars_per_day for ceiling in setting.fleet.ceilings):
             # The eval has a journal of its own, but what a real model costs counts in the user's.
             users = stack.enter_context(open_journal(setting.outside)).database

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from remit.core.masks import Masks
+from remit.core.settings import Settings
 from remit.core.values import Json, JsonObject
 from remit.egress.network import Network
 from remit.fs.folders import move_tree, remove_tree
@@ -60,14 +61,15 @@ def noted(text: str, notes: Sequence[str]) -> str:
 class Sandboxes:
     """What a run's sandboxes share. Nothing starts until it is needed, and `close` ends it all."""
 
-    def __init__(self, bounds: Bounds | None = None, *, explain: Explain = lambda *_: []) -> None:
+    def __init__(self, settings: Settings, *, explain: Explain = lambda *_: []) -> None:
+        self.settings = settings
         self.explain = explain
         self.warnings: list[str] = []
-        self.bounds = bounds or Bounds()
+        self.bounds = Bounds()
         self.launcher = Launcher()
-        self.backends = Backends(self.launcher)
+        self.backends = Backends(self.launcher, settings.backend)
         self.workers = Workers(self.launcher, self.backends, self.warnings)
-        self.mirrors = Mirrors()
+        self.mirrors = Mirrors(settings)
         self.survey = lru_cache(maxsize=16)(Survey)
         # The ways of mounting, with their areas, that the kernel has refused.
         self.refused_overlays: set[tuple[bool, tuple[str, ...]]] = set()

@@ -11,11 +11,11 @@ from support import cli
 from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.launching import TOOLS, calls_of, pending, until
+from support.with_settings import open_journal
 
 from remit.audit import changes
 from remit.claude_code.launch.conversation import ClaudeConversation
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.journal.runs import RunRequest
 from remit.models.scripted import call
 from remit.runtime.lifecycle.direct import assembled_for

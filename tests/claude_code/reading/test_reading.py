@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from support.checking import agent_of, codes, only, project
 from support.files import write_tree
+from support.with_settings import check
 
 from remit.analysis.values import ANY_AGENT, Edge
 from remit.check.exports import as_sarif
 from remit.check.locking import lockable, write_lock
-from remit.check.report import check
 
 CORPUS = Path(__file__).parents[4] / "shared" / "corpus"
 TERMINAL = ["read", "write", "execute", "fetch", "send"]

@@ -14,8 +14,8 @@ from support.mcp_clients import TEST_SERVER
 from support.model_server import MODEL, ModelServer, calls, failure, offered, results, text
 from support.repositories import git, repository
 from support.terminals import ALT_ENTER, CTRL_C, CTRL_D, PROMPT, UP, Terminal
+from support.with_settings import open_journal
 
-from remit.journal.journal import open_journal
 from remit.runtime.agent.prompts import STOPPED
 
 SOLO = {"solo": {"tools": "[]"}}

@@ -19,8 +19,7 @@ from support.cli import REMIT
 from support.desk import Desk
 from support.fleets import Fixture
 from support.services import eventually, running
-
-from remit.journal.journal import open_journal
+from support.with_settings import open_journal
 
 pytestmark = pytest.mark.xdist_group("browser")
 MAIL = '''

@@ -11,13 +11,12 @@ from support.cli import invoke, remit
 from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.model_server import ModelServer, in_turn, text
+from support.with_settings import places_of
 
 import remit as library
 from remit.core.errors import RemitError
-from remit.core.settings import read_settings
 from remit.fleet.ceiling import reading
 from remit.fleet.load import load_fleet, read_fleet
-from remit.fleet.places import places_of
 from remit.fleet.values import FleetError
 from remit.models.scripted import ScriptedModel, call
 from remit.policy.actions import Access, Command, Use, Visit
@@ -239,7 +238,7 @@ def test_a_registry_that_the_user_names_must_be_among_the_hosts(
         fleet.run({"a": ["ok"]})
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://pypi.corp.example/simple")
     loaded = load_fleet(fleet.path)
-    places = places_of(loaded, loaded.agents["a"], fleet.workspace, read_settings())
+    places = places_of(loaded, loaded.agents["a"], fleet.workspace)
     require_registries(loaded, loaded.agents["a"], places)
 
 

@@ -5,9 +5,9 @@ from support.cli import invoke
 from support.files import write_tree
 from support.fleets import Fixture
 from support.loading import fleet_tree, held, loaded, reading, tool_file
+from support.with_settings import places_of
 
 from remit.fleet.load import load_fleet
-from remit.fleet.places import places_of
 from remit.models.scripted import call
 from remit.policy.actions import Access, Command, Delegate, Use, Visit
 from remit.policy.decision import Policy

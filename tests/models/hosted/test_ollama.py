@@ -13,10 +13,10 @@ from support.local_model import small_gguf
 from support.model_server import KEY, Raw
 from support.providers import Ollama
 from support.turns import FIRST, followed, opened, painting
+from support.with_settings import open_journal
 
 import remit
 from remit.core.messages import Prompt
-from remit.journal.journal import open_journal
 from remit.models.hosted import patience
 from remit.models.hosted.ollama import OllamaModel
 from remit.models.model import ModelError

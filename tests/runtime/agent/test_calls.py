@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 from support.desk import TOOLS, Desk
+from support.with_settings import open_journal
 
 import remit
 from remit.core.people import Person
 from remit.gate.answers import Answer
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.runtime.lifecycle import runs
 from remit.runtime.lifecycle.requests import request_for

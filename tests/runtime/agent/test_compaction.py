@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from support.cli import REMIT
 from support.fleets import Fixture
 from support.providers import Chat
+from support.with_settings import open_journal
 
 import remit
 from remit.core.messages import CallResult, Prompt, Reply, Usage
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 from remit.models.sizes import size_of_request
 

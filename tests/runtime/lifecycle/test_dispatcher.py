@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle import dispatcher
 from remit.runtime.lifecycle.requests import request_for

@@ -16,12 +16,12 @@ from support.desk import SCRIPTS, Desk
 from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer, text
 from support.services import eventually
+from support.with_settings import open_journal
 
 import remit
 from remit.audit.prune import prune
 from remit.core.errors import RemitError
 from remit.journal.holders import is_held
-from remit.journal.journal import open_journal
 from remit.models.scripted import ScriptedModel, call
 
 SOLO = {"solo": {"tools": "[]"}}

@@ -12,6 +12,7 @@ from support.repositories import contents
 from support.sandbox_driver import policy_of
 from support.sandboxing import SECRET, opened, output, places_in
 
+from remit.core.settings import read_settings
 from remit.sandbox.backends import choice
 from remit.workspace.sandboxes import Sandboxes
 from remit.workspace.stage.overlay import Overlays
@@ -43,7 +44,7 @@ async def test_the_systems_settings_take_no_mount(surface, tmp_path, workspace):
 async def test_no_used_overlay_outlasts_its_sandbox(surface, tmp_path, workspace, monkeypatch):
     may_remove, close = threading.Event(), Overlays.close
     monkeypatch.setattr(Overlays, "close", lambda self: may_remove.wait(60) and close(self))
-    sandboxes, stage = Sandboxes(), tmp_path / "stage"
+    sandboxes, stage = Sandboxes(read_settings()), tmp_path / "stage"
     sandbox = sandboxes.open(policy_of(places_in(tmp_path)), str(stage))
     try:
         await output(sandbox, "touch dropped")

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import pytest
 from support.fleets import Fixture
+from support.with_settings import open_journal
 
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.runtime.lifecycle.holding import cancel
 from remit.runtime.lifecycle.requests import request_for
 from remit.serving.triggers.schedules import Schedule

@@ -19,9 +19,9 @@ from support.fleets import Fixture
 from support.model_server import MODEL, ModelServer
 from support.services import eventually
 from support.webhooks import ISSUES, SECRET, deliver, github_headers, hook_url, opened
+from support.with_settings import open_journal
 
 import remit
-from remit.journal.journal import open_journal
 from remit.journal.triggers import mark_served
 
 TOML = f'model = "{MODEL}"\n{ISSUES}'

@@ -10,10 +10,10 @@ import pytest
 from starlette.testclient import TestClient
 from support.fleets import Fixture
 from support.webhooks import ISSUES, SECRET, generic_headers, github_headers, opened
+from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
 from remit.fleet.load import load_fleet
-from remit.journal.journal import open_journal
 from remit.serving.triggers import signatures
 from remit.serving.triggers.service import TriggerService
 from remit.serving.triggers.webhooks import LARGEST_BODY

@@ -8,6 +8,7 @@ import pytest
 from support.file_tools import Caller, policy_in
 from support.files import write_tree
 
+from remit.core.settings import read_settings
 from remit.tools.files import tools
 from remit.workspace.sandboxes import Sandboxes
 
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 async def sandboxed():
-    sandboxes = Sandboxes()
+    sandboxes = Sandboxes(read_settings())
 
     async def caller(policy):
         await sandboxes.require(policy, commands=False)

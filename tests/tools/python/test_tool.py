@@ -12,6 +12,7 @@ from support.tool_calls import open_site, rules, use
 
 import remit
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.fleet.findings import Findings
 from remit.fleet.keys.python_tools import ToolFolders
 from remit.models.scripted import call
@@ -263,7 +264,7 @@ async def test_only_a_gated_tool_gets_the_patch_and_as_it_was_planned(
     policy = Policy("agent", grant, site.policy.places._replace(copy=copy))
     with Copy.making(copy, str(workspace)):
         pass
-    sandbox = Sandboxes().open(policy, f"{tmp_path}/stage")
+    sandbox = Sandboxes(read_settings()).open(policy, f"{tmp_path}/stage")
     sandbox.stage.write("r/1", Change(f"{workspace}/a", b"planned\n", content_id(f"{workspace}/a")))
     plan = await import_tool(read).plan({}, replace(site, policy=policy, sandbox=sandbox))
     assert sandbox.stage.write("r/2", Change(f"{workspace}/b", b"later\n", None)).changed

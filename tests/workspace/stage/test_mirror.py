@@ -13,6 +13,7 @@ from support.repositories import contents, repository
 from support.sandboxing import SECRET, only_landlock, opened, output, sh
 from support.tool_calls import open_site
 
+from remit.core.settings import read_settings
 from remit.policy.actions import Access
 from remit.policy.verdicts import Verdict
 from remit.workspace.stage import mirrors
@@ -23,7 +24,7 @@ on_mirrors = pytest.mark.parametrize("surface", ["mounted mirror", "moved mirror
 
 
 def kept():
-    return sorted(path for path in Path(mirrors.home()).iterdir() if path.is_dir())
+    return sorted(path for path in Path(mirrors.home(read_settings())).iterdir() if path.is_dir())
 
 
 async def one_run(folder, command, **grant):
@@ -145,7 +146,7 @@ async def test_a_program_that_was_built_on_the_mirror_works_for_both(backend, tm
     async with opened(tmp_path, tools=CODER) as sandbox:
         assert await output(sandbox, "cargo run -q") == "read\n"
         assert await output(sandbox, "target/debug/app") == "read\n"
-    mirrors.free(unused_for=0)
+    mirrors.free(read_settings(), unused_for=0)
     assert subprocess.check_output([cargo, "run", "-q"], cwd=workspace) == b"read\n"
     named = [name for name, each in contents(workspace).items() if b"remit-sandbox-" in each]
     assert named == []

@@ -18,6 +18,7 @@ from support.repositories import contents
 from support.sandbox_driver import policy_of
 from support.sandboxing import opened, places_in, sh, working
 
+from remit.core.settings import read_settings
 from remit.workspace.sandboxes import Sandboxes
 
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -94,13 +95,15 @@ def test_a_command_lands_as_promised_on_every_surface(tmp_path, monkeypatch):
     def check(steps, acts):
         script = "\n".join(f.format(*paths, n=n) for n, (f, *paths) in enumerate(steps))
         wanted = expected(next(folders), script, acts)
-        for (backend, mirror), sandboxes in zip(SURFACES, runs, strict=True):
-            monkeypatch.setenv("REMIT_SANDBOX", working(backend))
-            monkeypatch.setenv("REMIT_MIRROR", mirror)
+        for sandboxes in runs:
             assert runner.run(meet(sandboxes, next(folders), script, acts)) == wanted
 
     with asyncio.Runner() as runner:
-        runs = [Sandboxes() for _ in SURFACES]
+        runs = []
+        for backend, mirror in SURFACES:
+            monkeypatch.setenv("REMIT_SANDBOX", working(backend))
+            monkeypatch.setenv("REMIT_MIRROR", mirror)
+            runs.append(Sandboxes(read_settings()))
         try:
             check()
         finally:

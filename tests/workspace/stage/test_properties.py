@@ -16,6 +16,7 @@ from support.sandbox_driver import policy_of
 from support.sandboxing import places_in
 from support.trees import picture, undo
 
+from remit.core.settings import read_settings
 from remit.policy.shell import Script
 from remit.workspace.changes import Store
 from remit.workspace.sandboxes import Sandboxes
@@ -96,7 +97,7 @@ def test_any_file_operations(surface, tmp_path, grant):
         assert picture(workspace) == original
 
     with asyncio.Runner() as runner:
-        sandboxes = Sandboxes()
+        sandboxes = Sandboxes(read_settings())
         try:
             check()
         finally:

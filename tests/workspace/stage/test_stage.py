@@ -12,6 +12,7 @@ from support.sandbox_driver import policy_of
 from support.sandboxing import SECRET, opened, output, places_in, sh
 from support.trees import picture
 
+from remit.core.settings import read_settings
 from remit.sandbox.backends import bubblewrap
 from remit.workspace.sandboxes import Sandboxes
 
@@ -126,7 +127,7 @@ async def test_a_persons_edit_during_a_command_wins(tmp_path, workspace, meanwhi
 
 async def test_parallel_delegations_lose_nothing_unsaid(tmp_path, workspace):
     write_tree(workspace, {"shared": ""})
-    sandboxes, policy = Sandboxes(), policy_of(places_in(tmp_path), CODER)
+    sandboxes, policy = Sandboxes(read_settings()), policy_of(places_in(tmp_path), CODER)
 
     async def work(name):
         sandbox = sandboxes.open(policy)

@@ -15,6 +15,7 @@ from remit.cli.parameters import (
     load_and_warn,
 )
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 
 
 def chat(
@@ -55,7 +56,7 @@ def chat(
     return_to_terminal()
     if not os.isatty(0):
         raise no_terminal
-    with open_journal() as journal:
+    with open_journal(read_settings()) as journal:
         if continues and not run:
             run = latest_run(journal, fleet, agent, workspace)
         shown = Transcript()

@@ -44,7 +44,7 @@ def detail(console: Console, request: Request) -> Response:
     known = _known(console).get(request.path_params["fleet"])
     if known is None:
         raise HTTPException(404, "The console knows no such fleet. Name it: remit serve FLEET")
-    report = check(Path(known.path), known.reading)
+    report = check(Path(known.path), console.journal.settings, known.reading)
     below: defaultdict[str, list[Edge]] = defaultdict(list)
     for edge in report.edges:
         below[edge.parent].append(edge)

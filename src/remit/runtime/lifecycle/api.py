@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from remit.core.errors import RemitError
+from remit.core.settings import read_settings
 from remit.core.values import Json
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
@@ -64,7 +65,7 @@ class LoadedFleet:
         """Follow a run of this fleet, in whichever process it runs. This carries nothing on."""
 
         async def follow(options: Options) -> Outcome:
-            with await asyncio.to_thread(open_journal) as journal:
+            with await asyncio.to_thread(open_journal, read_settings()) as journal:
                 entry = await asyncio.to_thread(journal.runs.get, run)
                 if entry.request.fleet != self._fleet.name:
                     raise RemitError(f"{entry.id} is no run of {self._fleet.name}")
@@ -82,7 +83,7 @@ class LoadedFleet:
             isinstance(part, str) for pair in inputs.items() for part in pair
         ):
             raise TypeError('inputs maps the name of a source to its text: {"issue 7": body}')
-        with await asyncio.to_thread(open_journal) as journal:
+        with await asyncio.to_thread(open_journal, read_settings()) as journal:
             request = request_for(
                 journal,
                 self._fleet,
@@ -100,7 +101,7 @@ class LoadedFleet:
 
     async def resume(self, run: str, *, model: str | Model | None = None) -> Outcome:
         """Carry on a run that waits or was interrupted. A spec in `model` stays the run's."""
-        with await asyncio.to_thread(open_journal) as journal:
+        with await asyncio.to_thread(open_journal, read_settings()) as journal:
             return await runs.resume(journal, run, Options(model), fleet=self._fleet)
 
     def resume_sync(self, run: str, *, model: str | Model | None = None) -> Outcome:
@@ -108,21 +109,21 @@ class LoadedFleet:
 
     def approvals(self) -> list[Approval]:
         """The calls of this fleet's runs that wait for a person, oldest first."""
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             pending = journal.approvals.pending()
             paths = {run: journal.runs.get(run).request.path for run in {a.run for a in pending}}
         return [approval for approval in pending if paths[approval.run] == str(self._fleet.path)]
 
     def approve(self, approval: str, *, by: str | None = None) -> None:
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             journal.approvals.answer(approval, approved=True, by=current_user(by), reason=None)
 
     def reject(self, approval: str, *, reason: str | None = None, by: str | None = None) -> None:
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             journal.approvals.answer(approval, approved=False, by=current_user(by), reason=reason)
 
     def answer(self, question: str, text: str, *, by: str | None = None) -> None:
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             journal.approvals.reply(question, text, by=current_user(by))
 
 

@@ -51,8 +51,8 @@ def _options(program: str) -> frozenset[str]:
     return frozenset(re.findall(r"--[a-z-]+", said.decode(errors="replace")))
 
 
-def wanted() -> list[str]:
-    name = os.environ.get("REMIT_SANDBOX", "").strip().lower()
+def wanted(name: str) -> list[str]:
+    """The backends to try, if the user has named one or none."""
     if name and name not in PROGRAMS:
         raise SandboxError(
             f"REMIT_SANDBOX is '{name}'; unset it, or set it to one of {', '.join(PROGRAMS)}"
@@ -61,14 +61,14 @@ def wanted() -> list[str]:
 
 
 class Backends:
-    def __init__(self, launcher: Launcher) -> None:
-        self._launcher = launcher
+    def __init__(self, launcher: Launcher, named: str) -> None:
+        self._launcher, self._named = launcher, named
         self._examined: dict[str, Backend] = {}
         self._examining = asyncio.Lock()
 
     async def choose(self, profile: Profile) -> Backend:
         reasons = []
-        for name in wanted():
+        for name in wanted(self._named):
             backend = await self.examine(name)
             if not (reason := backend.refusal(profile)):
                 return backend

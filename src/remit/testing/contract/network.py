@@ -12,6 +12,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from remit.core.settings import read_settings
 from remit.policy.decision import Policy
 from remit.policy.routes import READ, REGISTRIES, Route
 from remit.policy.shell import Script
@@ -130,7 +131,9 @@ async def _run(policy: Policy, routes: list[Route], tries: str) -> str:
         for kind in ("ask", "deny")
     }
     grant = replace(policy.grant, sandbox=moved, ask=tuple(kept["ask"]), deny=tuple(kept["deny"]))
-    sandbox = (sandboxes := Sandboxes()).open(Policy(policy.agent, grant, policy.places))
+    sandbox = (sandboxes := Sandboxes(read_settings())).open(
+        Policy(policy.agent, grant, policy.places)
+    )
     try:
         script = Script.of(PYTHON, "-I", "-S", "-c", _PROGRAM, tries)
         return (await sandbox.run(script, timeout=_SECONDS)).output

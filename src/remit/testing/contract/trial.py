@@ -7,6 +7,7 @@ from functools import partial
 
 from remit.core.messages import Call, Request, ToolSpec
 from remit.core.people import Person
+from remit.core.settings import read_settings
 from remit.core.values import JsonObject
 from remit.fleet.values import Agent, Fleet
 from remit.gate.answers import Answer
@@ -82,7 +83,7 @@ class _Trial:
         fleet, wrap = self._scene.fleet, partial(Replaced, choose=self._body)
         toolbox = partial(_InertToolbox, self._tools)
         options = Options(self._model, announces=(), approver=_reject, wrap=wrap, toolbox=toolbox)
-        with open_journal() as journal:
+        with open_journal(read_settings()) as journal:
             request = request_for(journal, fleet, "Try everything.", model=self._model)
             return journal.record(asyncio.run(runs.start(journal, fleet, request, options)).run)
 

@@ -16,6 +16,7 @@ from contextlib import suppress
 from itertools import count
 from typing import BinaryIO
 
+from remit.core.settings import Settings
 from remit.fs.folders import remove_tree
 from remit.policy.paths import TEMP_PREFIX
 from remit.sandbox.errors import SandboxError
@@ -32,7 +33,8 @@ _FORM = 2
 class Mirrors:
     """Those that one run has taken. It keeps them until it is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._taken: dict[Mirror, tuple[BinaryIO, str]] = {}
         self._idle: dict[Mirror, object] = {}
 
@@ -43,7 +45,7 @@ class Mirrors:
         """
         reading, workspace = view.survey.scopes.reading, view.survey.places.workspace
         kind = (_FORM, sys.version_info[:2], workspace, mounted, reading[2:])
-        stem = f"{home()}/{hashlib.sha256(ascii(kind).encode()).hexdigest()[:10]}"
+        stem = f"{home(self._settings)}/{hashlib.sha256(ascii(kind).encode()).hexdigest()[:10]}"
         if fitting := [mirror for mirror in self._idle if mirror.prefix.startswith(stem)]:
             mirror = max(fitting, key=lambda each: self._idle[each] is user)
             del self._idle[mirror]
@@ -68,13 +70,12 @@ class Mirrors:
                     _remove(mirror.prefix)
         if self._taken:
             self._taken, self._idle = {}, {}
-            free()
+            free(self._settings)
 
 
-def home() -> str:
+def home(settings: Settings) -> str:
     """It is not below the user's home, where tools would find settings that they may not open."""
-    named = os.environ.get("REMIT_MIRROR_DIR") or os.environ.get("TMPDIR")
-    for parent in (os.path.expanduser(named or "/var/tmp"), tempfile.gettempdir()):
+    for parent in (os.path.expanduser(settings.mirror_parent or "/var/tmp"), tempfile.gettempdir()):
         folder = f"{os.path.realpath(parent)}/{TEMP_PREFIX}mirrors-{os.getuid()}"
         with suppress(OSError):
             os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -85,10 +86,10 @@ def home() -> str:
     raise SandboxError(f"{folder} is not yours alone; point REMIT_MIRROR_DIR at another folder")
 
 
-def free(unused_for: float = float("inf")) -> None:
+def free(settings: Settings, unused_for: float = float("inf")) -> None:
     """Remove the idle mirrors that have not been used for so many seconds, or whose workspace is
     gone, and then the oldest ones until the rest are within the bounds."""
-    folder, ages = home(), {}
+    folder, ages = home(settings), {}
     for name in os.listdir(folder):
         prefix = f"{folder}/{name.partition('.')[0]}"
         ages[prefix] = 0.0
