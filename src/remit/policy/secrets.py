@@ -18,6 +18,8 @@ SECRETS = (
     *(".htpasswd", ".vault-token", "credentials.json", "application_default_credentials.json"),
     *(".credentials.json", ".claude.json", "credentials.toml", "credentials.db", "npmrc"),
     *("access_tokens.db", "legacy_credentials", "rclone.conf", "preactivate", "postactivate"),
+    *(".s3cfg", ".boto", ".databrickscfg", ".oci", ".password-store", ".mozilla"),
+    *(".bash_history", ".zsh_history", "fish_history", ".psql_history", ".mysql_history"),
 )
 # Files whose name means a secret only in a certain folder.
 SECRET_PLACES = (
@@ -27,6 +29,8 @@ SECRET_PLACES = (
     *(".composer/auth.json", ".config/composer/auth.json", ".config/containers/auth.json"),
     *("huggingface/token", "huggingface/stored_tokens", "pypoetry/auth.toml"),
     *(".gradle/gradle.properties", ".config/sops/age", ".config/doctl/config.yaml"),
+    *(".config/github-copilot", ".config/netlify", ".config/op", ".fly/config.yml"),
+    *(".local/share/keyrings", "library/keychains", ".config/google-chrome", ".config/chromium"),
 )
 _LAST_NAMES = frozenset(place.rpartition("/")[2] for place in SECRET_PLACES)
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")

@@ -16,7 +16,7 @@ from remit.core.repository import is_bare
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, PathRule, distinctive
 from remit.policy.patterns import below, fold
-from remit.policy.secrets import is_secret, may_be_certificate
+from remit.policy.secrets import is_secret, may_be_certificate, places_on
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node, Permission
 from remit.sandbox.system import outermost
@@ -39,7 +39,7 @@ _SETTLED_NS = 2 * 10**9
 # Folders of published packages, whose keys are test data. They are not searched for secrets.
 _PUBLISHED = re.compile(
     r"(python|pypy|perl|tcl|tk)\d.*|(site|dist)-packages|node_modules|registry|git|mod|corepack"
-    r"|gems|ruby|rustlib|plugins|share|include|src|pkg|test|Cellar|.*-conda-linux-gnu"
+    r"|gems|rustlib|plugins|share|include|src|pkg|test|Cellar|.*-conda-linux-gnu"
 )
 # A version manager keeps the environments of all the user's projects here.
 _ENVIRONMENTS = re.compile(r"/(versions|installs/[^/]+)/[^/]+/envs(/|$)")
@@ -152,7 +152,10 @@ class Survey:
     def _is_private(self, path: str) -> bool:
         """Whether a path in software is shown only if a rule opens it."""
         names = self._searched(path)
-        return any(map(is_secret, names[1:])) or bool(_ENVIRONMENTS.search("/".join(["", *names])))
+        inner = "/".join(["", *names])
+        return any(map(is_secret, names[1:])) or bool(
+            places_on(inner) or _ENVIRONMENTS.search(inner)
+        )
 
     def may_show_certificate(self, path: str) -> bool:
         """Whether only its name hides a file, which may then turn out to be public."""

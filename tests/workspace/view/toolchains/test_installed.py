@@ -82,7 +82,7 @@ async def test_a_program_in_the_home_folder_starts(backend, tmp_path, home, monk
 IN_SOFTWARE = (
     *(".asdf/installs/rust/1/credentials.toml", ".asdf/installs/nodejs/22/etc/npmrc"),
     *(".pyenv/versions/3/envs/other/bin/activate", "venv/bin/postactivate"),
-    *("tools/lib/.env", "tools/lib/app/conf/key.pem"),
+    *("tools/lib/.env", "tools/lib/app/conf/key.pem", ".asdf/installs/ruby/3/.gem/credentials"),
 )
 
 
@@ -113,6 +113,7 @@ async def test_secrets_in_the_users_software_are_hidden(
 async def test_logins_are_hidden_when_the_workspace_is_the_home_folder(surface, tmp_path, home):
     logins = (".config/gh/hosts.yml", ".gem/credentials", ".config/gcloud/credentials.db")
     logins += (".codex/auth.json", ".codex/auth.json.bak", ".cargo/credentials.toml")
+    logins += (".bash_history", ".local/share/keyrings/login.keyring", ".mozilla/a/cookies.sqlite")
     write_tree(home, dict.fromkeys(logins, SECRET) | {"ansible/hosts.yml": "open"})
     async with opened(tmp_path, {"workspace": str(home)}) as sandbox:
         said = (await sh(sandbox, f"cat ansible/hosts.yml {' '.join(logins)}")).output
