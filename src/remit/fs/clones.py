@@ -1,12 +1,13 @@
 """Copying a file so that the two share their blocks, where the file system can do that."""
 
+import errno
 import fcntl
 import os
-import shutil
 import sys
 from typing import BinaryIO
 
 _FICLONE = 0x40049409
+_BLOCK = 1 << 20
 
 
 def clone(source: BinaryIO, folder: int, name: str) -> None:
@@ -21,5 +22,20 @@ def clone(source: BinaryIO, folder: int, name: str) -> None:
         try:
             fcntl.ioctl(new, _FICLONE, source.fileno())
         except OSError:
-            source.seek(0)
-            shutil.copyfileobj(source, new)
+            _copy_with_holes(source.fileno(), new)
+
+
+def _copy_with_holes(source: int, new: BinaryIO) -> None:
+    """A disk image can be far larger than the room that it takes."""
+    at = 0
+    while True:
+        try:
+            at = new.seek(os.lseek(source, at, os.SEEK_DATA))
+            hole = os.lseek(source, at, os.SEEK_HOLE)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            break
+        while block := os.pread(source, min(hole - at, _BLOCK), at):
+            at += new.write(block)
+    new.truncate(os.fstat(source).st_size)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple, Self
 
+from remit.fs.clones import clone
 from remit.fs.descriptors import LIST, PASS, READ, closing
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -121,6 +122,10 @@ class Cursor:
         with closing(self.descriptor(path)) as descriptor:
             os.fchmod(descriptor, stat.S_IMODE(mode))
 
+    def set_time(self, path: str, time_ns: int) -> None:
+        folder, name = self.at(path)
+        os.utime(name, ns=(time_ns, time_ns), dir_fd=folder, follow_symlinks=False)
+
     def mkdir(self, path: str, mode: int = 0o777) -> None:
         folder, name = self.at(path)
         os.mkdir(name, mode, dir_fd=folder)
@@ -211,17 +216,12 @@ class Mover:
         if stat.S_ISLNK(status.st_mode):
             os.symlink(self.source.target(path), new_name, dir_fd=there)
         else:
-            with (
-                self.source.open(path) as old,
-                open(self.target.descriptor(to, _CREATE), "wb") as new,
-            ):
-                while block := old.read(_BLOCK):
-                    new.write(block)
-                new.flush()
-                give_owner(new.fileno(), status)
-                os.fchmod(new.fileno(), status.st_mode & bits)
-        times = (status.st_atime_ns, mtime_ns or status.st_mtime_ns)
-        os.utime(new_name, ns=times, dir_fd=there, follow_symlinks=False)
+            with self.source.open(path) as old:
+                clone(old, there, new_name)
+            with closing(self.target.descriptor(to)) as new:
+                give_owner(new, status)
+                os.fchmod(new, status.st_mode & bits)
+        self.target.set_time(to, mtime_ns or status.st_mtime_ns)
 
     def copy_tree(self, path: str, to: str) -> None:
         here, name = self.source.at(path)

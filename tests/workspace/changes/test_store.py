@@ -223,3 +223,17 @@ def test_a_file_whose_copy_is_gone_is_named(tmp_path):
     store.apply("r/c", [Change(str(file), b"new", stamp(file))])
     shutil.rmtree(f"{store.records('r')[0].folder}/old")
     assert undo(store) == {str(file): "has no stored copy any more"}
+
+
+def test_a_file_that_is_renamed_again_and_again_is_not_stored_each_time(tmp_path):
+    text = "".join(f"{number}\n" for number in range(100_000))
+    real = write_tree(tmp_path / "real", {"0": text})
+    store = Store(tmp_path / "state")
+    for number in range(5):
+        old, new = real / str(number), real / str(number + 1)
+        store.apply(
+            f"r/{number}", [Change(str(old), None, stamp(old)), Change(str(new), str(old), None)]
+        )
+    stored = [path for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in stored) < 2.5 * len(text)
+    assert undo(store) == {} and picture(real).keys() == {"0"} and (real / "0").read_text() == text

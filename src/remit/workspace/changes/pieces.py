@@ -39,14 +39,16 @@ class Pieces:
                 os.rename(unfinished, f"{self._folder}/{name}")
         return names
 
-    def put_original(self, cursor: Cursor, path: str) -> list[str] | None:
-        """Like `put`, but None for a small file that is not here yet, which is cheaper to move.
+    def put_original(self, cursor: Cursor, path: str, *, is_edited: bool) -> list[str] | None:
+        """Like `put`, but None for a file that is cheaper to move: one whose start is not here yet,
+        and that is small or is being deleted.
 
         This may be the only copy of someone's work, so it must outlast a loss of power.
         """
         size = status.st_size if (status := cursor.status(path)) else 0
         with suppress(PermissionError):
-            if size > _SMALLEST or self._has(names_of(cursor, path)[0], size):
+            start = next(_cut(cursor, path))
+            if (is_edited and size > _SMALLEST) or self._has(sha256(start).hexdigest(), len(start)):
                 return self.put(cursor, path, sync=True)
         return None
 
@@ -55,7 +57,11 @@ class Pieces:
         if stat.S_ISLNK(version.mode):
             return os.symlink(self._read(names[0]), to)
         with open(to, "xb") as file:
-            file.writelines(map(self._read, names))
+            for piece in map(self._read, names):
+                # Zeros at the end become a hole, so that a sparse file stays one.
+                data = piece.rstrip(b"\0")
+                file.seek(len(piece) - file.write(data), os.SEEK_CUR)
+            file.truncate()
         return os.chmod(to, stat.S_IMODE(version.mode))
 
     def keep_only(self, names: Collection[str]) -> None:

@@ -82,7 +82,11 @@ class Preparer:
             return Step(number, path, old, self._in_place(number, group), private=private)
         if old and not private:
             slot = self._keep_old(number, group, slot)
-        tree = self._build(new, slot)
+        self._build(new, slot)
+        if not private:
+            self._join_group(group, slot)
+        places = ((name, self._mover.target.at(slot + name)) for name in new)
+        tree = {name: Version.of(os.lstat(last, dir_fd=folder)) for name, (folder, last) in places}
         if old and new and stat.S_ISREG(old[""].mode) and stat.S_ISREG(tree[""].mode):
             self._inherit(path, slot)
         if not private:
@@ -102,7 +106,7 @@ class Preparer:
         """Where the swap should leave what it replaces. That costs nothing if it is the record."""
         name, real, path = f"old/{number}", self._mover.source, group.path
         is_file = stat.S_ISREG(group.old[""].mode)
-        if is_file and group.new and (pieces := self._pieces.put_original(real, path)):
+        if is_file and (pieces := self._pieces.put_original(real, path, is_edited=bool(group.new))):
             self.kept[name] = pieces
         elif not slot.startswith(self._root) or has_other_links(real, path):
             self._mover.copy_tree(path, f"{self._record}/{name}")
@@ -117,7 +121,7 @@ class Preparer:
             for name in (name for name in tree if not stat.S_ISDIR(tree[name].mode)):
                 self.kept[f"new/{number}{name}"] = self._pieces.put(self._mover.target, slot + name)
 
-    def _build(self, new: dict[str, Change], slot: str) -> Tree:
+    def _build(self, new: dict[str, Change], slot: str) -> None:
         mover, movable = self._mover, self._movable(new)
         moved: set[str] = set()  # The sources that have gone to the slot.
         modes: dict[str, int] = {}
@@ -141,8 +145,18 @@ class Preparer:
         for to, mode in reversed(modes.items()):
             if stat.S_IMODE(mode):
                 mover.target.chmod(to, mode)
-        places = ((name, mover.target.at(slot + name)) for name in new)
-        return {name: Version.of(os.lstat(last, dir_fd=folder)) for name, (folder, last) in places}
+
+    def _join_group(self, group: Group, slot: str) -> None:
+        """A set-group-id folder hands its group to what is made in it, and its bit to folders."""
+        above = os.fstat(self._mover.source.at(group.path)[0])
+        for name, change in group.new.items() if above.st_mode & stat.S_ISGID else ():
+            if isinstance(change.source, str) and change.source.startswith(self._root):
+                continue  # An undo brings back the group that it had.
+            folder, last = self._mover.target.at(slot + name)
+            with suppress(PermissionError):
+                os.chown(last, -1, above.st_gid, dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISDIR(mode := os.lstat(last, dir_fd=folder).st_mode):
+                    self._mover.target.chmod(slot + name, mode | stat.S_ISGID)
 
     def _movable(self, new: dict[str, Change]) -> set[str]:
         """Sources that hold just what is wanted, and share nothing with another file.

@@ -3,7 +3,6 @@
 Each `mover` here goes from the real place to the step's slot.
 """
 
-import os
 import stat
 from contextlib import ExitStack, suppress
 
@@ -87,6 +86,4 @@ def _restamp(real: Cursor, path: str, old: Version, new: Version) -> None:
         if stat.S_ISDIR(new.mode):
             real.chmod(path, new.mode)
         else:
-            folder, name = real.at(path)
-            times = (status.st_atime_ns, new.mtime_ns)
-            os.utime(name, ns=times, dir_fd=folder, follow_symlinks=False)
+            real.set_time(path, new.mtime_ns)
