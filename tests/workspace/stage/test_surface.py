@@ -11,6 +11,7 @@ from support.repositories import contents, repository
 from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, output, sh
 
 from remit.policy.shell import Script
+from remit.sandbox.inside.renames import MOVING
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -30,6 +31,7 @@ async def test_a_command_that_prints_a_rename_error_runs_once(surface, tmp_path,
     "command",
     [
         "git mv pkg pkg2 2>/dev/null",
+        "cd pkg/sub; mv ../../pkg ../../pkg2",
         'python3 -c \'import os; os.rename("pkg", "pkg2")\'',
         'cd pkg/sub; python3 -c \'import os; d = os.open("../..", 0); '
         'os.rename("pkg/", "pkg2", src_dir_fd=d, dst_dir_fd=d)\'',
@@ -56,6 +58,27 @@ async def test_a_failed_rename_changes_nothing_and_no_kill_stops_the_next(
         assert ran.settled.changed == ()
         await output(sandbox, 'kill -9 1; python3 -c \'import os; os.rename("a", "c")\'')
     assert contents(workspace) == {"c/x": b"x", "b/y": b"y"}
+
+
+@pytest.mark.parametrize("surface", ["overlay"], indirect=True)
+async def test_a_rename_that_was_cut_short_never_lands(surface, tmp_path, workspace):
+    write_tree(workspace, {"a/x": "x", "a/y": "y"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        ran = await sh(sandbox, f"mkdir {MOVING}0; mv a/x {MOVING}0")
+    assert "stopped halfway through moving a folder" in ran.output
+    assert contents(workspace) == {"a/x": b"x", "a/y": b"y"}
+
+
+async def test_folders_and_links_have_their_real_times(surface, tmp_path, workspace):
+    write_tree(workspace, {"built/deep/a": "a", "secret/.env": SECRET})
+    (workspace / "link").symlink_to("built")
+    names = ("built", "built/deep", "secret", "link")
+    async with opened(tmp_path, tools=["Read", "Bash"]) as sandbox:
+        for seconds in (1000, 2000, 2000):
+            for name in names:
+                os.utime(workspace / name, (seconds, seconds), follow_symlinks=False)
+            ran = await output(sandbox, f"stat -c %Y {' '.join(names)}; touch built")
+            assert ran.split() == [str(seconds)] * len(names)
 
 
 async def test_a_secret_that_is_saved_meanwhile_stays_unseen(

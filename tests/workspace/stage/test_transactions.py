@@ -7,14 +7,16 @@ import sqlite3
 import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
+from glob import glob
 
 import pytest
 from support.databases import serving
 from support.files import write_tree
 from support.repositories import contents
 from support.sandboxing import BACKENDS, SECRET, driving
-from support.trees import picture
+from support.trees import picture, undo
+
+from remit.workspace.changes import Store
 
 CODER = ["Read", "Write", "Edit", "Bash"]
 NOTHING = "dropped all of its changes, because of"
@@ -47,14 +49,13 @@ class Place:
         mark = f"mark-{os.urandom(8).hex()}"
         waits = f"touch $TMPDIR/{mark}; while [ -e $TMPDIR/{mark} ]; do sleep 0.01; done"
         self.driver.send(self.backend, self.site, f"{command}; {waits}", tools=CODER)
-        patterns = (f"remit-*/{'*/' * depth}{mark}" for depth in (1, 2))
-        places = [(Path(tempfile.gettempdir()), pattern) for pattern in patterns]
+        patterns = [f"{tempfile.gettempdir()}/remit-*/{'*/' * depth}{mark}" for depth in (1, 2)]
         deadline = time.monotonic() + 60
-        while not (found := [path for top, pattern in places for path in top.glob(pattern)]):
+        while not (found := [path for pattern in patterns for path in glob(pattern)]):
             assert time.monotonic() < deadline
             time.sleep(0.01)
         act()
-        found[0].unlink()
+        os.unlink(found[0])
         return json.loads(self.driver.process.stdout.readline())["output"]
 
 
@@ -136,6 +137,41 @@ def test_a_folder_with_hidden_files_is_never_split(place, files):
     before = picture(here.workspace)
     assert f"{NOTHING} proj" in here.run("mv proj app")
     assert picture(here.workspace) == before
+
+
+@pytest.mark.parametrize(
+    ("ignored", "command"), [("", "mv proj app; echo b >> app/a"), ("proj\napp", "mv proj app")]
+)
+def test_nor_is_one_that_is_then_edited_or_that_git_ignores(place, ignored, command):
+    here = place({"proj/a": "a", "proj/.env": SECRET, ".gitignore": ignored})
+    before = picture(here.workspace)
+    assert f"{NOTHING} proj" in here.run(command)
+    assert picture(here.workspace) == before
+
+
+def test_a_sparse_file_stays_sparse_through_a_change_and_its_undo(place):
+    here = place({})
+    with open(image := here.workspace / "disk.img", "wb") as file:
+        for offset in (0, 5 << 20, 9 << 20):
+            file.seek(offset)
+            file.write(b"data")
+        file.truncate(16 << 20)
+    before = image.read_bytes()
+    assert int(here.run("stat -c %b disk.img; echo more >> disk.img")) < 1000
+    assert image.read_bytes() == before + b"more\n" and image.stat().st_blocks * 512 < 4 << 20
+    store = Store(here.site / "state")
+    assert undo(store, "") == {}
+    assert image.read_bytes() == before and image.stat().st_blocks * 512 < 4 << 20
+
+
+@pytest.mark.parametrize("driver", ["root"], indirect=True)
+def test_what_is_made_in_a_shared_folder_gets_its_group(place):
+    here = place({"shared/old": ""})
+    os.chown(shared := here.workspace / "shared", -1, 1)
+    shared.chmod(0o2775)
+    assert here.run("mkdir shared/d; touch shared/new shared/d/inner") == ""
+    assert {(shared / name).stat().st_gid for name in ("d", "new", "d/inner")} == {1}
+    assert (shared / "d").stat().st_mode & 0o2000
 
 
 @pytest.mark.parametrize("driver", ["ordinary"], indirect=True)

@@ -14,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+# How the name of the new folder begins, until it holds all and takes the old one's name.
+MOVING = ".remit-moving-"
 # SECCOMP_IOCTL_NOTIF_RECV and _SEND, and the answer that lets the kernel perform the call.
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _GO_ON = bytes(12) + (1).to_bytes(4, "little")
@@ -57,21 +59,26 @@ def _prepare(notice: memoryview, names: dict[int, str]) -> None:
         return
     is_exchange = call == "renameat2" and given[4] & _EXCHANGE and _is_folder(target)
     for folder in (source, target) if is_exchange else (source,):
-        spare = b"%s/.moving-%s" % (folder.rpartition(b"/")[0], posix.urandom(4).hex().encode())
+        spare = folder.rpartition(b"/")[0] + f"/{MOVING}{posix.urandom(4).hex()}".encode()
         _move(folder, spare)
         posix.rename(spare, folder)
 
 
 def _path(pid: int, folder: int, address: int) -> bytes:
+    """The direct path, since one such as `sub/../../pkg` stops working while `pkg` is moved."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         path = posix.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0].rstrip(b"/")
-    if path.rpartition(b"/")[2] in (b"", b".", b".."):
+    if not path.startswith(b"/"):
+        folder &= 0xFFFFFFFF
+        path = b"/proc/%d/%s/%s" % (pid, b"cwd" if folder == _CWD else b"fd/%d" % folder, path)
+    above, _, name = path.rpartition(b"/")
+    if name in (b"", b".", b".."):
         raise OSError(errno.EINVAL, "the kernel refuses such a name")
-    if path.startswith(b"/"):
-        return path
-    folder &= 0xFFFFFFFF
-    start = posix.readlink(f"/proc/{pid}/" + ("cwd" if folder == _CWD else f"fd/{folder}"))
-    return start.encode(errors="surrogateescape") + b"/" + path
+    descriptor = posix.open(above + b"/", posix.O_PATH)
+    try:
+        return posix.readlink(b"/proc/self/fd/%d" % descriptor) + b"/" + name
+    finally:
+        posix.close(descriptor)
 
 
 def _is_folder(path: bytes) -> bool:

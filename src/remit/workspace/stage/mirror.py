@@ -205,15 +205,20 @@ class _Filling:
         self._ways, self._signposts = ways_to(view.areas), ways_to(signposts)
         self.newest = 0
 
-    def folder(self, folder: str) -> None:
+    def folder(self, folder: str) -> bool:
+        """Whether any of its own entries had to change."""
         if self._mirror.is_interrupted:
-            return
+            return False
         index, (wanted, places) = self._mirror.of(folder), self._wanted(folder)
-        if wanted != index.copied or len(wanted) != len(index.own):
+        if is_behind := wanted != index.copied or len(wanted) != len(index.own):
             self._update(folder, wanted, places)
         for name, marks in index.copied.items():
             if stat.S_ISDIR(marks[0]):
-                self.folder(f"{folder}/{name}")
+                has_other_time = self.folder(f"{folder}/{name}") or index.own[name][2] != marks[2]
+                # A folder can be a target of `make`. Under a running process, time never goes back.
+                if has_other_time and marks != _WAY and self._mirror.handed is None:
+                    self._own.set_time(f"{self._mirror.prefix}{folder}/{name}", marks[2])
+        return is_behind
 
     def _wanted(self, folder: str) -> tuple[dict[str, _Marks], dict[str, str]]:
         """The source of each entry, and where those lie that come from a layer."""
@@ -281,6 +286,7 @@ class _Filling:
             _link(own, place, path)
         elif stat.S_ISLNK(marks[0]):
             _link(own, place, mirror.relocation.inward(self._sources.target(source)))
+            own.set_time(place, marks[2])
         else:
             self._copy(path, source)
         if made := own.status(place):
@@ -305,7 +311,8 @@ class _Filling:
         with self._sources.open(source) as old:
             status = os.fstat(old.fileno())
             # A mirror never takes the last gigabyte of a disk.
-            if status.st_size > _LARGE and status.st_size > shutil.disk_usage(prefix).free - 2**30:
+            size = status.st_blocks * 512
+            if size > _LARGE and size > shutil.disk_usage(prefix).free - 2**30:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
             is_own = status.st_uid == os.getuid()
             mode = status.st_mode if is_own else self._shown_mode(source, status.st_mode | 0o600)

@@ -12,7 +12,9 @@ from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Stamp
 from remit.policy.patterns import below
+from remit.sandbox.inside.renames import MOVING
 from remit.sandbox.profile import Overlay
+from remit.workspace.changes import ChangeError
 from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
 from remit.workspace.view.scopes import ways_to
@@ -50,10 +52,15 @@ class Overlays:
     def _whiteouts(self, paths: Iterable[str], shared: str) -> str:
         view = self._view
         inside = frozenset(path for path in paths if view.holds(path) and path not in view.areas)
-        # A folder takes its mode from the highest layer that has it.
+        # A folder takes its mode and its time from the highest layer that has it.
         folders = sorted({*view.areas, *ways_to([*inside, *view.areas])} - {"/"})
-        modes = tuple((path, mode_of(locate(view.survey.copy, path) or "")) for path in folders)
-        return _whiteout_layer(inside, modes, shared)
+        places = {path: locate(view.survey.copy, path) or "" for path in folders}
+        modes = tuple((path, mode_of(place)) for path, place in places.items())
+        layer = _whiteout_layer(inside, modes, shared)
+        for path, place in places.items():
+            with suppress(OSError):
+                os.utime(layer + path, ns=(time_ns := os.lstat(place).st_mtime_ns, time_ns))
+        return layer
 
     def _mount(self, area: str, number: int) -> Overlay:
         view, folder = self._view, f"{self._folder}/{number}"
@@ -89,6 +96,8 @@ class Overlays:
         for name in () if merges else before.keys() - names:
             yield from self._deleted(f"{folder}/{name}", before[name])
         for name in names:
+            if name.startswith(MOVING):
+                raise ChangeError(f"{folder}: it was stopped halfway through moving a folder there")
             path, source, seen = f"{folder}/{name}", f"{upper}/{name}", before.get(name)
             status, was = opened_up(cursor, source), mode_of(seen) if seen else 0
             if status is None or (stat.S_ISCHR(status.st_mode) and not status.st_rdev):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from remit.fs.folders import remove_tree
 from remit.fs.ignores import Ignores
@@ -51,6 +51,11 @@ class Settled(NamedTuple):
     refused: bool = False
     landed: Landed = Landed()
     git_failed: bool = False
+
+    @classmethod
+    def refusing(cls, error: ChangeError | GitError) -> Self:
+        note = f"dropped all of its changes, because of {error}"
+        return cls(notes=(note,), refused=True, git_failed=isinstance(error, GitError))
 
 
 class Stage:
@@ -135,7 +140,7 @@ class Stage:
                 else:
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
         except (ChangeError, GitError) as error:
-            return _refused(error)
+            return Settled.refusing(error)
         finally:
             remove_tree(scratch)
         settled = self._settled(applied, sieve, dropped, waits)
@@ -189,7 +194,7 @@ class Stage:
                     )
                 settled = self._settled(self._land(call_id, sieve, git=held.git), sieve)
         except (ChangeError, GitError) as error:
-            settled = _refused(error)
+            settled = Settled.refusing(error)
         self.forget(name)
         return settled
 
@@ -222,9 +227,14 @@ class Stage:
         with Cursor() as cursor:
             found = ((path, cursor.status(source)) for path, source in written.items())
             made = {path: Stamp.of(status) for path, status in found if status}
-        for folder in (f for f in stuck if not sorting.ignores.outermost(f, folder=True)):
-            if _was_moved(folder, gone, made):
-                why = "it holds a repository or files that commands cannot see, so it cannot move"
+        new = {
+            each.path: made[each.path]
+            for each in differences
+            if not each.seen and each.path in made
+        }
+        for folder in stuck:
+            if _was_moved(folder, gone, new, bool(sorting.ignores.outermost(folder, folder=True))):
+                why = "it cannot move, as it holds a repository, a hidden file or another user's"
                 raise ChangeError(f"{self._listed([folder])}: {why}")
         # Moving a file keeps its size and its time.
         stays = made.keys() - sieve.changes.keys()
@@ -354,19 +364,21 @@ class Stage:
         return ", ".join(shown) + more
 
 
-def _refused(error: ChangeError | GitError) -> Settled:
-    note = f"dropped all of its changes, because of {error}"
-    return Settled(notes=(note,), refused=True, git_failed=isinstance(error, GitError))
+def _was_moved(
+    folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp], is_ignored: bool
+) -> bool:
+    """Whether what the command deleted from `folder` turns up elsewhere.
 
+    Installers delete and write ignored files of the same names all the time. So one of those must
+    have kept its size and its time, while any other may have been edited after the move.
+    """
 
-def _was_moved(folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp]) -> bool:
-    """Whether what the command deleted from `folder` turns up elsewhere, by name and size."""
-    inside = {
-        (os.path.basename(path), was.size)
-        for path, was in gone.items()
-        if below(path, folder) and isinstance(was, Stamp) and not stat.S_ISDIR(was.mode)
-    }
+    def marks(path: str, stamp: Stamp) -> tuple[str | int, ...]:
+        return os.path.basename(path), *((stamp.size, stamp.mtime_ns) if is_ignored else ())
+
+    inside = {p: was for p, was in gone.items() if below(p, folder) and isinstance(was, Stamp)}
     outside = {path: new for path, new in made.items() if below(path, folder) is None}
-    if not any(below(path, folder) for path in gone):
-        return any(stat.S_ISDIR(new.mode) for new in outside.values())
-    return any((os.path.basename(path), new.size) in inside for path, new in outside.items())
+    if not inside:
+        return not is_ignored and any(stat.S_ISDIR(new.mode) for new in outside.values())
+    deleted = {marks(path, was) for path, was in inside.items()}
+    return any(marks(path, new) in deleted for path, new in outside.items())

@@ -16,6 +16,7 @@ from remit.sandbox.backends.choice import NoBackend
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.host.processes import Process
 from remit.sandbox.profile import Launch, Node, Profile
+from remit.workspace.changes import ChangeError
 from remit.workspace.stage import layers, overlay, profiles
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
@@ -178,7 +179,10 @@ class Surface:
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
         else:
-            differences = shown.differences()
+            try:
+                differences = shown.differences()
+            except ChangeError as error:
+                return Settled.refusing(error)
         settled = self._stage.settle(self._view, differences, call_id, may_wait=may_wait)
         if settled.notes and any(each.obstacle for each in differences):
             why = _NAMES_MIRROR.format((self.launch.backend or "").title() or "a private copy")
