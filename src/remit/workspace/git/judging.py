@@ -17,7 +17,7 @@ from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, contents_in
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import BRANCHES, STASH, write_index
-from remit.workspace.git.store import WITHHELD
+from remit.workspace.git.store import withheld_among
 from remit.workspace.git.telling import described
 
 _RAW = ("log", "--raw", "-z", "--root", "--no-abbrev", "--no-renames", "--stdin")
@@ -88,7 +88,8 @@ class _Inquiry:
     def facts(self) -> GitFacts:
         before, after, around = self._change.before, self._change.after, self._around
         indexed = list(after.contents())
-        withheld = self._withheld([*self._contents, *indexed])
+        blobs = {each.oid for each in (*self._contents, *indexed) if each.mode not in NO_BLOB}
+        withheld = withheld_among(self._source, blobs)
         paths = {name: os.path.join(self._top, name) for name in sorted(after.indexed)}
         return GitFacts(
             placed=[Placed(self._changed(each), each.oid in withheld) for each in self._contents],
@@ -134,13 +135,6 @@ class _Inquiry:
                 "Recorded by git, and too long to show", (c.path for c in self._contents)
             )
         return os.fsencode(shown).decode(errors="replace")
-
-    def _withheld(self, contents: Sequence[Content]) -> set[str]:
-        """The note that stands for hidden content is itself the result of merging such notes."""
-        blobs = {each.oid for each in contents if each.mode not in NO_BLOB}
-        sizes = self._source.look_up(blobs, "objectsize")
-        alike = (oid for oid, size in sizes.items() if int(size) == len(WITHHELD))
-        return {oid for oid, content in self._source.blobs(alike).items() if content == WITHHELD}
 
     def _changed(self, content: Content) -> Changed:
         path = os.path.join(self._top, content.path)

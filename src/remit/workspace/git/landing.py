@@ -189,8 +189,9 @@ def _keep_replaced(source: Source, change: GitChange, present: State) -> None:
         wanted.update(each.oid for each in conflicts)
     refs = present.after([change.after]).refs
     lasting = State({n: value for n, value in refs.items() if n not in MARKS}, {}, {}, {})
-    if wanted - (known := lasting.mentioned()):
-        source.pack(wanted, known, into=change.replaced)
+    known = lasting.mentioned()
+    if wanted - known and (needed := source.needed(wanted, known)):
+        source.pack(needed, into=change.replaced)
 
 
 def _swap(source: Source, change: GitChange, present: State, wanted: State) -> None:

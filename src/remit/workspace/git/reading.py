@@ -40,6 +40,7 @@ from remit.workspace.git.state import (
     index_lines,
     read_state,
 )
+from remit.workspace.git.store import withheld_among
 
 _TAKEN = re.compile(
     rf"HEAD|{'|'.join(MARKS)}|{PROGRESS.pattern}|config|shallow|index|sharedindex\.\w+|packed-refs"
@@ -230,7 +231,7 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
     if wanted := tips | _blobs(staged):
         with opened(given.repository, given.storage) as real:
             real.borrow(*given.borrowed)
-            left = source.pack(wanted, given.tips, into=f"{real.folder}/left")
+            left = source.pack(_new(given, source, wanted), into=f"{real.folder}/left")
             with open(f"{left}.pack", "rb") as pack:
                 real.git("index-pack", "--strict", "--stdin", given=pack, **UNSYNCED)
             for file in glob(f"{real.objects}/pack/*"):
@@ -239,7 +240,7 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
     # A false object could have misled the first look.
     tips, staged = _wanted(given, source, change.after)
     if wanted := tips | _blobs(staged):
-        source.pack(wanted, given.tips, into=change.pack)
+        source.pack(_new(given, source, wanted), into=change.pack)
     return Reading(change, source, tips, staged)
 
 
@@ -248,6 +249,14 @@ def _wanted(given: StandIn, source: Source, after: State) -> tuple[set[str], lis
     if odd := after._replace(progress={}).mentioned() - given.tips - commits:
         raise GitError(f"a ref names {min(odd)}, which is not a commit")
     return {*commits}, _beyond(source, after.resolved(), list(after.contents()))
+
+
+def _new(given: StandIn, source: Source, wanted: set[str]) -> list[str]:
+    """What `wanted` need, less withheld content: a pack must not have the note under its name."""
+    needed = source.needed(wanted, given.tips)
+    hidden = (oid for oid in needed if os.path.exists(f"{given.store}/{oid[:2]}/{oid[2:]}"))
+    withheld = withheld_among(source, hidden)
+    return [oid for oid in needed if oid not in withheld]
 
 
 def _blobs(contents: list[Content]) -> set[str]:

@@ -105,12 +105,17 @@ class Source:
         asked = ("diff-index", "--cached", "--raw", "-z", "--no-abbrev", commit or self.empty_tree)
         return list(contents_in(self.git(*asked)))
 
-    def pack(self, wanted: Iterable[str], known: Iterable[str], *, into: str) -> str:
-        """Pack what `wanted` lead to and `known` do not, at `into` and a suffix."""
+    def needed(self, wanted: Iterable[str], known: Iterable[str]) -> list[str]:
+        """The objects that `wanted` lead to and `known` do not."""
         asked = lines([*wanted, *(f"^{oid}" for oid in known)])
-        made = f"{self.objects}/pack/made"
-        options = ("-q", "--revs", "--window=0")
-        name = self.git("pack-objects", *options, made, given=asked, **UNSYNCED).strip()
+        return self.git(
+            "rev-list", "--objects", "--no-object-names", "--stdin", given=asked
+        ).split()
+
+    def pack(self, oids: Iterable[str], *, into: str) -> str:
+        """Make a pack and its index, whose names are `into` and a suffix."""
+        asked = ("pack-objects", "-q", "--window=0", made := f"{self.objects}/pack/made")
+        name = self.git(*asked, given=lines(oids), **UNSYNCED).strip()
         os.makedirs(os.path.dirname(into), exist_ok=True)
         for suffix in (".pack", ".idx"):
             shutil.move(f"{made}-{name}{suffix}", into + suffix)

@@ -157,6 +157,13 @@ class ObjectStore:
             return set(re.findall(r" (\w+)", self._source.git("show-index", given=index)))
 
 
+def withheld_among(source: Source, blobs: Iterable[str]) -> set[str]:
+    """Those whose content is `WITHHELD`. Merging such notes gives one under its own name."""
+    sizes = source.look_up(blobs, "objectsize")
+    alike = (oid for oid, size in sizes.items() if int(size) == len(WITHHELD))
+    return {oid for oid, content in source.blobs(alike).items() if content == WITHHELD}
+
+
 def _packs_in(objects: str) -> list[str]:
     found = (f"{objects}/pack/{name[:-4]}" for name in glob("*.idx", root_dir=f"{objects}/pack"))
     return [pack for pack in found if os.path.exists(f"{pack}.pack")]
