@@ -12,7 +12,7 @@ from glob import glob
 import pytest
 from support.databases import serving
 from support.files import write_tree
-from support.repositories import contents
+from support.repositories import contents, git, repository
 from support.sandboxing import BACKENDS, SECRET, driving
 from support.trees import picture, undo
 
@@ -94,6 +94,17 @@ def test_a_log_that_is_open_is_left_out(place):
         "dev.log": b"one\ntwo\n",
         "other": b"",
     }
+
+
+def test_a_commit_lands_beside_an_open_log_and_a_folder_that_stays(place):
+    here = place({})
+    repository(here.workspace, {".gitignore": "*.log\n.env\n", "old/a": ""})
+    write_tree(here.workspace, {"old/.env": SECRET})
+    commit = "git -c user.name=A -c user.email=a@example.com commit -qm second"
+    with open(here.workspace / "dev.log", "a"):
+        said = here.run(f"echo x >> dev.log; git rm -rq old; {commit}")
+    assert NOTHING not in said
+    assert git(here.workspace, "-c", "safe.directory=*", "log", "--format=%s") == "second\nfirst\n"
 
 
 def test_a_deletion_never_lands_without_the_write_that_a_person_overtook(place):

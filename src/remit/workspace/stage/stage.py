@@ -1,11 +1,9 @@
 """One delegation's stage: what stays on it between commands, and how changes leave it."""
 
-import json
 import os
 import stat
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache, partial
@@ -13,28 +11,32 @@ from typing import NamedTuple, Self
 
 from remit.fs.folders import remove_tree
 from remit.fs.ignores import Ignores
-from remit.fs.nodes import Cursor, Stamp, mover
+from remit.fs.nodes import Cursor, mover
 from remit.policy.changes import Judge
 from remit.policy.decision import Policy
 from remit.policy.paths import GIT
-from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
 from remit.workspace.changes import Applied, Change, ChangeError, Landed, Store, render
 from remit.workspace.changes.patches import left_out
-from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database_of
+from remit.workspace.changes.sieve import FORBIDDEN, Sieve
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
-from remit.workspace.stage.copies import Copy, tracked_in
+from remit.workspace.stage.copies import Copy
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, of_copy
 from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.sorting import Sorting
+from remit.workspace.stage.together import (
+    against_git,
+    by_reason,
+    hold_back_deletions,
+    listed,
+    sifted,
+    spare_moved,
+)
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
-
-_HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
-_MOST_NAMED = 8
 
 
 class Settled(NamedTuple):
@@ -120,8 +122,8 @@ class Stage:
         scratch = f"{self.folder}/git-{os.urandom(4).hex()}"
         try:
             with self.store.locked():
-                sieve = self._sifted(sorting.changes, view.since, sorting.ignores)
-                self._spare_moved(sieve, sorting, differences)
+                sieve = sifted(self._places, sorting.changes, view.since, sorting.ignores)
+                spare_moved(self._places, sieve, sorting, differences)
                 git = GitOutcome([], [], [], [])
                 if in_git:
                     from remit.workspace.git.judging import Circumstances
@@ -130,11 +132,14 @@ class Stage:
                     staying = {each.path for each in sorting.kept}
                     earlier = cache(partial(self._earlier_git, call_id))
                     around = Circumstances(self._policy, judge, sieve.changes, staying, earlier)
-                    lost = self._dropped(dropped, sieve)
+                    lost = against_git(self._places, sieve, dropped)
                     git = settle_git(view.stand_ins, in_git, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
-                if why := [*(f"it changed {each}" for each in self._by_reason(gated)), *git.waits]:
+                if why := [
+                    *(f"it changed {each}" for each in by_reason(self._places, gated)),
+                    *git.waits,
+                ]:
                     name = self._hold(call_id, sieve, gated, sorting.ignores, kept, git)
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
@@ -147,10 +152,12 @@ class Stage:
         notes = [*settled.notes, *git.notes]
         if ignored := sorting.ignored - self._named:
             self._named |= ignored
-            notes.append(f"kept for later commands, not in the workspace: {self._listed(ignored)}")
+            notes.append(
+                f"kept for later commands, not in the workspace: {listed(self._places, ignored)}"
+            )
         made = (each.path for each in sorting.kept if each.source and not each.seen)
         if begun := [path for path in made if os.path.basename(path) == GIT]:
-            notes.append(f"{self._listed(begun)} never lands, and ends with your task")
+            notes.append(f"{listed(self._places, begun)} never lands, and ends with your task")
         return settled._replace(notes=tuple(notes))
 
     def _earlier_git(self, call_id: str) -> list[str]:
@@ -185,10 +192,10 @@ class Stage:
         ignores = Ignores(self._places.workspace, partial(locate, self._lower))
         try:
             with self.store.locked():
-                sieve = self._sifted(held.changes(), held.facts()["since"], ignores)
+                sieve = sifted(self._places, held.changes(), held.facts()["since"], ignores)
                 if sieve.left_out:
-                    self._hold_back_deletions(sieve)
-                if held.git and (lost := self._dropped({}, sieve)):
+                    hold_back_deletions(sieve)
+                if held.git and (lost := against_git(self._places, sieve, {})):
                     raise GitError(
                         f"git: it lands only with all files, and not with {'; '.join(lost)}"
                     )
@@ -200,51 +207,6 @@ class Stage:
 
     def forget(self, name: str) -> None:
         remove_tree(f"{self.folder}/held/{name}")
-
-    def _sifted(self, changes: Sequence[Change], since: int, ignores: Ignores) -> Sieve:
-        """A conflict stops all, unless git ignores the file, as it does a log or a database."""
-        sieve = Sieve(changes, self._lower, since)
-        tracked = tracked_in(self._places.workspace) if sieve.conflicts else set()
-        grave = {
-            path: f"it {why}"
-            for path, why in sieve.conflicts.items()
-            if database_of(path) in tracked
-            or not ignores.outermost(database_of(path), folder=os.path.isdir(path))
-        }
-        if grave:
-            raise ChangeError("; ".join(self._by_reason(grave)))
-        return sieve
-
-    def _spare_moved(
-        self, sieve: Sieve, sorting: Sorting, differences: Sequence[Difference]
-    ) -> None:
-        """Half of a move would lose a file, or split a folder."""
-        written = {each.path: each.source for each in differences if each.source}
-        gone = {p: c.expected for p, c in sieve.changes.items() if c.source is None}
-        stuck = [path for path, why in sieve.left_out.items() if why == HOLDS_MORE]
-        if not (gone or stuck):
-            return
-        with Cursor() as cursor:
-            found = ((path, cursor.status(source)) for path, source in written.items())
-            made = {path: Stamp.of(status) for path, status in found if status}
-        new = {
-            each.path: made[each.path]
-            for each in differences
-            if not each.seen and each.path in made
-        }
-        for folder in stuck:
-            if _was_moved(folder, gone, new, bool(sorting.ignores.outermost(folder, folder=True))):
-                why = "it cannot move, as it holds a repository, a hidden file or another user's"
-                raise ChangeError(f"{self._listed([folder])}: {why}")
-        # Moving a file keeps its size and its time.
-        stays = made.keys() - sieve.changes.keys()
-        moved = {made[path][1:3] for path in stays if not stat.S_ISDIR(made[path].mode)}
-        is_lost = any(isinstance(was, Stamp) and was[1:3] in moved for was in gone.values())
-        if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
-            self._hold_back_deletions(sieve)
-
-    def _hold_back_deletions(self, sieve: Sieve) -> None:
-        sieve.leave_out({p: _HELD_BACK for p, c in sieve.changes.items() if c.source is None})
 
     def _kept_edits(
         self,
@@ -340,45 +302,13 @@ class Stage:
         dropped: Mapping[str, str] = {},
         waits: tuple[str, str] | None = None,
     ) -> Settled:
-        reasons = self._dropped(dropped, sieve)
+        left = {path: f"it {why}" for path, why in sieve.refused.items()}
+        reasons = by_reason(self._places, {**dropped, **left})
         notes = [f"dropped the change to {line}" for line in reasons]
         if applied.unlinked:
-            notes.append(f"other hard links to {self._listed(applied.unlinked)} did not change")
+            notes.append(
+                f"other hard links to {listed(self._places, applied.unlinked)} did not change"
+            )
         did_nothing = bool(reasons) and not (applied.changed or waits)
         refused = did_nothing or FORBIDDEN in sieve.left_out.values()
         return Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
-
-    def _dropped(self, dropped: Mapping[str, str], sieve: Sieve) -> list[str]:
-        return self._by_reason({**dropped, **{p: f"it {why}" for p, why in sieve.refused.items()}})
-
-    def _by_reason(self, reasons: Mapping[str, str]) -> list[str]:
-        paths = defaultdict(list)
-        for path, reason in reasons.items():
-            paths[reason].append(path)
-        return [f"{self._listed(each)}: {reason}" for reason, each in paths.items()]
-
-    def _listed(self, paths: Iterable[str]) -> str:
-        names = sorted(map(self._places.shown, paths))
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        shown = (name if name.isprintable() else json.dumps(name) for name in names[:_MOST_NAMED])
-        return ", ".join(shown) + more
-
-
-def _was_moved(
-    folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp], is_ignored: bool
-) -> bool:
-    """Whether what the command deleted from `folder` turns up elsewhere.
-
-    Installers delete and write ignored files of the same names all the time. So one of those must
-    have kept its size and its time, while any other may have been edited after the move.
-    """
-
-    def marks(path: str, stamp: Stamp) -> tuple[str | int, ...]:
-        return os.path.basename(path), *((stamp.size, stamp.mtime_ns) if is_ignored else ())
-
-    inside = {p: was for p, was in gone.items() if below(p, folder) and isinstance(was, Stamp)}
-    outside = {path: new for path, new in made.items() if below(path, folder) is None}
-    if not inside:
-        return not is_ignored and any(stat.S_ISDIR(new.mode) for new in outside.values())
-    deleted = {marks(path, was) for path, was in inside.items()}
-    return any(marks(path, new) in deleted for path, new in outside.items())

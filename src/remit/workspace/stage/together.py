@@ -1,0 +1,110 @@
+"""When some of a command's changes cannot land, which of the others must not land either."""
+
+import json
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from remit.fs.ignores import Ignores
+from remit.fs.nodes import Cursor, Stamp
+from remit.policy.paths import Places
+from remit.policy.patterns import below
+from remit.workspace.changes import Change, ChangeError
+from remit.workspace.changes.sieve import HOLDS_MORE, Sieve, database_of
+from remit.workspace.stage.copies import tracked_in
+from remit.workspace.stage.layers import of_copy
+from remit.workspace.stage.sorting import Sorting
+from remit.workspace.stage.view import Difference
+
+_HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
+_MOST_NAMED = 8
+
+
+def sifted(places: Places, changes: Sequence[Change], since: int, ignores: Ignores) -> Sieve:
+    """A conflict stops all, unless git ignores the file, as it does a log or a database."""
+    sieve = Sieve(changes, of_copy(places), since)
+    tracked = tracked_in(places.workspace) if sieve.conflicts else set()
+    grave = {
+        path: f"it {why}"
+        for path, why in sieve.conflicts.items()
+        if database_of(path) in tracked
+        or not ignores.outermost(database_of(path), folder=os.path.isdir(path))
+    }
+    if grave:
+        raise ChangeError("; ".join(by_reason(places, grave)))
+    return sieve
+
+
+def spare_moved(
+    places: Places, sieve: Sieve, sorting: Sorting, differences: Sequence[Difference]
+) -> None:
+    """Half of a move would lose a file, or split a folder."""
+    written = {each.path: each.source for each in differences if each.source}
+    gone = {p: c.expected for p, c in sieve.changes.items() if c.source is None}
+    stuck = [path for path, why in sieve.left_out.items() if why == HOLDS_MORE]
+    if not (gone or stuck):
+        return
+    with Cursor() as cursor:
+        found = ((path, cursor.status(source)) for path, source in written.items())
+        made = {path: Stamp.of(status) for path, status in found if status}
+    new = {
+        each.path: made[each.path] for each in differences if not each.seen and each.path in made
+    }
+    for folder in stuck:
+        if _was_moved(folder, gone, new, bool(sorting.ignores.outermost(folder, folder=True))):
+            why = "it cannot move, as it holds a repository, a hidden file or another user's"
+            raise ChangeError(f"{listed(places, [folder])}: {why}")
+    # Moving a file keeps its size and its time.
+    stays = made.keys() - sieve.changes.keys()
+    moved = {made[path][1:3] for path in stays if not stat.S_ISDIR(made[path].mode)}
+    is_lost = any(isinstance(was, Stamp) and was[1:3] in moved for was in gone.values())
+    if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
+        hold_back_deletions(sieve)
+
+
+def hold_back_deletions(sieve: Sieve) -> None:
+    sieve.leave_out({p: _HELD_BACK for p, c in sieve.changes.items() if c.source is None})
+
+
+def against_git(places: Places, sieve: Sieve, dropped: Mapping[str, str]) -> list[str]:
+    """The changes that do not land, and without which the command's changes to git must not.
+
+    Git minds neither a file that it ignores, nor a folder that stays for its hidden files.
+    """
+    lost = {path: f"it {why}" for path, why in sieve.left_out.items() if why != HOLDS_MORE}
+    return by_reason(places, {**dropped, **lost})
+
+
+def by_reason(places: Places, reasons: Mapping[str, str]) -> list[str]:
+    paths = defaultdict(list)
+    for path, reason in reasons.items():
+        paths[reason].append(path)
+    return [f"{listed(places, each)}: {reason}" for reason, each in paths.items()]
+
+
+def listed(places: Places, paths: Iterable[str]) -> str:
+    names = sorted(map(places.shown, paths))
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    shown = (name if name.isprintable() else json.dumps(name) for name in names[:_MOST_NAMED])
+    return ", ".join(shown) + more
+
+
+def _was_moved(
+    folder: str, gone: Mapping[str, object], made: Mapping[str, Stamp], is_ignored: bool
+) -> bool:
+    """Whether what the command deleted from `folder` turns up elsewhere.
+
+    Installers delete and write ignored files of the same names all the time. So one of those must
+    have kept its size and its time, while any other may have been edited after the move.
+    """
+
+    def marks(path: str, stamp: Stamp) -> tuple[str | int, ...]:
+        return os.path.basename(path), *((stamp.size, stamp.mtime_ns) if is_ignored else ())
+
+    inside = {p: was for p, was in gone.items() if below(p, folder) and isinstance(was, Stamp)}
+    outside = {path: new for path, new in made.items() if below(path, folder) is None}
+    if not inside:
+        return not is_ignored and any(stat.S_ISDIR(new.mode) for new in outside.values())
+    deleted = {marks(path, was) for path, was in inside.items()}
+    return any(marks(path, new) in deleted for path, new in outside.items())
