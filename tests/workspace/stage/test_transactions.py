@@ -98,6 +98,7 @@ def test_a_log_that_is_open_is_left_out(place):
 
 def test_a_commit_lands_beside_an_open_log_and_a_folder_that_stays(place):
     here = place({})
+    os.chown(here.workspace, os.getuid(), -1)
     repository(here.workspace, {".gitignore": "*.log\n.env\n", "old/a": ""})
     write_tree(here.workspace, {"old/.env": SECRET})
     commit = "git -c user.name=A -c user.email=a@example.com commit -qm second"

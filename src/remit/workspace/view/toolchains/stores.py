@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import suppress
+from functools import lru_cache
 
 from remit.core.errors import RemitError
 from remit.egress.package_settings import (
@@ -23,6 +24,7 @@ def folder_of(cache: Cache, home: str) -> str:
     return next(filter(None, (located(each, home, os.environ) for each in cache.folders)))
 
 
+@lru_cache(maxsize=64)
 def pnpm_store(policy: Policy) -> str | None:
     """The store that the user's pnpm uses in the workspace, if pnpm may be used there.
 
