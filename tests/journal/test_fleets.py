@@ -1,5 +1,6 @@
 """Which fleets share keys, triggers and a day's spending."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -64,6 +65,19 @@ def test_a_namesake_gets_no_key_or_trigger_until_it_has_an_id(tmp_path):
     assert run(namesake, key="7").run != taken == run(first, key="7").run
     (namesake / "remit.toml").write_text('id = "fleet"')
     assert run(namesake, key="7").run == taken
+
+
+def test_a_namesake_cannot_watch_a_run_but_a_later_release_can(tmp_path):
+    first, namesake = (Fixture(tmp_path / each, SOLO).path for each in "ab")
+    earlier = run(first).run
+
+    async def watched():
+        return (await (await remit.load(namesake).watch(earlier)).outcome()).output
+
+    with pytest.raises(RemitError, match="is no run of"):
+        asyncio.run(watched())
+    (namesake / "remit.toml").write_text('id = "fleet"')
+    assert asyncio.run(watched()) == "ok"
 
 
 def test_a_copy_under_another_name_is_another_fleet(tmp_path):

@@ -12,11 +12,18 @@ from remit.core.text import visible
 from remit.fleet.layout import CONFIG
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
+from remit.journal.runs import RunRequest
 
 
 def plain_id(fleet: Fleet) -> str:
     """The id of a fleet of which the journal knows nothing."""
     return visible(fleet.id or fleet.folder.name)
+
+
+def is_run_of(request: RunRequest, fleet: Fleet) -> bool:
+    """A folder's name alone does not say so, except among workers."""
+    has_its_id = (bool(fleet.id) or request.queued) and request.fleet_id == plain_id(fleet)
+    return has_its_id or request.path == str(fleet.path)
 
 
 def claim_id(journal: Journal, fleet: Fleet, *, may_share: bool = False) -> str:

@@ -131,16 +131,8 @@ class Team:
         if not isinstance(spec, str):
             return spec
         if spec not in self._models:
-            environment = self.settings.environment
-            require_model(self.fleet, spec, environment)
-            self._models[spec] = open_model(spec, self._options.notify, environment)
+            self._models[spec] = open_for(self.fleet, spec, self.settings, self.notify)
             stack.push_async_callback(self._models[spec].close)
-            for key in ("dollars", "dollars_per_day"):
-                if getattr(self.fleet.limits, key) is not None and not has_price(spec, environment):
-                    raise RemitError(
-                        f"limits.{key} cannot be enforced: the price of '{spec}' is not known; "
-                        "use limits.tokens in remit.toml instead"
-                    )
         return self._models[spec]
 
     async def _member(self, agent: Agent, model: Model) -> Member:
@@ -191,6 +183,18 @@ class Team:
         if commands or any(tool in held for tool in (*READERS, *WRITERS)):
             await self.sandboxes.require(policy, commands=commands)
             self.sandboxes.warnings += advice(policy)
+
+
+def open_for(fleet: Fleet, spec: str, settings: Settings, notify: Callable[[str], None]) -> Model:
+    """The model, unless its key is missing, a ceiling forbids it, or a limit needs its price."""
+    require_model(fleet, spec, settings.environment)
+    for key in ("dollars", "dollars_per_day"):
+        if getattr(fleet.limits, key) is not None and not has_price(spec, settings.environment):
+            raise RemitError(
+                f"limits.{key} cannot be enforced: the price of '{spec}' is not known; "
+                "name another model, or use limits.tokens in remit.toml instead"
+            )
+    return open_model(spec, notify, settings.environment)
 
 
 def _position(agent: Agent, delegate: Agent | None, tool: str) -> int:

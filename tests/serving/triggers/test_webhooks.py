@@ -120,6 +120,7 @@ def test_the_example_in_githubs_documentation_is_accepted():
         (GENERIC, "whsec_" + "!" * 30, "shorter than 12"),
         (ISSUES.replace("HOOK_SECRET", "HOOK"), SECRET, "would not be masked"),
         ('model = "anthropic:any"' + ISSUES, SECRET, "ANTHROPIC_API_KEY"),
+        ('model = "openai:any"\nlimits.dollars_per_day = 1' + ISSUES, SECRET, "price of"),
         ("", SECRET, "needs a fleet that has"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from remit.analysis.claims import listed
 from remit.claude_code.reading.agents import Subagent
 from remit.claude_code.reading.folders import definitions
-from remit.claude_code.reading.settings import read_settings
+from remit.claude_code.reading.settings import read_project_settings
 from remit.core.errors import Position
 from remit.core.values import Effect
 from remit.fleet.findings import Findings
@@ -47,7 +47,7 @@ def _loaded(parsed: ParsedFleet) -> Iterator[Subagent]:
         return
     unheard = Findings()
     # settings.local.json is not committed, so a lock cannot rest on its denials.
-    settings = cache(lambda project: read_settings(project, unheard, SETTINGS[:1]))
+    settings = cache(lambda project: read_project_settings(project, unheard, SETTINGS[:1]))
     for found, place in definitions(
         layout, layout.source if layout.partial else layout.folder, unheard
     ):

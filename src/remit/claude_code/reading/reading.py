@@ -17,7 +17,7 @@ from remit.claude_code.reading.settings import (
     PermissionRules,
     check_courtesies,
     has_settings,
-    read_settings,
+    read_project_settings,
 )
 from remit.core.errors import Position
 from remit.core.values import Effect
@@ -50,7 +50,7 @@ def read_as_claude_code(
     agents: list[AgentReport] = []
     edges: list[Edge] = []
     for folder, members in projects.items():
-        project = _Project(read_settings(folder, findings), members, findings)
+        project = _Project(read_project_settings(folder, findings), members, findings)
         agents += project.check()
         edges += project.edges()
     waivers = [

@@ -43,7 +43,7 @@ class PermissionRules:
         return Rule(AGENT, agent) in self.deny
 
 
-def read_settings(
+def read_project_settings(
     project: Path, findings: Findings, names: Sequence[str] = SETTINGS
 ) -> PermissionRules:
     tables = [read_permissions(project / name, findings) for name in names]

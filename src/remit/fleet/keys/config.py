@@ -10,7 +10,7 @@ from remit.fleet.findings import Findings, Invalid, position, quoted
 from remit.fleet.keys.sandbox import paths as paths_in
 from remit.fleet.keys.servers import read_server
 from remit.fleet.keys.settings import read_permissions as read_permissions
-from remit.fleet.keys.settings import read_settings
+from remit.fleet.keys.settings import read_settings_file
 from remit.fleet.layout import CONFIG, LOCK, SETTINGS, folders_between, stands_alone
 from remit.fleet.syntax.documents import read_toml
 from remit.fleet.syntax.entries import WrittenRule, entries_of
@@ -75,7 +75,7 @@ def read_config(folder: Path, findings: Findings) -> Config:
             table = Table.of(read_toml(folder / CONFIG), _KEYS, findings)
     else:
         _refuse_strays(folder, findings)
-    settings = [read_settings(folder / name, findings) for name in SETTINGS]
+    settings = [read_settings_file(folder / name, findings) for name in SETTINGS]
     refuse_waived_rules(table.entries.get("waive"), findings)
     models = {alias.lower(): spec for alias, spec in table.each("models", _spec).items()}
     model = table.get("model", lambda v: models.get(v.text().lower()) or _spec(v), INHERIT)
@@ -146,7 +146,7 @@ def _holds_rules(path: Path) -> bool:
     if path.suffix != ".json":
         return True
     unreadable = Findings()
-    settings = read_settings(path, unreadable)
+    settings = read_settings_file(path, unreadable)
     return bool(settings.deny or settings.ask or unreadable.all)
 
 

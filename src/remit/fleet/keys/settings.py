@@ -28,7 +28,7 @@ class SettingsFile(NamedTuple):
     hooks: Value | None
 
 
-def read_settings(path: Path, findings: Findings) -> SettingsFile:
+def read_settings_file(path: Path, findings: Findings) -> SettingsFile:
     top, permissions = _tables(path, findings)
     rules = {key: list(permissions.get(key, entries_of, ())) for key in ("deny", "ask")}
     for table in (top, permissions):

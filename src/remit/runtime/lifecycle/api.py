@@ -14,6 +14,7 @@ from remit.core.values import Json
 from remit.fleet.load import load_fleet
 from remit.fleet.values import Fleet
 from remit.journal.approvals import Approval
+from remit.journal.fleets import is_run_of
 from remit.journal.journal import open_journal
 from remit.journal.record import RunRecord
 from remit.models.model import Model
@@ -67,8 +68,8 @@ class LoadedFleet:
         async def follow(options: Options) -> Outcome:
             with await asyncio.to_thread(open_journal, read_settings()) as journal:
                 entry = await asyncio.to_thread(journal.runs.get, run)
-                if entry.request.fleet != self._fleet.name:
-                    raise RemitError(f"{entry.id} is no run of {self._fleet.name}")
+                if not is_run_of(entry.request, self._fleet):
+                    raise RemitError(f"{entry.id} is no run of {self._fleet.path}")
                 options.on_run(entry.id)
                 return await runs.follow(journal, RunRecord(entry.id), options)
 

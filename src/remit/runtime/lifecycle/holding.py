@@ -11,7 +11,7 @@ from remit.fleet.values import Fleet
 from remit.gate.recorder import Recorder, cut_short, interrupted
 from remit.journal.database import JournalError
 from remit.journal.events import CANCELLED, RunStatus, Stopped
-from remit.journal.fleets import plain_id
+from remit.journal.fleets import is_run_of
 from remit.journal.journal import Journal
 from remit.journal.lease import Lease, RunBusyError
 from remit.journal.record import RunRecord
@@ -100,8 +100,7 @@ async def refuse(journal: Journal, run: str, reason: str, *, steal: bool = False
 def require_same_grants(fleet: Fleet, entry: RunEntry, record: RunRecord) -> None:
     """A delivery cannot be made again, so until its run begins it takes its fleet as it is now."""
     request = entry.request
-    is_its_fleet = request.path == str(fleet.path) or request.fleet_id == plain_id(fleet)
-    may_differ = request.trigger and not record.root and is_its_fleet
+    may_differ = request.trigger and not record.root and is_run_of(request, fleet)
     if (fleet.digest != request.digest and not may_differ) or request.agent not in fleet.agents:
         raise FleetChangedError(
             f"{fleet.path}: the grants or the tool code have changed since {entry.id} began; "

@@ -12,10 +12,10 @@ from remit.core.errors import RemitError
 from remit.core.settings import Settings
 from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
-from remit.models.specs import open_model
 from remit.runtime.lifecycle.dispatcher import Dispatcher
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.lifecycle.watching import polled
+from remit.runtime.team import open_for
 from remit.serving.triggers.schedules import Schedule
 from remit.serving.triggers.webhooks import Webhook, refusal
 
@@ -97,6 +97,6 @@ class TriggerService:
 async def _try_models(
     fleet: Fleet, root: str, settings: Settings, notify: Callable[[str], None]
 ) -> None:
-    """A missing key is refused now. Nothing is asked, so an outage does not keep this down."""
+    """Refuse a model that no run could use. Nothing is asked, so an outage does not stop this."""
     for spec in {agent.model or fleet.model for agent in fleet.reachable(root)}:
-        await open_model(spec, notify, settings.environment).close()
+        await open_for(fleet, spec, settings, notify).close()

@@ -213,7 +213,7 @@ class Surface:
 
     def _ways_to_overlay(self) -> Iterator[bool]:
         """Remit mounts them itself, unless only bubblewrap may, as under Ubuntu's AppArmor."""
-        wanted = self.launch.mounts and not os.environ.get("REMIT_MIRROR")
+        wanted = self.launch.mounts and not self._run.settings.always_mirrors
         if wanted and overlay.can_show(self._view, self._stage.folder, self._shared):
             for first in (True, False) if "--overlay" in self.launch.options else (True,):
                 if (first, tuple(self._view.areas)) not in self._run.refused_overlays:
