@@ -11,6 +11,7 @@ of the edit alone and that of the same commit in a plain shell.
 import asyncio
 import os
 import random
+import resource
 import shutil
 import statistics
 import subprocess
@@ -75,6 +76,12 @@ async def one_run(workspace: Path, state: Path, argv: tuple[str, ...]) -> list[f
     return times
 
 
+def cpu_seconds() -> float:
+    """Those of this process and of the git that it has run, without those of sandboxed commands."""
+    users = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    return sum(sum(resource.getrusage(user)[:2]) for user in users)
+
+
 async def commits_of(workspace: Path, state: Path, rounds: int) -> dict[str, float]:
     places = Places(str(workspace), str(workspace.parent / "home"), str(state))
     sandboxes, times = Sandboxes(read_settings()), defaultdict(list)
@@ -85,9 +92,10 @@ async def commits_of(workspace: Path, state: Path, rounds: int) -> dict[str, flo
     try:
         for _ in range(rounds):
             for name, command in steps.items():
-                start = time.perf_counter()
+                start, used = time.perf_counter(), cpu_seconds()
                 ran = await sandbox.run(Script.of("sh", "-c", command), timeout=60, call_id="r/c")
                 times[name].append(time.perf_counter() - start)
+                times[f"{name} cpu"].append(cpu_seconds() - used)
                 assert ran.exit_code == 0 and not ran.output, ran
             start = time.perf_counter()
             git(workspace, "commit", "-qam", "plain")
@@ -98,6 +106,7 @@ async def commits_of(workspace: Path, state: Path, rounds: int) -> dict[str, flo
     took = {name: statistics.median(values) for name, values in times.items()}
     return {
         "landing a commit": took["commit"] - took["edit"] - took["plain"],
+        "the CPU time of Remit and its git for that": took["commit cpu"] - took["edit cpu"],
         "the command after that": took["next"] - took["edit"],
         "for comparison, a commit in a plain shell": took["plain"],
     }

@@ -50,8 +50,8 @@ def run_git(
         stdin=None if isinstance(given, bytes) else given,
         capture_output=True,
         pass_fds=inherited,
-        # Ctrl-C must not end it halfway, and it has no use for the terminal.
-        start_new_session=True,
+        # Ctrl-C must not end it halfway.
+        process_group=0,
     )
     if done.returncode:
         said = os.fsdecode(done.stderr).strip().splitlines() or [""]
