@@ -70,6 +70,15 @@ def test_a_journal_is_never_restored_without_its_database(tmp_path):
     assert contents(fleet.workspace) == {"dev.db": b"later", "other": b"old"}
 
 
+@pytest.mark.parametrize("verb", ["mv", "cp"])
+def test_a_backup_stays_if_its_original_cannot_be_restored(tmp_path, verb):
+    fleet = solo(tmp_path, {"conf": "original"})
+    run = play(fleet, f"mkdir old; {verb} conf old/conf; echo agent | tee conf other")
+    (fleet.workspace / "conf").write_text("mine")
+    assert "old/conf holds what conf held before" in cli.invoke("undo", run).stdout
+    assert contents(fleet.workspace) == {"conf": b"mine", "old/conf": b"original"}
+
+
 def test_a_database_is_not_restored_under_a_server(tmp_path):
     fleet = solo(tmp_path, {})
     run = play(fleet, SQL.format("pragma journal_mode=wal; create table t(a)"))

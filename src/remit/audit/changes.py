@@ -243,6 +243,7 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
         since = os.stat(records[-1].folder).st_ctime_ns if records else 0
         with store.locked():
             sieve = Sieve(changes, since=since, conflicts=refused)
+            sieve.leave_out(history.last_copies(sieve.changes.values(), sieve.refused))
             if stuck := git.tracked.intersection(sieve.refused):
                 why = f"{shown(min(stuck), workspace)} {sieve.refused[min(stuck)]}"
                 raise ChangeError(

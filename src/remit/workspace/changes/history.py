@@ -1,7 +1,9 @@
 """What some records come to, path by path, and the changes that reverse them."""
 
+import os
 import stat
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -131,6 +133,21 @@ class History:
             except OSError as error:
                 refused[path] = f"cannot be read: {error.strerror}"
         return changes, refused
+
+    def last_copies(self, changes: Iterable[Change], unrestored: Iterable[str]) -> dict[str, str]:
+        """Why each file must stay that `changes` would take away, and that was moved or copied
+        from a path that cannot be restored. Its content would be in neither place."""
+        originals = defaultdict[int, list[tuple[str, PastNode]]](list)
+        for path in unrestored:
+            if (before := self.spans[path][-1].before) and before.version.size:
+                originals[before.version.size].append((os.path.basename(path), before))
+        return {
+            path: f"holds what {name} held before, which cannot be restored"
+            for path, source, now, *_ in changes
+            if isinstance(now, Stamp) and source != path
+            for name, before in originals.get(now.size, ())
+            if self.is_at(path, before)
+        }
 
     def _reversed(self, path: str, span: Span) -> Change | str | None:
         before, after = span
