@@ -101,6 +101,8 @@ async def test_mirrors_are_bounded_and_pruned(backend, tmp_path, monkeypatch):
     "command",
     [
         "grep -c 'root {0}/public' site.conf",
+        "grep -c -e none -e {0}/public site.conf",
+        "grep -vc 404 {0}/site.conf",
         "cd {0} && grep -c -m 1 {0}/public {0}/site.conf",
         "sed -n '\\#{0}/public#p' < '{0}/site.conf' | wc -l",
         'python3 -c \'print(open("site.conf").read().count("root {0}/public"))\'',

@@ -7,6 +7,7 @@ mention of the mirror is.
 import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 from remit.core.values import Json, JsonObject
@@ -20,6 +21,8 @@ _WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s|&;()<>`])+|[|&;()`\
 _ENDS_COMMAND = frozenset("|&;()`\n")
 # The first operand of each is a pattern, to be matched against text that names the real path.
 _MATCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk"})
+_GIVES_PATTERN = re.compile(r"-[A-Za-z]*e|--regexp|--expression").fullmatch
+_TAKES_VALUE = frozenset({"-A", "-B", "-C", "-m", "-g", "-t", "--glob", "--type", "--include"})
 _NO_PATTERN = frozenset({"-f", "--file", "--files"})
 _LARGEST_TEXT = 2 << 20
 # Programs, libraries and compilers' caches, which have no checksum and do not mind more slashes.
@@ -80,14 +83,15 @@ class Relocation(NamedTuple):
         return _WORD.sub(lambda _: next(words), script)
 
     def _words(self, words: Sequence[str]) -> list[str]:
-        moved, awaits_pattern = [], False
-        for word in words:
-            is_pattern = awaits_pattern and not word.startswith("-") and not word.isdigit()
+        moved, is_matcher, awaits_pattern = [], False, False
+        for last, word in pairwise(["", *words]):
+            is_operand = not word.startswith("-") and last not in _TAKES_VALUE
+            is_pattern = (awaits_pattern and is_operand) or (is_matcher and _GIVES_PATTERN(last))
             moved.append(word if is_pattern else self._word(word))
-            if is_pattern or word in _ENDS_COMMAND or word in _NO_PATTERN:
+            if is_pattern or word in _NO_PATTERN:
                 awaits_pattern = False
-            elif word in _MATCHERS:
-                awaits_pattern = True
+            elif word in _ENDS_COMMAND or word in _MATCHERS:
+                is_matcher = awaits_pattern = word in _MATCHERS
         return moved
 
     def _word(self, word: str) -> str:
