@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 from remit.fs.clones import clone
 from remit.fs.descriptors import LIST, PASS, READ, closing
+from remit.fs.own_files import is_written_here, snapshot
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _BLOCK = 1 << 20
@@ -99,6 +100,9 @@ class Cursor:
         return os.readlink(name, dir_fd=folder)
 
     def open(self, path: str) -> BinaryIO:
+        status = self.status(path)
+        if status and stat.S_ISREG(status.st_mode) and is_written_here(status):
+            return snapshot(*self.at(path), status)
         descriptor = self.descriptor(path)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)

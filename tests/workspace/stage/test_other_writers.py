@@ -4,9 +4,11 @@ command's changes land together or not at all. Overlay and mirror give the same 
 import asyncio
 import itertools
 import os
+import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -128,3 +130,17 @@ async def test_a_process_that_races_with_commands_loses_no_write(surface, tmp_pa
     lines = {name: (workspace / name).read_text().split() for name in ("a", "b", "witness")}
     assert [each for each in written if each.split()[1] not in lines[each[0]]] == []
     assert lines["witness"] == ["start", *landed] and written
+
+
+@pytest.mark.anyio
+async def test_a_server_that_embeds_remit_keeps_its_database(surface, tmp_path, workspace):
+    count = "import sqlite3; d = sqlite3.connect('dev.db'); print(*d.execute('select * from t'))"
+    look = partial(subprocess.check_output, [sys.executable, "-c", count], cwd=workspace)
+    with closing(sqlite3.connect(workspace / "dev.db", isolation_level=None)) as server:
+        server.executescript("pragma journal_mode=wal; create table t(a); insert into t values (1)")
+        async with opened(tmp_path, tools=CODER) as sandbox:
+            assert (await sh(sandbox, f'python3 -c "{count}"')).output.startswith("(1,)\n")
+        # If the server has lost its locks, this reader deletes the journal when it leaves.
+        look()
+        server.execute("insert into t values (2)")
+        assert look() == b"(1,) (2,)\n"

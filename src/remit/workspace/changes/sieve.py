@@ -13,6 +13,7 @@ from functools import cache
 
 from remit.fs.descriptors import closing
 from remit.fs.nodes import Cursor, Mover, Stamp, file_id, mover
+from remit.fs.own_files import is_written_here
 from remit.fs.swaps import is_being_written, look_afresh
 from remit.policy.patterns import below
 from remit.workspace.changes.spellings import contested
@@ -126,7 +127,7 @@ class Sieve:
         path = change.path
         if self.is_copied(path):
             self.changes[path] = change
-        elif status and is_in_use(real, path, status.st_mode):
+        elif status and is_in_use(real, path):
             self.conflicts[path] = IN_USE
         elif not self._is_permitted(change, status):
             self.left_out[path] = FORBIDDEN
@@ -175,7 +176,7 @@ class Sieve:
             if (status := real.status(path)) and stat.S_ISREG(status.st_mode):
                 if path not in self._given and self._since < status.st_ctime_ns <= time.time_ns():
                     return CHANGED
-                return IN_USE if is_in_use(real, path, status.st_mode) else None
+                return IN_USE if is_in_use(real, path) else None
         return None
 
 
@@ -184,10 +185,13 @@ def database_of(path: str) -> str:
     return path.rpartition("-")[0] if path.endswith(_COMPANIONS) else path
 
 
-def is_in_use(cursor: Cursor, path: str, mode: int) -> bool:
-    if stat.S_ISREG(mode):
-        with suppress(OSError), closing(cursor.descriptor(path)) as descriptor:
-            return is_being_written(descriptor)
+def is_in_use(cursor: Cursor, path: str) -> bool:
+    with suppress(OSError):
+        if (status := cursor.status(path)) and stat.S_ISREG(status.st_mode):
+            if is_written_here(status):
+                return True
+            with closing(cursor.descriptor(path)) as descriptor:
+                return is_being_written(descriptor)
     return False
 
 

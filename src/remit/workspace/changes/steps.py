@@ -57,7 +57,7 @@ def _obstacle(cursor: Cursor, path: str, tree: Tree, guard: int | None) -> str |
     if guard is not None:
         is_used = swaps.is_being_written(guard)
     else:
-        is_used = any(is_in_use(cursor, path + name, each.mode) for name, each in tree.items())
+        is_used = any(is_in_use(cursor, path + name) for name in tree)
     return IN_USE if is_used else None if holds(cursor, path, tree) else CHANGED
 
 

@@ -18,7 +18,7 @@ from remit.fs.clones import clone
 from remit.fs.descriptors import closing
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Mover, Stamp
-from remit.fs.swaps import is_being_written
+from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.relocation import NamesMirror, Relocation
@@ -299,12 +299,8 @@ class _Filling:
         if self._mirror.handed is None or not (status := self._own.status(place)):
             return False
         is_special = stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode)
-        if is_special or _marks(status) != self._mirror.of(folder).own[name]:
-            return True
-        if stat.S_ISREG(status.st_mode):
-            with suppress(OSError), closing(self._own.descriptor(place)) as file:
-                return is_being_written(file)
-        return False
+        is_changed = _marks(status) != self._mirror.of(folder).own[name]
+        return is_special or is_changed or is_in_use(self._own, place)
 
     def _copy(self, path: str, source: str) -> None:
         prefix = self._mirror.prefix
