@@ -6,7 +6,7 @@ from support.repositories import repository
 from support.sandboxing import SECRET, driving, opened, output, sh
 
 from remit.policy.shell import Script
-from remit.workspace.git import landing
+from remit.workspace.git import locks
 from remit.workspace.git.store import WITHHELD
 
 pytestmark = pytest.mark.anyio
@@ -68,6 +68,19 @@ async def test_a_forged_commit_hides_nothing_from_the_judge(repo):
     git branch bad $bad; rm -f .git/objects/${bad:0:2}/${bad:2}
     forge commit $TMPDIR/harmless $bad"""
     await refused(repo, FORGE + script, "git", deny=["Write(both)"])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "echo x >.git/index",
+        "rm .git/HEAD",
+        "rm .git/refs/stash; mkdir .git/refs/stash; git rev-parse HEAD >.git/refs/stash/x",
+    ],
+)
+async def test_a_damaged_stand_in_lands_nothing(repo, damage):
+    shell(repo, "echo x >>b; git stash -q")
+    await refused(repo, f"echo x >>a; {damage}", "dropped all")
 
 
 async def test_a_tree_that_git_would_refuse_to_fetch_never_lands(repo):
@@ -229,7 +242,7 @@ async def test_what_the_user_stages_meanwhile_stays(repo, meanwhile):
 
 @pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
 async def test_a_lock_of_the_users_git_is_respected(repo, monkeypatch, lock):
-    monkeypatch.setattr(landing, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "_PATIENCE_SECONDS", 0.05)
     (repo / ".git" / lock).touch()
     await refused(repo, COMMIT, lock)
     assert (repo / ".git" / lock).exists()

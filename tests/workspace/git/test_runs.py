@@ -55,6 +55,7 @@ def test_under_an_older_lock_git_waits_until_the_fleet_is_locked_again(team):
     [
         ("git reset -q --hard HEAD~", "rewrites main, which this conversation did not make"),
         ("git branch -qD topic", "deletes topic"),
+        ("touch b; git stash drop -q", "drops the stash"),
         ("git stash clear", "drops the stash 'On main: mine'"),
         ("git switch -q release; git rebase main; git rebase --skip", "rewrites release"),
     ],

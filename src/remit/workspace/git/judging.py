@@ -29,6 +29,7 @@ _REBASED = "rebase-merge/head-name"
 
 class Circumstances(NamedTuple):
     """Of the files that the command changed, `landing` reach the workspace and `staying` do not.
+    A file that only got a new time is in neither.
 
     `earlier` gives the folders of the changes to git that this conversation has made, oldest first.
     """
@@ -67,6 +68,8 @@ def judge_git(
             patch = inquiry.patch() if ruling.fate is Fate.HELD else ""
     except GitError as error:
         return Judged(Ruling(Fate.DROPPED, str(error)))
+    except (OSError, ValueError) as error:
+        return Judged(Ruling(Fate.DROPPED, f"what it left in .git cannot be read: {error}"))
     change.save()
     return Judged(ruling, change, never, patch)
 
@@ -139,15 +142,10 @@ class _Inquiry:
     def _changed(self, content: Content) -> Changed:
         path = os.path.join(self._top, content.path)
         is_new = not os.path.lexists(path)
-        certificate = (
-            secrets.may_be_certificate(os.path.basename(path))
-            and (is_new or not self._given.is_hidden(content.path))
-            and all(
-                map(
-                    secrets.is_certificate, self._source.blobs(filter(None, [content.oid])).values()
-                )
-            )
-        )
+        is_shown = is_new or not self._given.is_hidden(content.path)
+        certificate = is_shown and secrets.may_be_certificate(os.path.basename(path))
+        if certificate and content.mode not in NO_BLOB:
+            certificate = secrets.is_certificate(self._source.run("cat-file", "blob", content.oid))
         return Changed(path, "link" if content.mode == LINK else "file", is_new, certificate)
 
     @cached_property
@@ -201,4 +199,5 @@ class _Inquiry:
         untracked = self._source.commits([f"{oid}^3"]).values()
         asked = (*_RAW, "--no-walk", "--diff-merges=first-parent", "--format=")
         held = contents_in(self._source.git(*asked, given=lines([oid, *untracked])))
-        return all(os.path.join(self._top, each.path) in self._around.landing for each in held)
+        paths = [os.path.join(self._top, each.path) for each in held]
+        return bool(paths) and all(path in self._around.landing for path in paths)

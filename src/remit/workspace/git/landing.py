@@ -4,18 +4,24 @@ No hook or filter runs, as git never reads the repository's settings here. The i
 throughout, which keeps the user's own commits and checkouts out.
 """
 
-import fcntl
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from glob import glob
 from itertools import takewhile
 
-from remit.fs.descriptors import closing
 from remit.fs.folders import remove_tree
 from remit.workspace.git import lfs
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.locks import (
+    NEW_INDEX,
+    has_finished,
+    holds_index,
+    index_locked,
+    mark_of,
+    remove_stale_locks,
+    under_way,
+)
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.settings import in_file
 from remit.workspace.git.source import NO_BLOB, SUBMODULE, Source, content_of, opened, put
@@ -36,8 +42,6 @@ from remit.workspace.git.state import (
 
 # As in git, a few objects are stored loose, and many stay a pack.
 _MOST_LOOSE = 100
-_PATIENCE_SECONDS = 2.0
-_NEW_INDEX, _BEGUN = "index.remit", "begun"
 
 
 def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
@@ -81,35 +85,35 @@ def take_objects(change: GitChange) -> None:
 
 
 def _land(change: GitChange) -> None:
-    with opened(change.repository, change.storage) as source, _index_locked(source, change):
+    with opened(change.repository, change.storage) as source, index_locked(source, change):
         present = _present(source, change)
         if why := _obstacle(source, change, present):
             raise GitError(f"git: {why}")
         _take_objects(source, change)
         _keep_replaced(source, change, present)
-        with _begun(source, change):
+        with under_way(source, change):
             _swap(source, change, present, change.after)
-            put(f"{change.folder}/{_BEGUN}", b"finished")
+            put(mark_of(change), b"finished")
 
 
 def _take_back(change: GitChange) -> bool:
-    has_begun = os.path.exists(f"{change.folder}/{_BEGUN}")
-    if not os.path.isdir(change.repository.own) or not (has_begun or _holds_index(change)):
+    has_begun = os.path.exists(mark_of(change))
+    if not os.path.isdir(change.repository.own) or not (has_begun or holds_index(change)):
         return True
-    with opened(change.repository, change.storage) as source, _index_locked(source, change):
+    with opened(change.repository, change.storage) as source, index_locked(source, change):
         if not has_begun:
             return True
-        with _begun(source, change):
-            _remove_stale_locks(change)
+        with under_way(source, change):
+            remove_stale_locks(change)
             present = _present(source, change)
             moved = set(_differing(present, change.before))
             foreign = moved & set(_differing(present, change.after)) - _half_way(present, change)
             if not foreign:
                 back = change.reflog._replace(head="remit: taken back", refs="remit: taken back")
                 _swap(source, change._replace(reflog=back), present, change.before)
-            elif moved - foreign or _has_finished(change):
+            elif moved - foreign or has_finished(change):
                 return False
-        os.unlink(f"{change.folder}/{_BEGUN}")
+        os.unlink(mark_of(change))
     return True
 
 
@@ -158,10 +162,6 @@ def _half_way(present: State, change: GitChange) -> set[str]:
     stashes = present.stashes()
     ends = (each.stashes()[: len(stashes)] for each in (change.before, change.after))
     return {STASH} if stashes in ends else set()
-
-
-def _has_finished(change: GitChange) -> bool:
-    return bool(os.path.getsize(f"{change.folder}/{_BEGUN}"))
 
 
 def _take_objects(source: Source, change: GitChange) -> None:
@@ -214,7 +214,7 @@ def _swap(source: Source, change: GitChange, present: State, wanted: State) -> N
     if STASH in refs:
         _swap_stashes(source, present.stashes(), wanted.stashes())
     if index:
-        os.replace(f"{own}/{_NEW_INDEX}", f"{own}/index")
+        os.replace(f"{own}/{NEW_INDEX}", f"{own}/index")
     _swap_progress(own, progress, present.after([wanted]))
     for key, value in sorted(upstreams.items(), reverse=True):
         asked = (key, value) if value else ("--unset", key)
@@ -267,79 +267,10 @@ def _swap_progress(own: str, files: Mapping[str, str | None], result: State) -> 
         if text is None:
             os.unlink(f"{own}/{name}")
         else:
-            put(unfinished := f"{own}/{_NEW_INDEX}", os.fsencode(text))
+            put(unfinished := f"{own}/{NEW_INDEX}", os.fsencode(text))
             os.makedirs(os.path.dirname(f"{own}/{name}"), exist_ok=True)
             os.replace(unfinished, f"{own}/{name}")
     # To git, a rebase is under way for as long as its folder is there.
     left = {os.path.dirname(name) for name, text in result.progress.items() if text is not None}
     for folder in set(map(os.path.dirname, result.progress)) - left - {""}:
         remove_tree(f"{own}/{folder}")
-
-
-def _token(change: GitChange) -> str:
-    return f"remit-{change.id}"
-
-
-def _holds_index(change: GitChange) -> bool:
-    with suppress(OSError):
-        return os.readlink(f"{change.repository.own}/index.lock") == _token(change)
-    return False
-
-
-@contextmanager
-def _index_locked(source: Source, change: GitChange) -> Iterator[None]:
-    """The lock is a link, which is made in one step and says whose it is, also after a kill."""
-    own, deadline = change.repository.own, time.monotonic() + _PATIENCE_SECONDS
-    while not _holds_index(change):
-        try:
-            os.symlink(_token(change), f"{own}/index.lock")
-        except FileExistsError:
-            if time.monotonic() > deadline:
-                raise GitError(f"another git process holds {own}/index.lock") from None
-            time.sleep(0.002)
-    try:
-        source.variables["GIT_INDEX_FILE"] = f"{own}/{_NEW_INDEX}"
-        _remove(f"{own}/{_NEW_INDEX}", f"{own}/{_NEW_INDEX}.lock")
-        source.copy_index()
-        yield
-    finally:
-        _remove(f"{own}/{_NEW_INDEX}", f"{own}/{_NEW_INDEX}.lock", f"{own}/index.lock")
-
-
-@contextmanager
-def _begun(source: Source, change: GitChange) -> Iterator[None]:
-    """Git inherits the lock on this mark, so recovery waits for a git that outlived Remit."""
-    with closing(os.open(f"{change.folder}/{_BEGUN}", os.O_RDWR | os.O_CREAT, 0o600)) as mark:
-        fcntl.flock(mark, fcntl.LOCK_EX)
-        source.inherited = (mark,)
-        try:
-            yield
-        finally:
-            source.inherited = ()
-            fcntl.flock(mark, fcntl.LOCK_UN)
-
-
-def _remove_stale_locks(change: GitChange) -> None:
-    """Those that a killed git left. One that is older, or soon goes, is somebody else's."""
-    since = os.stat(f"{change.folder}/{_BEGUN}").st_mtime_ns
-    names = [*change.after.refs, HEAD, f"logs/{STASH}", "packed-refs", "config"]
-    names = [f"{name}.lock" for name in (*names, "reftable/tables.list")] + ["packed-refs.new"]
-    locks = {f"{folder}/{name}" for folder in change.repository[1:] for name in names}
-    stale = {lock: made for lock in locks if (made := _made(lock)) >= since}
-    deadline = time.monotonic() + _PATIENCE_SECONDS / 2
-    while stale and time.monotonic() < deadline:
-        time.sleep(0.01)
-        stale = {lock: made for lock, made in stale.items() if _made(lock) == made}
-    _remove(*stale)
-
-
-def _made(file: str) -> int:
-    with suppress(OSError):
-        return os.lstat(file).st_ctime_ns
-    return 0
-
-
-def _remove(*files: str) -> None:
-    for file in files:
-        with suppress(FileNotFoundError):
-            os.unlink(file)

@@ -131,7 +131,8 @@ class Stage:
 
                     staying = {each.path for each in sorting.kept}
                     earlier = cache(partial(self._earlier_git, call_id))
-                    around = Circumstances(self._policy, judge, sieve.changes, staying, earlier)
+                    landing = {path for path, each in sieve.changes.items() if not each.mtime_ns}
+                    around = Circumstances(self._policy, judge, landing, staying, earlier)
                     lost = against_git(self._places, sieve, dropped)
                     git = settle_git(view.stand_ins, in_git, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
