@@ -148,3 +148,12 @@ def test_a_copy_reads_ignore_rules_as_git_does(tmp_path):
     fleet = solo(tmp_path, files, sandbox="{workspace: copy}")
     command("apply", play(fleet, "touch data/schema.json data/rows.csv"))
     assert sorted(os.listdir(fleet.workspace / "data")) == ["keep", "schema.json"]
+
+
+@pytest.mark.parametrize(("ignored", "applied"), [("*.db", b"old"), ("*-wal", b"new")])
+def test_a_journal_on_a_copy_goes_where_its_database_goes(tmp_path, ignored, applied):
+    files = {".gitignore": ignored, "dev.db": "old"}
+    fleet = solo(tmp_path, files, sandbox="{workspace: copy}")
+    command("apply", play(fleet, "printf new | tee dev.db dev.db-wal"))
+    assert (fleet.workspace / "dev.db").read_bytes() == applied
+    assert (fleet.workspace / "dev.db-wal").exists() == (applied == b"new")

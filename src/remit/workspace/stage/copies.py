@@ -15,6 +15,7 @@ from remit.fs.folders import remove_tree
 from remit.fs.ignores import Ignores
 from remit.workspace.changes import Change, Store, content_id, render
 from remit.workspace.changes.patches import left_out
+from remit.workspace.changes.sieve import database_of
 from remit.workspace.stage.layers import locate, names_in
 from remit.workspace.stage.pending import Pending
 
@@ -112,13 +113,19 @@ class Copy(Pending):
         for change in super().changes():
             name = os.path.relpath(change.path, self.workspace)
             folder = stat.S_ISDIR(change.mode) or change.expected == "folder"
-            top = None if name in wrote else ignores.outermost(change.path, folder=folder)
+            # A database's journal goes where the database goes.
+            lead = database_of(change.path)
+            if lead != change.path and not os.path.isfile(locate([self.layer], lead) or ""):
+                lead = change.path
+            top = None if name in wrote else ignores.outermost(lead, folder=folder)
+            is_added = change.path in added or lead in added
+            may_be_tracked = change.expected or lead != change.path
             if name in withheld and name not in wrote:
                 omitted.add(name)
-            elif not top or (change.expected and change.path in tracked()) or change.path in added:
+            elif not top or is_added or (may_be_tracked and {change.path, lead} & tracked()):
                 changes.append(change)
             elif not folder and not ignores.is_cache(top):
-                omitted.add(os.path.relpath(top, self.workspace) + "/" * (top != change.path))
+                omitted.add(os.path.relpath(top, self.workspace) + "/" * (top != lead))
         return changes, sorted(omitted)
 
     def _indexed(self) -> set[str]:
