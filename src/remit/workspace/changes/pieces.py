@@ -40,16 +40,16 @@ class Pieces:
         return names
 
     def put_original(self, cursor: Cursor, path: str, *, is_edited: bool) -> list[str] | None:
-        """Like `put`, but None for a file that is cheaper to move: one whose start is not here yet,
-        and that is small or is being deleted.
+        """Like `put`, but None for a file that is cheaper to move.
 
         This may be the only copy of someone's work, so it must outlast a loss of power.
         """
-        size = status.st_size if (status := cursor.status(path)) else 0
+        is_large = (status := cursor.status(path)) is not None and status.st_size > _SMALLEST
         with suppress(PermissionError):
-            start = next(_cut(cursor, path))
-            if (is_edited and size > _SMALLEST) or self._has(sha256(start).hexdigest(), len(start)):
-                return self.put(cursor, path, sync=True)
+            if is_large or is_edited:
+                start = next(_cut(cursor, path))
+                if (is_large and is_edited) or self._has(sha256(start).hexdigest(), len(start)):
+                    return self.put(cursor, path, sync=True)
         return None
 
     def restore(self, names: Sequence[str], version: Version, to: str) -> None:
