@@ -161,3 +161,11 @@ def test_a_mask_finds_a_secret_however_the_reply_is_cut(pieces, data):
     cuts = [0, *sorted(data.draw(st.lists(st.integers(0, len(reply))))), len(reply)]
     passed = b"".join(mask.feed(reply[a:b]) for a, b in itertools.pairwise(cuts))
     assert passed + mask.rest() == reply.replace(b"ababc", b"*****")
+
+
+@given(st.lists(st.text("abc\n", max_size=6).map(str.encode)))
+def test_where_a_reply_is_cut_says_nothing_of_the_secret(chunks):
+    one, other = ReplyMask([b"abcax"]), ReplyMask([b"cbbbx"])
+    passed = [one.feed(chunk) for chunk in chunks]
+    assert passed == [other.feed(chunk) for chunk in chunks]
+    assert b"\n" not in one.rest()

@@ -29,6 +29,8 @@ def answer(heard):
             return 200, {"X-Echo": said.decode()}, b" ".join(forms)
         case ["slowly"]:
             return 200, {}, (bytes([byte]) for byte in said)
+        case ["repeat", text]:
+            return 200, {}, [text.encode()]
         case ["range"]:
             return 200, {}, said[-13:-2] if "range" in heard.headers else said
         case ["packed", encoding]:
@@ -100,6 +102,13 @@ def test_no_reply_brings_it_back(scene):
         assert base64.b64encode(secret.encode()).decode()[12:-8] not in text
     assert all(text.startswith(masked) for text in (slowly, ranged, *packed))
     assert "compressed a reply in a way not asked for" in unknown
+
+
+def test_a_right_guess_at_its_start_comes_back_like_a_wrong_one(scene):
+    guesses = TOKEN[:7], TOKEN[:6] + "X"
+    results = scene.play(*(f"curl -sS --raw {scene.url}/v1/repeat?said:{g}" for g in guesses))
+    right, wrong = (text.replace(g, "") for text, g in zip(results, guesses, strict=True))
+    assert right == wrong
 
 
 def test_it_goes_to_no_other_host_path_or_header(scene):

@@ -12,6 +12,8 @@ from urllib.parse import quote
 SHORTEST = 12
 # A server may store or repeat other headers, in a form that no mask would find.
 _CARRIER = re.compile(r"auth|token|key|secret|password|cookie", re.IGNORECASE)
+# No secret with another character is sent, so the end of a line is never held back.
+_PRINTABLE = bytes(range(0x20, 0x7F))
 _GIT_PATH = re.compile(r".*/(info/refs|git-(upload|receive)-pack|info/lfs/.*)")
 
 
@@ -95,6 +97,7 @@ class ReplyMask:
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
         self._secrets = sorted(secrets, key=len, reverse=True)
+        self._most_held = len(self._secrets[0]) - 1 if self._secrets else 0
         self._held = b""
         self.has_masked = False
 
@@ -102,9 +105,14 @@ class ReplyMask:
         return self._masked(text.encode(errors="replace")).decode()
 
     def feed(self, chunk: bytes) -> bytes:
-        """What can be passed on now. An end that could be the start of a secret is held back."""
+        """What can be passed on now. An end that could be the start of any secret is held back.
+
+        The client sees where a reply is cut. If that depended on a secret's own characters, text
+        that a server repeats could be used to guess them one by one.
+        """
         data = self._masked(self._held + chunk)
-        end = min((_unfinished(secret, data) for secret in self._secrets), default=len(data))
+        tail = data[max(0, len(data) - self._most_held) :]
+        end = len(data) - len(tail) + len(tail.rstrip(_PRINTABLE))
         self._held = data[end:]
         return data[:end]
 
@@ -116,13 +124,3 @@ class ReplyMask:
             if secret in data:
                 data, self.has_masked = data.replace(secret, b"*" * len(secret)), True
         return data
-
-
-def _unfinished(secret: bytes, data: bytes) -> int:
-    """Where `data` ends in a part of `secret`, or else its length."""
-    at = max(0, len(data) - len(secret))
-    while (at := data.find(secret[:1], at)) >= 0:
-        if secret.startswith(data[at:]):
-            return at
-        at += 1
-    return len(data)

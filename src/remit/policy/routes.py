@@ -93,6 +93,9 @@ def parse_route(text: str) -> Route:
         raise _unreadable(text, f"write {REGISTRIES} alone")
     if route.host == "*" and route.credential:
         raise _unreadable(text, "name the host that may have the credential")
+    if route.credential and hosts.is_local(route.host) and not route.port:
+        # No certificate says who listens there, and it could be the agent's own server.
+        raise _unreadable(text, "name the port of this machine that may have the credential")
     return route
 
 
