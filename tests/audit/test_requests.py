@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 from support.audits import GIVE_UP, answer, command
@@ -9,11 +10,14 @@ from support.consoles import console_here, words
 from support.files import write_tree
 from support.fleets import Fixture
 from support.networks import TOKEN, Origin, only_loopback
+from support.with_settings import open_journal
 
 from remit.audit.edits import CannotEdit
 from remit.audit.routes import needed_routes, with_routes
 from remit.egress.ledger import Ledger
 from remit.fleet.load import read_fleet
+from remit.journal import sent
+from remit.journal.database import JournalError
 from remit.models.scripted import call
 from remit.policy.actions import Exchange
 from remit.policy.routes import parse_route
@@ -72,14 +76,51 @@ def test_what_a_job_sends_after_its_call_is_logged(tmp_path, origin):
     assert sum(each.times for each in sent) == len(origin.heard) == 2
 
 
-def test_a_flood_of_requests_is_summed_up_and_none_is_lost():
+def stored_requests():
+    """What another process would find in the journal now."""
+    with open_journal() as journal:
+        ((run,),) = journal.database.query("SELECT DISTINCT run FROM events WHERE type = 'sent'")
+        calls = journal.record(run).calls.values()
+    return {each.what.partition("/")[2]: each.times for one in calls for each in one.exchanges}
+
+
+def test_a_request_is_on_disk_before_it_leaves(tmp_path, origin, monkeypatch):
+    def slowly(*arguments, real=sent.insert_events):
+        time.sleep(0.2)
+        real(*arguments)
+
+    monkeypatch.setattr(sent, "insert_events", slowly)
+    found = []
+    origin.answer = lambda heard: (200, {}, found.append(stored_requests()) or b"")
+    get = f"curl -s localhost:{origin.port}/a"
+    run(with_network(tmp_path, f"READ localhost:{origin.port}"), f"{get} & {get}; wait")
+    assert (found, stored_requests()) == ([{"a": 1}] * 2, {"a": 2})
+
+
+def test_a_request_that_cannot_be_recorded_does_not_leave(tmp_path, origin, monkeypatch):
+    def failing(*arguments):
+        raise JournalError("the disk is full")
+
+    monkeypatch.setattr(sent, "insert_events", failing)
+    fleet = with_network(tmp_path, f"READ localhost:{origin.port}")
+    run(fleet, f"curl -s localhost:{origin.port}; curl -s localhost:{origin.port}")
+    assert "unless it can be recorded" in fleet.results("reader")[0] and origin.heard == []
+
+
+@pytest.mark.anyio
+async def test_a_flood_of_reads_is_summed_up_and_hides_no_change():
     ledger, reported = Ledger(), []
-    ledger.add(Exchange("GET a.test/early", "a.test", "READ a.test"))
-    with ledger.reporting(lambda exchanges: reported.extend(exchanges) or True):
+
+    async def report(exchanges):
+        reported.extend(exchanges)
+
+    await ledger.add(Exchange("GET a.test/early", "a.test", "READ a.test"))
+    async with ledger.reporting(report):
         for number in range(5000):
-            ledger.add(Exchange(f"GET a.test/{number}", "a.test", "READ a.test"))
-    assert sum(each.times for each in reported) == 5001
-    assert len(reported) < 510
+            await ledger.add(Exchange(f"GET a.test/{number}", "a.test", "READ a.test"))
+        await ledger.add(delete := Exchange("DELETE a.test/7", "a.test", "a.test"), sends=True)
+    assert sum(each.times for each in reported) == 5002
+    assert len(reported) < 510 and delete in reported
 
 
 def test_denials_name_the_route_to_add_until_it_is_there(tmp_path, origin):

@@ -61,6 +61,7 @@ def test_a_route_has_one_spelling(written, spelt):
         ("me@a.test", "write example.com"),
         ("127.1:80", "write example.com"),
         ("* as KEY", "name the host"),
+        ("READ localhost/v1/** as KEY", "name the port"),
         ("READ package-registries", "alone"),
     ],
 )

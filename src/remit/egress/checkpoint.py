@@ -51,7 +51,7 @@ class Checkpoint:
         """The way for what the policy has decided on. Raises RefusedError if it may not pass."""
         host = passage.asked.host
         if not passage.routes:
-            raise self.refusal(passage)
+            raise await self._refusal(passage)
         origin = f"{scheme}://{hosts.in_url(host)}:{port}"
         named = any(route.names(host) for route in passage.routes)
         until, way = self._ways.get(key := (origin, named), (0, None))
@@ -60,24 +60,25 @@ class Checkpoint:
                 way = await way_to(origin, public_only=not named, direct=direct)
             except NotPublicError as error:
                 reason = f"{error}, and sandbox.network does not spell out its name"
-                raise self.refusal(passage._replace(routes=(), reason=reason)) from None
+                raise await self._refusal(passage._replace(routes=(), reason=reason)) from None
             if not direct:
                 self._ways[key] = time.monotonic() + _WAY_SECONDS, way
         return way
 
-    def refusal(self, passage: Passage) -> RefusedError:
-        self.record(passage._replace(routes=()))
+    async def _refusal(self, passage: Passage) -> RefusedError:
+        await self.record(passage._replace(routes=()))
         fix = f"; the line to add there is '- {passage.needs}'" if passage.needs else ""
         return RefusedError(passage.reason + fix)
 
-    def record(self, passage: Passage, carried: Sequence[Route] = ()) -> None:
-        """`carried` are the routes whose credentials went with it."""
+    async def record(self, passage: Passage, carried: Sequence[Route] = ()) -> None:
+        """Call this before it leaves. `carried` are the routes whose credentials went with it."""
         route = next(iter((*carried, *passage.routes)), None)
         asked, needs, rule = passage.asked, passage.needs, route and str(route)
         credential = ", ".join(dict.fromkeys(str(each.credential) for each in carried)) or None
         if route in self._registries:
             asked, needs, rule = asked._replace(path=None), Route(REGISTRIES), REGISTRIES
-        self._ledger.add(Exchange(_short(asked), rule, needs and str(needs), credential))
+        exchange = Exchange(_short(asked), rule, needs and str(needs), credential)
+        await self._ledger.add(exchange, sends=bool(route and needs and needs.sends))
 
 
 def _short(route: Route) -> str:

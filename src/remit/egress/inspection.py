@@ -131,7 +131,7 @@ class Inspector:
             encoded=True,
         )
         data = (body or None) if whole else _whole_body(body, incoming.content)
-        self._checkpoint.record(passage, carried)
+        await self._checkpoint.record(passage, carried)
         async with self._client.request(
             incoming.method, url, way, headers=headers, data=data, auto_decompress=bool(secrets)
         ) as response:

@@ -69,7 +69,7 @@ class Network:
     async def close(self) -> None:
         while self._opened:
             await self._opened.popitem()[1][0].close()
-        self.ledger.flush()
+        await self.ledger.flush()
         if self._proxy:
             await self._proxy.aclose()
             with suppress(OSError):

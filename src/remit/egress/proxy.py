@@ -91,7 +91,7 @@ class Proxy:
             return await self._inspector.serve(client, (host, port), context)
         passage = passage._replace(routes=tuple(r for r in passage.routes if r.takes_anything))
         way = await checkpoint.way(passage, "https", port, direct=direct)
-        checkpoint.record(passage)
+        await checkpoint.record(passage)
         answers, upstream = await _connect(way, host, port)
         with ExitStack() as opened:
             opened.callback(upstream.transport.abort)

@@ -246,10 +246,8 @@ class Gate:
             labels = {} if admission.trusted else self._labels
             return with_flow(policy.decide(actions), policy.grant, call.call.tool, actions, labels)
 
-        def report(exchanges: Sequence[Exchange]) -> bool:
-            if is_running := self._recorder.record.status == "running":
-                self._recorder.write(events.Sent(call.id, policy.agent, tuple(exchanges)))
-            return is_running
+        async def report(exchanges: Sequence[Exchange]) -> None:
+            await self._recorder.write_sent(events.Sent(call.id, policy.agent, tuple(exchanges)))
 
         async with self._budget.slots:
             self._start(proposal, admission, policy.grant.declaration(call.call.tool).effects)

@@ -10,6 +10,7 @@ from remit.journal import events, images, spending, stores
 from remit.journal.events import Event
 from remit.journal.lease import Lease
 from remit.journal.record import CallRecord, DelegationRecord, RunRecord
+from remit.journal.sent import store_sent
 from remit.policy.actions import Delegate
 
 # Called after each event has been applied to the record. It must not block.
@@ -54,6 +55,13 @@ class Recorder:
         speaker = self.record.delegations.get(event.id)
         self.observe(self.lease.append(event, speaker.began.offered if speaker else ()))
         self.lease.usage = self.record.usage
+
+    async def write_sent(self, event: events.Sent) -> None:
+        """Return once it is durable. A chat's job may send after its run has stopped."""
+        lease = self.lease
+        stored = await asyncio.to_thread(store_sent, lease.database, lease.run, event, lease.masks)
+        if self.record.status == "running":
+            self.observe(stored)
 
     def observe(self, event: Event) -> None:
         """Take in an event that is already stored."""

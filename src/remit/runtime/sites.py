@@ -116,7 +116,7 @@ class Sites:
         running: bool = False,
         lost: bool = False,
     ) -> None:
-        """Nothing follows the event that stops a run. A resume records the jobs as lost."""
+        """A job that ends after its run has stopped is recorded as lost, by the resume."""
         if self._recorder.record.status == "running":
             about = job.number, job.command, how, running, len(delegation.steps), lost
             with suppress(JournalError):

@@ -234,7 +234,7 @@ class _Planner:
 
 
 async def _start_job(script: Script, command: str, site: Site, permit: Permit) -> Result:
-    with site.sandbox.network.ledger.reporting(permit.report):
+    async with site.sandbox.network.ledger.reporting(permit.report):
         job = await site.sandbox.start_job(script, command, permit.call_id)
     return Result(f"[job {job.number} has started; {jobs.HOW.format(job.number)}]")
 
@@ -242,7 +242,7 @@ async def _start_job(script: Script, command: str, site: Site, permit: Permit) -
 async def _run(
     script: Script, command: str, actions: list[Action], seconds: float, site: Site, permit: Permit
 ) -> Result:
-    with site.sandbox.network.ledger.reporting(permit.report):
+    async with site.sandbox.network.ledger.reporting(permit.report):
         ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
     output, code, stopped, (changed, notes, waits, refused, landed, git_failed) = ran
     output, held = noted(output, jobs.notes_on(command, site)), None

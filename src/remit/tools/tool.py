@@ -83,7 +83,7 @@ class Permit:
     judge: Callable[[Sequence[Action]], Decision]
     answer: str | None = None
     labels: Labels = field(default_factory=dict)
-    report: Callable[[Sequence[Exchange]], bool] = lambda exchanges: False
+    report: Callable[[Sequence[Exchange]], Awaitable[None]] | None = None
 
 
 @dataclass(frozen=True, slots=True)

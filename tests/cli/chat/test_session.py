@@ -6,12 +6,14 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from support.audits import command
 from support.cli import remit
 from support.desk import TOOLS, Desk
 from support.files import write_tree
 from support.fleets import Fixture
 from support.mcp_clients import TEST_SERVER
 from support.model_server import MODEL, ModelServer, calls, failure, offered, results, text
+from support.networks import Origin
 from support.repositories import git, repository
 from support.terminals import ALT_ENTER, CTRL_C, CTRL_D, PROMPT, UP, Terminal
 from support.with_settings import open_journal
@@ -373,6 +375,22 @@ def test_the_root_keeps_a_job_between_messages(tmp_path, server, sandbox):
             terminal.enter("/apply")
             terminal.until((fleet.workspace / "log").exists)
     assert (fleet.workspace / "log").read_text() == "heard new\n"
+
+
+def test_what_a_job_sends_between_messages_is_logged(tmp_path, server):
+    with Origin() as origin:
+        place = f"localhost:{origin.port}"
+        job = f"until curl -sf {place}/go; do sleep 0.05; done; curl -s -X DELETE {place}/late"
+        origin.answer = lambda heard: (404, {}, b"")
+        server.script = acting(("start", ("Bash", {"command": job, "run_in_background": True})))
+        sandbox = f"{{network: ['{place}/*']}}"
+        with chat(Fixture(tmp_path, {"solo": {"tools": "Bash", "sandbox": sandbox}})) as terminal:
+            terminal.enter("start")
+            terminal.at_prompt("& job 1 started")
+            origin.answer = lambda heard: (200, {}, b"")
+            terminal.until(lambda: "DELETE /late" in origin.lines)
+            run = command("log").stdout.split()[0]
+            assert f"DELETE {place}/late, by" in command("log", run).stdout
 
 
 def test_a_private_copy_lasts_between_turns_until_it_is_applied(tmp_path, server):

@@ -12,7 +12,6 @@ from remit.core.masks import Masks
 from remit.core.messages import ToolSpec
 from remit.core.text import one_line
 from remit.core.values import JsonObject
-from remit.egress.ledger import Ledger
 from remit.fleet.values import McpServer
 from remit.policy.actions import Use
 from remit.policy.paths import Places
@@ -181,16 +180,14 @@ class _Link:
 
     async def call(self, tool: Listed, arguments: JsonObject, permit: Permit) -> Result:
         async with self._turn:
-            ledger = self._sandbox.network.ledger if self._sandbox else Ledger()
-            with ledger.reporting(permit.report):
-                with suppress(SessionExpiredError):
-                    return await self._call(tool, arguments, permit.call_id)
-                try:
-                    return await self._call(tool, arguments, permit.call_id)
-                except SessionExpiredError as error:
-                    raise self._failed(error, _NOT_DONE) from None
+            with suppress(SessionExpiredError):
+                return await self._call(tool, arguments, permit)
+            try:
+                return await self._call(tool, arguments, permit)
+            except SessionExpiredError as error:
+                raise self._failed(error, _NOT_DONE) from None
 
-    async def _call(self, tool: Listed, arguments: JsonObject, call_id: str) -> Result:
+    async def _call(self, tool: Listed, arguments: JsonObject, permit: Permit) -> Result:
         connection, outcome = self._connection(), "The call was not sent."
         try:
             current = (now for now in await connection.tools() if now.name == tool.name)
@@ -198,9 +195,12 @@ class _Link:
                 raise ServerError("it has changed this tool since it was offered")
             sandbox = self._sandbox
             moved = sandbox.relocation if sandbox else Relocation()
-            before = await sandbox.synchronise(call_id) if sandbox else Settled()
+            before = await sandbox.synchronise(permit.call_id) if sandbox else Settled()
             outcome = "The call may have taken effect, and is not repeated."
-            answer = await connection.call(tool.name, moved.all_inward(arguments))
+            async with (
+                sandbox.network.ledger.reporting(permit.report) if sandbox else nullcontext()
+            ):
+                answer = await connection.call(tool.name, moved.all_inward(arguments))
         except SessionExpiredError:
             raise
         except UnauthorisedError as error:
@@ -210,7 +210,10 @@ class _Link:
             raise self._failed(error, "The call did not finish.") from None
         except ServerError as error:
             raise self._failed(error, outcome) from None
-        after, hide = await sandbox.synchronise(call_id) if sandbox else Settled(), self._hider()
+        after, hide = (
+            await sandbox.synchronise(permit.call_id) if sandbox else Settled(),
+            self._hider(),
+        )
         result = result_of(answer, lambda text: hide(moved.outward(text)))
         return replace(
             result,

@@ -77,7 +77,7 @@ class _Imported:
             "patch": patch,
         }
         try:
-            with site.sandbox.network.ledger.reporting(permit.report):
+            async with site.sandbox.network.ledger.reporting(permit.report):
                 (ok, text), settled = await site.sandbox.call_private(
                     "remit.tools.python.private:call",
                     payload,
