@@ -85,8 +85,8 @@ def python(program, *arguments):
     return shlex.join([PYTHON, "-I", "-S", "-c", program, *map(str, arguments)])
 
 
-async def start_server(sandbox):
-    await sandbox.start_job(Script.of(PYTHON, "-I", "-S", "-c", SERVER), "server", "")
+async def start_server(sandbox, server=SERVER):
+    await sandbox.start_job(Script.of(PYTHON, "-I", "-S", "-c", server), "server", "")
     waiting = "until [ -e $TMPDIR/place ]; do sleep 0.02; done; cat $TMPDIR/place"
     return (await output(sandbox, waiting)).split()
 
@@ -99,7 +99,7 @@ def service():
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         listener.bind(("", 0))
         listener.listen()
-        yield listener.getsockname()[1]
+        yield listener
 
 
 @pytest.mark.parametrize("network", [[], ["api.test", "READ other.test", "localhost:9"]])
@@ -115,9 +115,26 @@ async def test_commands_reach_their_own_job_and_no_other_delegations(tmp_path, b
 def test_of_the_hosts_ports_only_a_granted_one_is_reached(backend, user, service):
     with driving(user) as driver, Origin() as granted:
         site, network = driver.site({}), [f"localhost:{granted.port}"]
-        script = f"{python(WAYS, service)}; curl -sS localhost:{granted.port}; {python(USES)}"
+        ways = python(WAYS, service.getsockname()[1])
+        script = f"{ways}; curl -sS localhost:{granted.port}; {python(USES)}"
         ran = driver.run(backend, site, script.replace(PYTHON, "$PYTHON"), network=network)
     assert (ran.output, ran.exit_code) == ("[]\nfine", 0)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::1"])
+async def test_a_server_can_use_the_port_of_the_users_own(tmp_path, backend, service, host):
+    """The user's server is then stopped, which must not lose the job's."""
+    port, family = service.getsockname()[1], f", family={socket.AF_INET6:d}" * (":" in host)
+    server = SERVER.replace('("127.0.0.1", 0)', f"({host!r}, {port}){family}")
+    async with opened(tmp_path) as sandbox, opened(tmp_path) as other:
+        address, reported, *_ = await start_server(sandbox, server)
+        name = f"[{host}]" if ":" in host else "localhost"
+        assert await output(other, python(WAYS, reported, address)) == "[]\n"
+        for _ in range(2):
+            asked = f"curl -sSm 30 {name}:{port} {name}:{reported}"
+            assert await output(sandbox, asked) == "minemine"
+            assert "Address already in use" in (await sh(sandbox, python(server))).output
+            service.close()
 
 
 @only_landlock
@@ -128,7 +145,10 @@ async def test_it_holds_on_an_older_landlock(tmp_path, backend, monkeypatch, ver
 
     monkeypatch.setattr(Backend, "launch", older)
     async with opened(tmp_path) as sandbox:
-        assert await output(sandbox, f"{python(WAYS, service)}; {python(USES)}") == "[]\n"
+        assert (
+            await output(sandbox, f"{python(WAYS, service.getsockname()[1])}; {python(USES)}")
+            == "[]\n"
+        )
 
 
 @only_landlock

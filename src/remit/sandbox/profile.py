@@ -80,7 +80,8 @@ class Overlay(NamedTuple):
 class Loopback(NamedTuple):
     """A localhost that is shared with other processes. At `doors`, Remit answers.
 
-    On Landlock, `addresses` are those of the host that stand in for 127.0.0.1 and ::1.
+    On Landlock, `addresses` are those of the host that stand in for 127.0.0.1 and ::1, and then a
+    spare one for each.
     """
 
     doors: tuple[tuple[str, int], ...] = ()

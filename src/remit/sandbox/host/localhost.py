@@ -87,7 +87,7 @@ class Localhost:
         claim = self._opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         for _ in range(_TRIES):
             block = f"127.{64 + secrets.randbelow(190)}.{secrets.randbelow(256)}"
-            last = 2 + 2 * secrets.randbelow(126)
+            last = 4 + 4 * secrets.randbelow(62)
             with suppress(OSError):
                 claim.bind((f"{block}.{last}", _CLAIMED_PORT))
                 break
@@ -95,7 +95,8 @@ class Localhost:
             raise SandboxError(
                 f"the sandbox needs UDP port {_CLAIMED_PORT} on loopback, but cannot have it"
             )
-        self.loopback = self.loopback._replace(addresses=(f"{block}.{last}", f"{block}.{last + 1}"))
+        addresses = tuple(f"{block}.{last + step}" for step in range(4))
+        self.loopback = self.loopback._replace(addresses=addresses)
         ours, theirs = map(
             self._opened.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET)
         )

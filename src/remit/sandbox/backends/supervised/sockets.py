@@ -2,6 +2,9 @@
 
 The guardian makes each socket, and keeps a copy until it is bound or connected. It reads an address
 once and acts on its own copy, so the caller cannot change either after they have been checked.
+
+A port on which the host listens at every address cannot be bound in 127/8 either. A server that
+asks for one is moved to another port of a spare address, where its clients are then led.
 """
 
 import errno
@@ -25,7 +28,7 @@ class Sockets:
     def __init__(self, loopback: Loopback, line: int, *, unix: bool) -> None:
         self._doors, self._unix = loopback.doors, unix
         # IPv6 has one loopback address only, so a second one of IPv4 stands in for it.
-        self._own, self._own_6 = loopback.addresses
+        self._own, self._own_6, self._spare, self._spare_6 = loopback.addresses
         self._line = socket.socket(fileno=line)
         self._kept: dict[int, socket.socket] = {}
 
@@ -59,7 +62,10 @@ class Sockets:
         only_6 = host == _LOOPBACK_6 or (host == _ANY_6 and _is_only_6(own))
         if self._door(host, port) is not None:
             raise OSError(errno.EADDRINUSE, host)
-        own.bind(_aimed(own, self._own_6 if only_6 else self._own, port))
+        usual = self._own_6 if only_6 else self._own, port
+        moved = self._spare_6 if only_6 else self._spare, _moved(port)
+        is_moved = port and (_is_the_hosts(port) or _has_server(*moved))
+        own.bind(_aimed(own, *(moved if is_moved else usual)))
         self._kept.pop(inode).close()
 
     def connect(self, call: SystemCall) -> Callable[[], None]:
@@ -84,15 +90,18 @@ class Sockets:
             raise OSError(failure, "connect")
 
     def _to_own(self, own: socket.socket, host: str, port: int) -> int:
+        # A server that was moved is found under the port that it asked for, and the one it got.
+        places = [(self._spare, _moved(port)), (self._spare, port)]
+        if host in (_LOOPBACK_6, _ANY_6, self._own_6, self._spare_6):
+            places[:0] = (self._own_6, port), (self._spare_6, _moved(port)), (self._spare_6, port)
+        address, port = next((place for place in places if _has_server(*place)), (self._own, port))
         # A service of the host that listens on every address would answer on this one too. While
         # the port is held on some other address, there is no such service and none can start.
         with socket.socket() as guard:
             try:
-                guard.bind(("127.{}.{}.{}".format(*(1 + n % 63 for n in os.urandom(3))), port))
+                guard.bind((_other_address(), port))
             except OSError:
                 return errno.ECONNREFUSED
-            to_6 = host in (_LOOPBACK_6, _ANY_6) and _is_listening(self._own_6, port)
-            address = self._own_6 if to_6 or host == self._own_6 else self._own
             return own.connect_ex(_aimed(own, address, port))
 
     def _to_door(self, own: socket.socket, door: int) -> int:
@@ -165,11 +174,29 @@ def _aimed(own: socket.socket, host: str, port: int) -> tuple[str, int]:
     return _MAPPED + host, port
 
 
-def _is_listening(host: str, port: int) -> bool:
+def _moved(port: int) -> int:
+    """3000 becomes 33000. The result is never a privileged port."""
+    return 1024 + (port - 1024 + 30000) % (2**16 - 1024)
+
+
+def _other_address() -> str:
+    """One of 127/8 that is no delegation's."""
+    return "127.{}.{}.{}".format(*(1 + n % 63 for n in os.urandom(3)))
+
+
+def _is_the_hosts(port: int) -> bool:
+    return _is_taken(_other_address(), port)
+
+
+def _has_server(address: str, port: int) -> bool:
+    return _is_taken(address, port) and not _is_the_hosts(port)
+
+
+def _is_taken(address: str, port: int) -> bool:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
         try:
-            probe.bind((host, port))
-        except OSError:
-            return True
+            probe.bind((address, port))
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
     return False
