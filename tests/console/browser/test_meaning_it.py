@@ -1,6 +1,7 @@
 """Only a deliberate act answers, resumes or applies, and nothing that was typed is lost."""
 
 import random
+import re
 import string
 
 import pytest
@@ -15,6 +16,8 @@ from remit.journal.writes import path_key
 
 pytestmark = pytest.mark.xdist_group("browser")
 WORDS = ["needs", "a", "comma", "no", "1", "2", "12", "jk", "j", "r", "i", "/", "\n", "\n", " "]
+# A Tab leads to the buttons of a call's page. Elsewhere it is navigation.
+TABS = ["\t", "\t\n", "\t ", "\t\t\n"]
 
 
 def waiting_question(shared, folder):
@@ -61,9 +64,14 @@ def test_random_sentences_at_random_speeds_answer_nothing_on_any_page(shared, pa
         page.goto(page.home + path)
         for _ in range(3):
             words = [*chance.choices(WORDS, k=4), "".join(chance.sample(string.ascii_letters, 3))]
+            words += [chance.choice(TABS)] if path.endswith(tuple(waiting)) else []
             chance.shuffle(words)
             sentence = chance.choice(["", " "]).join(words) + "\n"
-            page.keyboard.type(sentence, delay=chance.choice([0, 0, 10, 40]))
+            for part in re.split("(\t)", sentence):
+                if part == "\t":
+                    page.keyboard.press("Tab")
+                else:
+                    page.keyboard.type(part, delay=chance.choice([0, 0, 10, 40]))
         page.wait_for_load_state()
         page.goto("about:blank")
     assert (posts, {*map(status_of, waiting)}) == ([], {"pending"})
@@ -85,6 +93,39 @@ def test_words_typed_anywhere_on_an_approval_are_its_reason(shared, page, tmp_pa
     page.get_by_role("button", name="Reject").click()
     expect(page.locator("#given pre")).to_have_text("needs a comma\n here")
     assert (status_of(first), status_of(second)) == ("rejected", "pending")
+
+
+def test_tab_then_enter_or_space_presses_no_answer(shared, page, tmp_path):
+    (post,) = waiting_posts(shared, Desk(tmp_path / "posts", POSTER), ["one"])
+    question, posts = waiting_question(shared, tmp_path / "question"), posts_from(page)
+    for approval in (post, question):
+        page.goto(f"{page.home}approvals/{approval}")
+        page.keyboard.type("a")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("#refusal")).to_contain_text("Typing never answers")
+        page.locator("#typed").clear()
+        for button in page.locator("#answer button").all():
+            for key in ("Enter", "Shift+Enter", "NumpadEnter", "Space", "Control+Space"):
+                button.press(key)
+    assert (posts, status_of(post), status_of(question)) == ([], "pending", "pending")
+    page.get_by_role("button", name="Decline").press("Control+Enter")
+    expect(page.locator("#by")).to_contain_text("Declined")
+    page.goto(f"{page.home}approvals/{post}")
+    page.get_by_role("button", name="Approve").press("Control+Enter")
+    page.get_by_role("button", name="Reject").press("Control+Enter")
+    expect(page.locator("#by")).to_contain_text("Rejected")
+
+
+def test_a_paste_with_tabs_goes_into_the_field_wherever_the_focus_is(shared, page, tmp_path):
+    (approval,) = waiting_posts(shared, Desk(tmp_path, POSTER), ["one"])
+    page.goto(f"{page.home}approvals/{approval}")
+    posts, pasted = posts_from(page), "one\t\ntwo\t \n"
+    page.evaluate("text => navigator.clipboard.writeText(text)", pasted)
+    page.keyboard.press("Control+v")
+    page.get_by_role("button", name="Approve").press("Control+v")
+    expect(page.get_by_label("Reason for rejecting")).to_have_value(pasted * 2)
+    assert posts == []
 
 
 def test_a_reason_outlives_an_answer_from_elsewhere(shared, page, tmp_path):

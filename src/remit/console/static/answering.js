@@ -1,9 +1,11 @@
 // The form that answers an approval or a question. Typing never answers: on a page that waits,
-// every character goes into the form's field, and Enter there only begins a new line.
+// every character goes into the form's field, and Enter there only begins a new line. Tab can
+// reach a button, so Enter and the space bar alone do not press one.
 // This is no module, so it runs before the page shows and misses no early key.
 "use strict";
 
 const DRAFT = `draft:${location.pathname}`;
+const ANSWERS = "#answer button";
 const PATIENCE_MS = 30000;
 // Characters that were typed while the page loaded or an answer was on its way; otherwise null.
 let held = [];
@@ -16,22 +18,40 @@ function isCharacter({ key, ctrlKey, altKey, metaKey }) {
   return !isCommand && ([...key].length === 1 || ["Dead", "Process"].includes(key));
 }
 
+// Approving always takes Shift. Without it, the chord presses the button that has the focus,
+// or else sends what was typed.
+function buttonFor({ shiftKey, target }) {
+  const named = (chord) => document.querySelector(`[aria-keyshortcuts="${chord}"]`);
+  const approve = named("Control+Shift+Enter");
+  if (shiftKey) return approve;
+  if (target.matches(ANSWERS)) return target === approve ? null : target;
+  return field()?.value.trim() ? named("Control+Enter") : null;
+}
+
 function onAnswerKey(event) {
   const { key, target } = event;
   if (key === "Enter" && (event.ctrlKey || event.metaKey) && !target.matches("a")) {
     event.preventDefault();
-    const chord = event.shiftKey ? "Control+Shift+Enter" : "Control+Enter";
-    const isMeant = !event.repeat && (event.shiftKey || field()?.value.trim());
-    if (isMeant) document.querySelector(`[aria-keyshortcuts="${chord}"]`)?.click();
+    if (!event.repeat) buttonFor(event)?.click();
+  } else if (target.matches(ANSWERS) && key === "Enter") {
+    event.preventDefault();
+    const chord = target.getAttribute("aria-keyshortcuts") ?? "Control+Enter";
+    document.getElementById("refusal").textContent =
+      `Typing never answers. To press this button, click it or use ${chord}.`;
   } else if (isCharacter(event) && held) {
     event.preventDefault();
     event.stopImmediatePropagation();
     if ([...key].length === 1) held.push(key);
   } else if (isCharacter(event) && field()) {
     event.stopImmediatePropagation();
-    // A space still scrolls the page and unfolds a file, but presses no answer.
-    if (key !== " " || target.matches("#answer button")) field().focus();
+    // A space still scrolls the page and unfolds a file.
+    if (key !== " " || target.matches(ANSWERS)) field().focus();
   }
+}
+
+// The space bar presses a button when it is let go.
+function onKeyUp(event) {
+  if (event.key === " " && event.target.matches(ANSWERS)) event.preventDefault();
 }
 
 function release() {
@@ -96,6 +116,8 @@ function onLoaded() {
 }
 
 document.addEventListener("keydown", onAnswerKey);
+document.addEventListener("paste", () => field()?.focus());
+document.addEventListener("keyup", onKeyUp);
 document.addEventListener("submit", onAnswer);
 document.addEventListener("input", ({ target }) => target === field() && keepDraft());
 document.addEventListener("DOMContentLoaded", onLoaded);
