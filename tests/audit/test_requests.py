@@ -62,7 +62,13 @@ def test_each_request_is_logged_with_its_rule_and_credential(tmp_path, origin):
     with console_here() as client:
         page = words(client.get(f"/runs/{fleet.outcome.run}?open=d0.1&open=c0.1.1"))
         assert f"by READ {place}/v1/**, with API_LOGIN" in page
+        assert "request denied" in page
         assert delete in words(client.get("/denials"))
+        for path in ("?only=attention", "/conversation"):
+            page = words(client.get(f"/runs/{fleet.outcome.run}{path}"))
+            assert f"4 requests, 1 refused denied {delete}, refused sent GET" in page
+            assert f"by READ {place}/v1/**, with API_LOGIN" in page
+        assert "Needs attention (1)" in words(client.get(f"/runs/{fleet.outcome.run}"))
 
 
 def test_what_a_job_sends_after_its_call_is_logged(tmp_path, origin):
@@ -74,6 +80,10 @@ def test_what_a_job_sends_after_its_call_is_logged(tmp_path, origin):
     fleet.run({"lead": [call("reader", brief="Look."), "done"], "reader": [*calls, "done"]})
     sent = [each for record in fleet.record.calls.values() for each in record.exchanges]
     assert sum(each.times for each in sent) == len(origin.heard) == 2
+    with console_here() as client:
+        for path in ("", "/conversation"):
+            page = words(client.get(f"/runs/{fleet.outcome.run}{path}"))
+            assert "Background jobs reader job 1 exited" in page
 
 
 def stored_requests():

@@ -1,19 +1,25 @@
 """A shared console. Each test spoils one part of a sign-in that would otherwise succeed."""
 
+import json
+import re
 from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from support.audits import command
 from support.cli import invoke
 from support.consoles import Client, console_here, serving, words
 from support.desk import SCRIPTS, Desk
+from support.fleets import Fixture
 from support.openid import new_key, openid_provider
 from support.with_settings import open_journal
 
+import remit
 from remit.console import signin
 from remit.console.sharing import read_sharing
 from remit.console.signin import SignIn
 from remit.core.errors import RemitError
+from remit.models.scripted import call
 
 ORIGIN = "https://remit.example.com"
 ANN = {"email": "Ann@example.com", "email_verified": True}
@@ -152,6 +158,38 @@ def test_who_may_enter_but_is_no_approver_cannot_answer(visitor, provider, tmp_p
             assert 'id="answer"' not in shown.text
             assert client.post(page, {"csrf": csrf, "answer": "approve"}).status == 403
     assert answered(approval) is None
+
+
+@pytest.mark.both_journals
+def test_whoever_resumes_cancels_applies_or_undoes_is_recorded(visitor, provider, tmp_path):
+    def once_and_again(path, **form):
+        seen = re.search(r'name="seen" value="(\w+)"', visitor.get(path).text) if form else None
+        form |= {"csrf": visitor.csrf_on("/"), "seen": seen[1] if seen else ""}
+        assert [visitor.post(path, form).status for _ in "ab"] == [303, 303]
+
+    def acts(run):
+        logged = map(json.loads, command("log", run, "--json").stdout.splitlines())
+        lines = [line for line in logged if line["type"] == "act"]
+        verified = f"OpenID Connect at {provider.url}, subject 7"
+        assert {(line["by"], line["verified"]) for line in lines} == {(ANN["email"], verified)}
+        return [line["status"] for line in lines]
+
+    sign_in(visitor, provider, ANN)
+    copying = Fixture(tmp_path / "a", {"a": {"tools": "Write", "sandbox": "{workspace: copy}"}})
+    run = copying.run({"a": [call("Write", file_path="new.md", content="x"), "Done."]}).run
+    for action in ("apply", "undo"):
+        once_and_again(f"/runs/{run}/changes", action=action)
+    once_and_again(f"/runs/{run}/resume")
+    assert acts(run) == ["applied", "undone"]
+    assert "Undone by Ann@example.com" in words(visitor.get(f"/runs/{run}"))
+    desk = Desk(tmp_path / "b")
+    waiting = desk.run(SCRIPTS)
+    remit.load(desk.path).reject(waiting.approvals[0].id)
+    visitor.post(f"/runs/{waiting.run}/resume", {"csrf": visitor.csrf_on("/")})
+    cancelled = desk.run(SCRIPTS).run
+    once_and_again(f"/runs/{cancelled}/cancel")
+    assert (acts(waiting.run), acts(cancelled)) == (["resumed"], ["cancelled"])
+    assert "cancelled by Ann@example.com, in the console" in command("log", cancelled).stdout
 
 
 def test_a_provider_that_is_down_is_named_as_the_cause(provider):

@@ -115,6 +115,8 @@ def _show_run(journal: "Journal", run: str, as_json: bool) -> None:
         out.print(Text("\n").join(lines), soft_wrap=True)
     else:
         print("\n".join(line.plain for line in lines))
+    for acted in record.acts:
+        print(f"{acted.act} by {one_line(acted.by)}, in the console")
     print(f"{shown_status(entry)} · {entry.id} · {totals(record, driver=entry.request.driver)}")
     if record.error or record.output is not None:
         print(visible(f"error: {record.error}" if record.error else as_text(record.output)))

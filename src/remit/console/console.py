@@ -17,7 +17,13 @@ from remit.fleet.values import Fleet
 from remit.journal.journal import Journal
 from remit.journal.runs import RunEntry
 from remit.journal.search import pending_ids, stalled_runs, status_of
-from remit.journal.summaries import arguments_line, arguments_text, command_of, exchange_line
+from remit.journal.summaries import (
+    arguments_line,
+    arguments_text,
+    command_of,
+    exchange_line,
+    job_line,
+)
 from remit.journal.writes import path_key
 from remit.policy.approvers import may_answer
 from remit.runtime.lifecycle.dispatcher import Dispatcher
@@ -25,9 +31,8 @@ from remit.runtime.lifecycle.dispatcher import Dispatcher
 _FILTERS = (
     *(text.ago, text.as_shown, text.dollars, text.duration, text.exact, text.flagged, text.line),
     *(text.moment, text.number, text.what_was_kept, formatted, shown_patch),
-    exchange_line,
+    *(exchange_line, job_line, may_answer),
     *(arguments_line, arguments_text, command_of, counted, text.mark_texts, path_key, status_of),
-    may_answer,
 )
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("remit.console"),

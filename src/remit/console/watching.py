@@ -40,7 +40,7 @@ class WatchedRun:
                 self.began[event.id] = self.record.seconds
             elif isinstance(event, events.Returned | events.Ended):
                 self.ended[event.id] = self.record.seconds
-            if not isinstance(event, events.Answered):
+            if not isinstance(event, events.Answered | events.Acted):
                 self._ticked = event.at
 
     @property

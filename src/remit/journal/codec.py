@@ -55,6 +55,7 @@ _SHAPES: dict[str, Shape[Any]] = {
         " approvers",
     ),
     "answered": _event(events.Answered, "approval approved by reason text verified groups"),
+    "acted": _event(events.Acted, "act by verified"),
     "started": _event(events.Started, "tool rule approval effects actions trusted stores"),
     "sent": _event(events.Sent, "exchanges"),
     "paused": _event(events.Paused, "tool text labels reason state exit_code"),

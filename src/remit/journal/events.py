@@ -22,6 +22,7 @@ CANCELLED = "the run was cancelled"
 INTERRUPTED = "the run was interrupted"
 RunStatus: TypeAlias = Literal["queued", "running", "waiting", "done", "failed"]
 Ending: TypeAlias = Literal["done", "failed", "denied", "rejected", "unknown"]
+Act: TypeAlias = Literal["cancelled", "resumed", "applied", "undone"]
 Objector: TypeAlias = Literal["output", "delegations", "grader", "reply"]
 
 
@@ -204,6 +205,15 @@ class Answered(Event):
     @property
     def person(self) -> Person:
         return Person(self.by, self.verified, self.groups)
+
+
+@dataclass(frozen=True, slots=True)
+class Acted(Event):
+    """A person did something to the run in the console. `by` and `verified` are as in Answered."""
+
+    act: Act
+    by: str
+    verified: str | None
 
 
 @dataclass(frozen=True, slots=True)

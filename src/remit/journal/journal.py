@@ -3,13 +3,15 @@
 from types import TracebackType
 from typing import Self
 
+from remit.core.people import Person
 from remit.core.settings import Settings
 from remit.journal import codec
 from remit.journal.approvals import Approvals
 from remit.journal.database import Database
-from remit.journal.events import Event
+from remit.journal.events import Act, Acted, Event
 from remit.journal.record import RunRecord
 from remit.journal.runs import Runs
+from remit.journal.writes import insert_events
 
 
 class Journal:
@@ -39,6 +41,13 @@ class Journal:
         for event in self.news(record):
             record.apply(event)
         return record
+
+    def note_act(self, run: str, act: Act, by: Person) -> None:
+        event = Acted("", "", act, by.name, by.verified)
+        with self.database.transaction():
+            # Taking the run's row first keeps its events in the order of their commits.
+            self.database.change("UPDATE runs SET updated = updated WHERE id = ?", [run])
+            insert_events(self.database, run, [(event, codec.encode(event))])
 
     def __enter__(self) -> Self:
         return self

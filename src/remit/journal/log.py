@@ -1,4 +1,4 @@
-"""A run as the JSON Lines of `remit log RUN --json`: one for each delegation and each call."""
+"""A run as the JSON Lines of `remit log RUN --json`: one for each delegation, call and act."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,9 @@ def log_lines(record: RunRecord) -> Iterator[JsonObject]:
     for delegation in record.delegations.values():
         yield _delegation(delegation)
         yield from map(_call, delegation.calls)
+    for acted in record.acts:
+        who = {"by": acted.by, "verified": acted.verified, "at": acted.at}
+        yield {"type": "act", "id": record.id, "agent": None, "status": acted.act, **who}
 
 
 def _delegation(delegation: DelegationRecord) -> JsonObject:

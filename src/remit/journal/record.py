@@ -17,6 +17,14 @@ CallStatus: TypeAlias = Literal["running", "waiting", "interrupted"] | Ending
 DelegationStatus: TypeAlias = Literal["running", "waiting", "interrupted", "done", "failed"]
 
 
+def summed_up(sent: Iterable[events.Sent]) -> list[Exchange]:
+    """Their exchanges, with like ones counted as one."""
+    times: Counter[Exchange] = Counter()
+    for exchange in (each for event in sent for each in event.exchanges):
+        times[exchange._replace(times=1)] += exchange.times
+    return [exchange._replace(times=count) for exchange, count in times.items()]
+
+
 @dataclass(slots=True, eq=False)
 class CallRecord:
     """A call was attempted if it is here. `sealed` has its real arguments, if they hold a key."""
@@ -35,11 +43,8 @@ class CallRecord:
 
     @property
     def exchanges(self) -> list[Exchange]:
-        """What its processes sent or were refused, with like ones summed up."""
-        times: Counter[Exchange] = Counter()
-        for exchange in (each for event in self.sent for each in event.exchanges):
-            times[exchange._replace(times=1)] += exchange.times
-        return [exchange._replace(times=count) for exchange, count in times.items()]
+        """What its processes sent or were refused."""
+        return summed_up(self.sent)
 
     @property
     def id(self) -> str:
@@ -167,6 +172,7 @@ class RunRecord:
         self.seq = 0
         self.delegations: dict[str, DelegationRecord] = {}
         self.calls: dict[str, CallRecord] = {}
+        self.acts: list[events.Acted] = []
         self.usage = Usage()
         self.status: RunStatus = "queued"
         self.output: Json = None
@@ -236,6 +242,8 @@ class RunRecord:
             case events.Answered():
                 self.calls[event.id].answered = event
                 self._answered_since_began.append(self.calls[event.id])
+            case events.Acted():
+                self.acts.append(event)
             case events.Began():
                 self.home = event.home
                 self.status, self.error, self.failures = "running", None, {}
@@ -257,7 +265,7 @@ class RunRecord:
         """`seconds` runs from each Began to the last event before the run stopped or died."""
         if isinstance(event, events.Began):
             self._clock = event.at
-        elif self._clock is not None and not isinstance(event, events.Answered):
+        elif self._clock is not None and not isinstance(event, events.Answered | events.Acted):
             self.seconds += max(0.0, event.at - self._clock)
             self._clock = None if isinstance(event, events.Stopped) else event.at
 

@@ -12,8 +12,9 @@ from remit.console.console import Console
 from remit.console.pages.addresses import raw_part
 from remit.core.errors import RemitError
 from remit.core.values import digest
+from remit.journal.events import Act
 
-_DONE = {"apply": "applied", "undo": "undone"}
+_DONE: dict[str, Act] = {"apply": "applied", "undo": "undone"}
 _STALE = "The changes are no longer those that you saw. Review them again."
 _ACTING = threading.Lock()
 
@@ -69,6 +70,8 @@ def act(console: Console, request: Request) -> Response:
         report = console.reports.get(key)
         if form.get("seen") == _digest(changes.diff(console.journal, run)):
             report = _done(console, run, form["action"])
+            if report.changed:
+                console.journal.note_act(run, _DONE[form["action"]], request.state.visitor.person)
         elif not (isinstance(report, Receipt) and report.changed):
             report = Receipt("failed", f"Nothing was {_DONE[form['action']]}.", [_STALE])
         else:

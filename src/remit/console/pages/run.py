@@ -1,6 +1,7 @@
 """The page of one run."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -11,9 +12,11 @@ from remit.audit.changes import call_patch
 from remit.console.console import Console
 from remit.console.pages.addresses import number_in, raw_part
 from remit.console.views import timeline as timelines
+from remit.console.views.side_effects import side_effects_of
 from remit.console.views.text import ago
 from remit.console.watching import WatchedRun
 from remit.journal.conversations import conversation_of
+from remit.journal.events import Act
 from remit.journal.images import load_image
 from remit.journal.record import CallRecord
 from remit.journal.search import marks_of
@@ -43,6 +46,7 @@ def detail(console: Console, request: Request) -> Response:
             run=run,
             costly=lambda: {
                 "marks": marks_of(console.journal, [entry.id])[entry.id],
+                "effects": side_effects_of(console.journal, entry.id),
                 "approvals": console.journal.approvals.pending(entry.id),
             },
             timeline=timeline,
@@ -90,17 +94,27 @@ def _call(run: WatchedRun, request: Request) -> CallRecord:
 
 
 async def cancel(console: Console, request: Request) -> Response:
-    entry = await asyncio.to_thread(console.journal.runs.get, request.path_params["run"])
-    await holding.cancel(console.journal, entry.id)
+    run = await asyncio.to_thread(_noted, console, request, "cancelled", lambda run: run.is_open)
+    await holding.cancel(console.journal, run)
     # Its holder may stop as waiting before it sees the mark.
-    console.dispatcher.wake(entry.id)
-    return _back(console, request, entry.id)
+    console.dispatcher.wake(run)
+    return _back(console, request, run)
 
 
 async def resume(console: Console, request: Request) -> Response:
-    entry = await asyncio.to_thread(console.journal.runs.get, request.path_params["run"])
-    console.dispatcher.wake(entry.id, insist=True)
-    return _back(console, request, entry.id)
+    run = await asyncio.to_thread(_noted, console, request, "resumed", console.is_stalled)
+    console.dispatcher.wake(run, insist=True)
+    return _back(console, request, run)
+
+
+def _noted(
+    console: Console, request: Request, act: Act, has_effect: Callable[[WatchedRun], bool]
+) -> str:
+    """Record who acts on the run, unless they come too late to change it. Returns its id."""
+    with console.watcher.read(request.path_params["run"]) as run:
+        if has_effect(run):
+            console.journal.note_act(run.entry.id, act, request.state.visitor.person)
+        return run.entry.id
 
 
 def _back(console: Console, request: Request, run: str) -> Response:

@@ -52,9 +52,27 @@ class Timeline:
         return [call for call in self._run.record.calls.values() if call.child is None]
 
     @cached_property
+    def refused(self) -> set[CallRecord]:
+        """The calls that went on although one of their requests was refused."""
+        return {
+            call
+            for call in self.calls
+            if call.sent and not all(each.rule for each in call.exchanges)
+        }
+
+    @cached_property
+    def denied(self) -> set[CallRecord]:
+        return self.refused | {call for call in self.calls if call.status == "denied"}
+
+    @cached_property
+    def git(self) -> list[str]:
+        return [line for call in self.calls if call.ended for line in call.ended.git]
+
+    @cached_property
     def troubled(self) -> set[DelegationRecord]:
         record = self._run.record
         found = {call.delegation for call in self.calls if self.status_of(call) not in _CALM}
+        found |= {call.delegation for call in self.refused}
         found |= {c.delegation for c in self.calls if c.answered and c.ended and c.ended.exit_code}
         found |= {d for d in record.delegations.values() if self.status_of(d) not in _UNTROUBLED}
         stopped_short = record.error not in (None, CANCELLED)
@@ -100,7 +118,9 @@ class Timeline:
             depth=delegation.id.count("."),
             status=self.status_of(delegation),
             calls=calls,
-            denials=[percent(ended[call.id], span) for call in calls if call.status == "denied"],
+            denials=[
+                percent(ended.get(c.id, self.seconds), span) for c in calls if c in self.denied
+            ],
             seconds=seconds,
             x=percent(began, span),
             width=percent(max(seconds, _THINNEST * span), span),
