@@ -59,6 +59,7 @@ def test_each_request_is_logged_with_its_rule_and_credential(tmp_path, origin):
     shown = command("log", fleet.outcome.run).stdout
     assert f"GET {place}/v1/a (3 times), by READ {place}/v1/**, with API_LOGIN" in shown
     assert f"{delete}, refused" in shown
+    assert "1 denial ·" in shown
     with console_here() as client:
         page = words(client.get(f"/runs/{fleet.outcome.run}?open=d0.1&open=c0.1.1"))
         assert f"by READ {place}/v1/**, with API_LOGIN" in page
@@ -68,6 +69,7 @@ def test_each_request_is_logged_with_its_rule_and_credential(tmp_path, origin):
             page = words(client.get(f"/runs/{fleet.outcome.run}{path}"))
             assert f"4 requests, 1 refused denied {delete}, refused sent GET" in page
             assert f"by READ {place}/v1/**, with API_LOGIN" in page
+        assert "1 denial" in words(client.get("/runs"))
         assert "Needs attention (1)" in words(client.get(f"/runs/{fleet.outcome.run}"))
 
 

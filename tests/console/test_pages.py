@@ -335,3 +335,14 @@ def test_a_conversation_tells_of_its_commits(tmp_path, client):
     repository(fleet.workspace, {"a.txt": "a"})
     run = fleet.run({"a": [call("Bash", command="git branch idea"), "ok"]}).run
     assert re.search("In git: .*idea", words(client.get(f"/runs/{run}/conversation")))
+
+
+def test_a_run_and_its_conversation_show_its_commits(tmp_path):
+    fleet = Fixture(tmp_path, {"a": {"tools": "Read, Write, Bash"}})
+    repository(fleet.workspace, {"a": "text\n"})
+    commit = "git switch -c feat && git commit --allow-empty -m 2"
+    run = fleet.run({"a": [call("Bash", command=commit), "Done."]}).run
+    told = f"committed {git(fleet.workspace, 'rev-parse', 'HEAD')[:7]} on feat"
+    with console_here() as client:
+        for path in ("", "/conversation", "/changes"):
+            assert told in words(client.get(f"/runs/{run}{path}"))

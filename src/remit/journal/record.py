@@ -47,6 +47,12 @@ class CallRecord:
         return summed_up(self.sent)
 
     @property
+    def denials(self) -> int:
+        """A call goes on after a request of its is refused, so it can have many."""
+        refused = sum(not each.rule for event in self.sent for each in event.exchanges)
+        return refused + (self.status == "denied")
+
+    @property
     def id(self) -> str:
         return self.call.id
 

@@ -208,8 +208,9 @@ def _troubles(journal: Journal, runs: Sequence[str]) -> list[tuple[str, str]]:
         if status == "failed" and (run, call) not in delegating:
             found.append((run, "failed_calls"))
             found += [(run, "failed_approved")] if (run, call) in approved else []
-        elif status in ("unknown", "denied"):
-            found.append((run, "denials" if status == "denied" else status))
+        elif status == "unknown":
+            found.append((run, status))
+    found += [(run, "denials") for run, _ in rows("at", "denials", "TRUE")]
     # A command is done whatever its exit code, but whoever approved it expects it to have worked.
     for run in {run for run, _ in approved}:
         for (ended,) in journal.database.query(_APPROVED_AND_DONE, [run]):

@@ -54,7 +54,7 @@ def totals(record: RunRecord, seconds: float | None = None, *, driver: str | Non
     """Remit does not see what a `driver` spends, so it is named in the place of tokens and cost."""
     spent = [counted(record.usage.tokens, "token"), cost(record.usage)]
     calls = [call for call in record.calls.values() if call.child is None]
-    denials = sum(call.status == "denied" for call in calls)
+    denials = sum(call.denials for call in calls)
     parts = [
         counted(max(len(record.delegations) - 1, 0), "delegation"),
         counted(len(calls), "call"),

@@ -52,19 +52,6 @@ class Timeline:
         return [call for call in self._run.record.calls.values() if call.child is None]
 
     @cached_property
-    def refused(self) -> set[CallRecord]:
-        """The calls that went on although one of their requests was refused."""
-        return {
-            call
-            for call in self.calls
-            if call.sent and not all(each.rule for each in call.exchanges)
-        }
-
-    @cached_property
-    def denied(self) -> set[CallRecord]:
-        return self.refused | {call for call in self.calls if call.status == "denied"}
-
-    @cached_property
     def git(self) -> list[str]:
         return [line for call in self.calls if call.ended for line in call.ended.git]
 
@@ -72,7 +59,7 @@ class Timeline:
     def troubled(self) -> set[DelegationRecord]:
         record = self._run.record
         found = {call.delegation for call in self.calls if self.status_of(call) not in _CALM}
-        found |= {call.delegation for call in self.refused}
+        found |= {call.delegation for call in self.calls if call.denials}
         found |= {c.delegation for c in self.calls if c.answered and c.ended and c.ended.exit_code}
         found |= {d for d in record.delegations.values() if self.status_of(d) not in _UNTROUBLED}
         stopped_short = record.error not in (None, CANCELLED)
@@ -112,15 +99,14 @@ class Timeline:
         began = self._run.began[delegation.id]
         seconds = ended.get(delegation.id, self.seconds) - began
         calls = [call for call in delegation.calls if call.child is None]
+        denied = (ended.get(call.id, self.seconds) for call in calls for _ in range(call.denials))
         return Row(
             delegation,
             brief,
             depth=delegation.id.count("."),
             status=self.status_of(delegation),
             calls=calls,
-            denials=[
-                percent(ended.get(c.id, self.seconds), span) for c in calls if c in self.denied
-            ],
+            denials=[percent(at, span) for at in denied],
             seconds=seconds,
             x=percent(began, span),
             width=percent(max(seconds, _THINNEST * span), span),
