@@ -1,5 +1,6 @@
 """A command's changes land together or not at all, on each backend and for each kind of user."""
 
+import gzip
 import json
 import os
 import shutil
@@ -106,6 +107,22 @@ def test_a_commit_lands_beside_an_open_log_and_a_folder_that_stays(place):
         said = here.run(f"echo x >> dev.log; git rm -rq old; {commit}")
     assert NOTHING not in said
     assert git(here.workspace, "-c", "safe.directory=*", "log", "--format=%s") == "second\nfirst\n"
+
+
+def test_an_archive_stays_if_what_it_was_unpacked_to_is_left_out(place):
+    here = place({".gitignore": "*.db", "dev.db": "live"})
+    (here.workspace / "dev.db.gz").write_bytes(gzip.compress(b"backup"))
+    with open(here.workspace / "dev.db", "a"):
+        assert "dev.db.gz: it is not deleted" in here.run("gunzip -f dev.db.gz")
+    assert sorted(contents(here.workspace)) == [".gitignore", "dev.db", "dev.db.gz"]
+
+
+def test_a_file_that_only_looks_like_another_is_deleted(place):
+    here = place({"a": "a", "b": "b"})
+    for name in "ab":
+        os.utime(here.workspace / name, (1000, 1000))
+    assert here.run("rm a; chmod u+r b") == ""
+    assert contents(here.workspace) == {"b": b"b"}
 
 
 def test_a_deletion_never_lands_without_the_write_that_a_person_overtook(place):

@@ -55,10 +55,12 @@ def spare_moved(
         if _was_moved(folder, gone, new, bool(sorting.ignores.outermost(folder, folder=True))):
             why = "it cannot move, as it holds a repository, a hidden file or another user's"
             raise ChangeError(f"{listed(places, [folder])}: {why}")
-    # Moving a file keeps its size and its time.
-    stays = made.keys() - sieve.changes.keys()
-    moved = {made[path][1:3] for path in stays if not stat.S_ISDIR(made[path].mode)}
-    is_lost = any(isinstance(was, Stamp) and was[1:3] in moved for was in gone.values())
+    # Moving a file keeps its size and its time. Packing or unpacking it keeps the time.
+    files = {path: stamp for path, stamp in made.items() if not stat.S_ISDIR(stamp.mode)}
+    kept = {files[each.path][1:3] for each in sorting.kept if each.path in files}
+    times = {files[path].mtime_ns for path in sieve.conflicts if path in files}
+    deleted = (was for was in gone.values() if isinstance(was, Stamp))
+    is_lost = any(was[1:3] in kept or was.mtime_ns in times for was in deleted)
     if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
         hold_back_deletions(sieve)
 
