@@ -1,7 +1,7 @@
 import pytest
 from support.model_server import KEY, event_stream, failure
-from support.providers import NEEDS_RESPONSES, response, spoken
-from support.turns import FIRST, followed, served
+from support.providers import NEEDS_RESPONSES, Azure, response, spoken
+from support.turns import FIRST, followed, opened, served
 
 from remit.core.messages import Usage
 from remit.models.model import ModelError
@@ -71,3 +71,20 @@ async def test_a_gateway_that_needs_responses_is_asked_the_other_way_only_once(m
         assert [(await model.reply(FIRST)).text for _ in range(2)] == ["4", "4"]
     assert server.paths == ["/v1/chat/completions", "/v1/responses", "/v1/responses"]
     assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
+
+
+async def test_a_token_in_the_base_url_s_path_is_not_stored_with_a_thought(monkeypatch):
+    async with served(monkeypatch, SPEC, response(REASONING, CALLED)) as (_, server):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/hunter2/v1")
+        async with opened(SPEC) as model:
+            reply = await model.reply(FIRST)
+    assert "c2VhbA" in repr(reply) and "hunter2" not in repr(reply)
+
+
+async def test_azure_by_its_own_name_and_variables(monkeypatch):
+    with Azure(lambda seen: [("Read", {})]) as server:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url + server.root)
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+        async with opened("azure:gpt-5.6") as model:
+            await model.reply(followed(FIRST, await model.reply(FIRST)))
+    assert server.thoughts_sent == [0, 1]

@@ -54,6 +54,7 @@ async def test_passing_failures_are_retried(monkeypatch, spec):
     [
         (failure(401, "bad"), 1, r"wants a valid key \(HTTP 401\); check \w+_API_KEY$"),
         (failure(404, "No such model."), 1, r"HTTP 404 \(No such model\); check the model's name"),
+        (failure(400, "Bad schema for 'retry_policy'."), 1, "the agent's schemas"),
         (failure(400, "a\x1b[2J\nb"), 1, r"\(a\\x1b\[2J b\)"),
         (failure(429, "prompt is too long for this minute"), 1, "lower `parallel`"),
         (Raw(PAGE, 502, {"retry-after": "9999"}), 1, r"\(a web page titled Bad Gateway\); try"),

@@ -55,7 +55,9 @@ class Adapter:
             await self._connections.aclose()
 
     async def ask(self, request: Request, output_tokens: int | None) -> Served:
-        history, after = messages.encode_history(request, self._origin, self._binds_thoughts)
+        history, after = messages.encode_history(
+            request, self._origin, self.model.base_url, self._binds_thoughts
+        )
         stream, error = None, None
         try:
             async with model_request_stream(

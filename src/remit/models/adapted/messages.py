@@ -51,9 +51,9 @@ def _encode_tool(spec: ToolSpec) -> ToolDefinition:
 
 
 def encode_history(
-    request: Request, origin: str, binds: bool
+    request: Request, origin: str, url: str | None, binds: bool
 ) -> tuple[list[messages.ModelMessage], str]:
-    """The messages; and, if the model `binds` its thoughts, the digest of the whole request."""
+    """The messages for the model at `url`; and, if it `binds` its thoughts, their digest."""
     prefix = hashlib.sha256()
     if binds:
         tools = [(spec.name, spec.description, spec.parameters) for spec in request.tools]
@@ -64,8 +64,9 @@ def encode_history(
         if isinstance(message, Reply):
             kept = wire.object_of(wire.own_thought(message, origin))
             holds = kept.get("after") == prefix.hexdigest()
+            response = _restore(kept["response"] | {"provider_url": url}) if holds else None
             history.append(messages.ModelRequest(parts))
-            history.append(_encode_reply(message, _restore(kept["response"]) if holds else None))
+            history.append(_encode_reply(message, response))
             parts = []
         else:
             parts.append(_encode_part(message))
@@ -143,7 +144,8 @@ def decode(
 
 
 def _decode_thought(response: messages.ModelResponse, origin: str, after: str) -> list[Thought]:
-    """The response as the adapter wants it back, less the arguments that the calls hold."""
+    """The response as the adapter wants it back, less the arguments that the calls hold, and less
+    its address, whose path may hold a token."""
     signed = any(
         isinstance(part, messages.ThinkingPart) or getattr(part, "provider_details", None)
         for part in response.parts
@@ -156,7 +158,10 @@ def _decode_thought(response: messages.ModelResponse, origin: str, after: str) -
     ]
     try:
         (data,) = messages.ModelMessagesTypeAdapter.dump_python(
-            [replace(response, parts=parts)], mode="json", exclude={0: {"usage"}}, exclude_none=True
+            [replace(response, parts=parts, provider_url=None)],
+            mode="json",
+            exclude={0: {"usage"}},
+            exclude_none=True,
         )
     except ValueError:
         return []

@@ -24,7 +24,9 @@ _CONTEXT_FULL = re.compile(
 )
 # OpenAI's rate limit, for one request above the account's tokens a minute. No wait cures that.
 _ABOVE_THE_RATE = re.compile(r"Request too large for ")
-_FILTERED = re.compile(r"""["'](content_filter|invalid_prompt|\w+_policy(_violation)?)["']""")
+_FILTERED = re.compile(
+    r"""["'](content_filter|invalid_prompt|(bio|cyber)_policy|\w+_policy_violation)["']"""
+)
 _WANTS_RESPONSES = re.compile(r"/responses\b|Responses API")
 _OVERLOADED = re.compile(r"overloaded|rate_limit")
 _UNPAID = re.compile(r"insufficient_quota|credit balance is too low|spend_limit_(reached|exceeded)")
