@@ -181,6 +181,11 @@ def test_a_double_click_resumes_one_run(shared, page, tmp_path):
 
 def test_a_form_that_comes_twice_reports_what_the_first_did(shared, page, tmp_path):
     address = f"{page.home}runs/{run_with_a_copy(shared, tmp_path)}/changes"
+    # An update of the page would take the form away before it came again.
+    page.route(
+        address,
+        lambda r: r.fulfill(status=304) if r.request.resource_type == "xhr" else r.continue_(),
+    )
     for action, said in (("Apply", "applied new.md"), ("Undo", "removed new.md")):
         page.goto(address)
         page.locator(f"#{action.lower()} summary").click()
