@@ -28,10 +28,11 @@ REQUEST = {
 }
 KILLED = """
 import os
+from remit.core.settings import read_settings
 from remit.journal import migrations
-from support.with_settings import open_journal
+from remit.journal.journal import open_journal
 migrations._index_runs = lambda database: os._exit(9)
-open_journal()
+open_journal(read_settings())
 """
 
 
