@@ -22,6 +22,7 @@ from remit.tools.mcp.logins import http_client
 from remit.tools.web import http as web
 
 pytestmark = pytest.mark.anyio
+WAYS, OVER_TLS = ("direct", "behind a company's proxy"), "behind one that is reached over TLS"
 WHEEL = "tiny-1.0-py3-none-any.whl"
 ISSUE = {"__typename": "Issue", "id": "I_1", "number": 7, "title": "It crashes", "state": "OPEN"}
 
@@ -84,7 +85,8 @@ class Forge:
             url = f"https://{heard.headers['host']}/npm/tiny.tgz"
             dist = {"tarball": url, "shasum": hashlib.sha1(self.tarball).hexdigest()}
             version = {"name": "@team/tiny", "version": "1.0.0", "dist": dist}
-            return 200, as_json, json.dumps({"versions": {"1.0.0": version}}).encode()
+            listed = {"name": "@team/tiny", "dist-tags": {"latest": "1.0.0"}}
+            return 200, as_json, json.dumps(listed | {"versions": {"1.0.0": version}}).encode()
         files = {f"/pypi/files/{WHEEL}": self.wheel, "/npm/tiny.tgz": self.tarball, "/me": b"ann"}
         cargo = {"dl": f"https://{heard.headers['host']}/cargo/files", "auth-required": True}
         listed = {"name": "tiny", "vers": "1.0.0", "deps": [], "features": {}}
@@ -127,7 +129,7 @@ def company(tmp_path_factory, certificates):
         yield found
 
 
-@pytest.fixture(params=["direct", "behind a company's proxy"])
+@pytest.fixture(params=WAYS)
 def via(request, monkeypatch, certificates, forge):
     """What the company's proxy adds to each request. Behind it, no name resolves."""
     forge.heard.clear()
@@ -137,8 +139,10 @@ def via(request, monkeypatch, certificates, forge):
         return None
     url, authority = request.getfixturevalue("company")
     only_loopback(monkeypatch, names=())
-    monkeypatch.setenv("HTTPS_PROXY", url)
-    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    over_tls = request.param == OVER_TLS
+    monkeypatch.setenv("HTTPS_PROXY", url.replace("http:", "https:") if over_tls else url)
+    # Libraries find the second of these by themselves.
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE" if over_tls else "SSL_CERT_FILE", str(authority))
     return "company"
 
 
@@ -192,6 +196,18 @@ async def test_installs_use_the_users_logins(tmp_path, backend, via, forge):
     assert {heard.headers.get("via") for heard in forge.heard} == {via}
 
 
+async def test_pnpm_finds_the_users_registry_and_login(tmp_path, backend, via, forge):
+    registry = f"//api.test:{forge.port}/npm/"
+    settings = f"registry=https:{registry}\n{registry}:_authToken={TOKEN}\n"
+    write_tree(tmp_path, {"home/.npmrc": settings, "workspace/package.json": "{}"})
+    needs.program("pnpm")
+    async with opened(tmp_path, network=["package-registries"]) as sandbox:
+        adding = "pnpm add --config.update-notifier=false @team/tiny@1.0.0"
+        said = await output(sandbox, f"{adding} && cat node_modules/@team/tiny/* ~/.npmrc")
+    assert '"version": "1.0.0"' in said and TOKEN not in said
+    assert {heard.headers.get("via") for heard in forge.heard} == {via}
+
+
 async def test_cargo_fetches_from_a_registry_that_wants_a_token(tmp_path, via, forge, monkeypatch):
     index = f"sparse+https://api.test:{forge.port}/cargo/index/"
     monkeypatch.setenv("CARGO_REGISTRIES_MY_OWN_INDEX", index)
@@ -205,6 +221,7 @@ async def test_cargo_fetches_from_a_registry_that_wants_a_token(tmp_path, via, f
     assert "Downloaded tiny v1.0.0" in said and TOKEN not in said
 
 
+@pytest.mark.parametrize("via", [*WAYS, OVER_TLS], indirect=True)
 async def test_webfetch_and_remote_mcp_take_the_same_way(via, forge):
     url, login = f"https://api.test:{forge.port}/me", {"Authorization": f"Bearer {TOKEN}"}
     assert (await web.get(URL(url), login, public_only=False)).body == b"ann"
@@ -213,6 +230,7 @@ async def test_webfetch_and_remote_mcp_take_the_same_way(via, forge):
     assert [heard.headers.get("via") for heard in forge.heard] == [via] * 2
 
 
+@pytest.mark.parametrize("via", [*WAYS, OVER_TLS], indirect=True)
 async def test_a_host_that_needs_no_inspection_is_tunnelled(tmp_path, backend, via, forge):
     async with opened(tmp_path, network=["api.test"]) as sandbox:
         said = await output(sandbox, f"curl -sSv https://api.test:{forge.port}/me")

@@ -24,7 +24,7 @@ class CheckedTransport(httpx2.AsyncBaseTransport):
             way = await way_to(str(url), public_only=not trusted)
             # A pool for each origin, since a pool knows its connections only by their address.
             if (origin := (url.scheme, url.netloc)) not in self._pools:
-                self._pools[origin] = httpx2.AsyncHTTPTransport(tls_context(), proxy=way.proxy)
+                self._pools[origin] = _pool(way.proxy)
         except EgressError as error:
             raise httpx2.ConnectError(str(error)) from None
         pool = self._pools[origin]
@@ -40,6 +40,15 @@ class CheckedTransport(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         for pool in self._pools.values():
             await pool.aclose()
+
+
+def _pool(proxy: str | None) -> httpx2.AsyncHTTPTransport:
+    context = tls_context()
+    if not proxy:
+        return httpx2.AsyncHTTPTransport(context)
+    # Left to itself, httpx2 would check a proxy's certificate against other authorities.
+    for_proxy = context if httpx2.URL(proxy).scheme == "https" else None
+    return httpx2.AsyncHTTPTransport(context, proxy=httpx2.Proxy(proxy, ssl_context=for_proxy))
 
 
 def _sent_to(address: str, request: httpx2.Request) -> httpx2.Request:
