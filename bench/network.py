@@ -1,6 +1,7 @@
 """What the proxy of `sandbox.network` costs: `python bench/network.py`.
 
 The same client talks to one TLS server on loopback, from outside any sandbox and then from inside.
+Each request has a path of its own, and is recorded in a SQLite journal.
 """
 
 import asyncio
@@ -12,12 +13,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from aiohttp import web
 
+from remit.core.masks import Masks
 from remit.core.settings import read_settings
 from remit.egress.authority import Authority
+from remit.journal.events import Sent
+from remit.journal.journal import open_journal
+from remit.journal.runs import RunRequest
+from remit.journal.sent import store_sent
+from remit.policy.actions import Exchange
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant, SandboxGrant
 from remit.policy.paths import Places
@@ -30,15 +38,17 @@ MEGABYTES, ROUNDS = 200, 3
 CLIENT = """
 import http.client, json, os, statistics, sys, time
 connection = http.client.HTTPSConnection("localhost", int(sys.argv[1]))
-def timed(path):
+def timed(path, method="GET"):
     start = time.perf_counter()
-    connection.request("GET", path, headers={"X-Key": os.environ.get("KEY", "")})
+    connection.request(method, path, headers={"X-Key": os.environ.get("KEY", "")})
     reply = connection.getresponse()
     assert reply.status == 200
     while reply.read(2**20):
         pass
     return time.perf_counter() - start
-print(json.dumps([statistics.median(timed(f"/small/{n}") for n in range(400)), timed("/large")]))
+def median(method):
+    return statistics.median(timed(f"/small/{n}", method) for n in range(400))
+print(json.dumps([median("GET"), median("POST"), timed("/large")]))
 """
 
 
@@ -62,20 +72,29 @@ async def serve(bundle: str) -> None:
     await asyncio.to_thread(sys.stdin.read)
 
 
-async def measure(folder: str, port: str, route: str | None) -> tuple[float, float]:
-    """The seconds for a request on an open connection, and for the download."""
+async def measure(folder: str, port: str, route: str | None) -> list[float]:
+    """The seconds for a GET and a POST on an open connection, and for the download."""
     grant = SandboxGrant(network=(route,)) if route else SandboxGrant(off=True)
+    settings = read_settings()
+    journal = open_journal(settings)
+    run, masks = journal.runs.create(RunRequest("f", folder, "", "a", "", folder)), Masks()
+
+    async def report(exchanges: Sequence[Exchange]) -> None:
+        sent = Sent("c0.1", "a", tuple(exchanges))
+        await asyncio.to_thread(store_sent, journal.database, run, sent, masks)
+
     places = Places(f"{folder}/workspace", f"{folder}/home", f"{folder}/state")
-    sandbox = (sandboxes := Sandboxes(read_settings())).open(
+    sandbox = (sandboxes := Sandboxes(settings)).open(
         Policy("a", Grant((Rule("Bash"),), sandbox=grant), places)
     )
     try:
-        ran = await sandbox.run(Script.of(PYTHON, "-S", "-c", CLIENT, port), timeout=300)
+        async with sandbox.network.ledger.reporting(report):
+            ran = await sandbox.run(Script.of(PYTHON, "-S", "-c", CLIENT, port), timeout=300)
     finally:
         await sandbox.close()
         await sandboxes.close()
-    small, large = json.loads(ran.output)
-    return small, large
+        journal.database.close()
+    return json.loads(ran.output)
 
 
 def peak_megabytes() -> float:
@@ -86,8 +105,8 @@ async def compare(folder: str, port: str) -> None:
     ways = {
         "direct": None,
         "tunnelled": f"localhost:{port}",
-        "inspected": f"READ localhost:{port}/**/*",
-        "with a credential": f"READ localhost:{port}/**/* as KEY",
+        "inspected": f"localhost:{port}/**/*",
+        "with a credential": f"localhost:{port}/**/* as KEY",
     }
     for backend in ("bubblewrap", "landlock"):
         os.environ["REMIT_SANDBOX"] = backend
@@ -96,9 +115,10 @@ async def compare(folder: str, port: str) -> None:
         ]
         print(backend)
         for name, results in zip(ways, zip(*rounds, strict=True), strict=True):
-            small, large = (statistics.median(each) for each in zip(*results, strict=True))
+            get, post, large = (statistics.median(each) for each in zip(*results, strict=True))
             print(
-                f"  {name:<18}{1000 * small:5.2f} ms  {large:5.2f} s  {MEGABYTES / large:5.0f} MB/s"
+                f"  {name:<18}GET {1000 * get:5.2f} ms  POST {1000 * post:5.2f} ms"
+                f"  {MEGABYTES / large:5.0f} MB/s"
             )
 
 
@@ -108,6 +128,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.mkdir(f"{folder}/workspace")
         os.environ |= {"SSL_CERT_FILE": f"{folder}/ca.pem", "KEY": os.urandom(20).hex()}
+        os.environ["REMIT_HOME"] = f"{folder}/state"
+        os.environ.pop("REMIT_DATABASE_URL", None)
         command, pipe = [sys.executable, __file__, f"{folder}/ca.pem"], subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as server:
             port, before = server.stdout.readline().strip(), peak_megabytes()

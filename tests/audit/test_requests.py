@@ -1,5 +1,6 @@
 """What `log`, the console, `denials` and `tighten` make of a command's requests."""
 
+import asyncio
 import json
 import subprocess
 import time
@@ -104,9 +105,20 @@ def test_a_request_is_on_disk_before_it_leaves(tmp_path, origin, monkeypatch):
     monkeypatch.setattr(sent, "insert_events", slowly)
     found = []
     origin.answer = lambda heard: (200, {}, found.append(stored_requests()) or b"")
-    get = f"curl -s localhost:{origin.port}/a"
-    run(with_network(tmp_path, f"READ localhost:{origin.port}"), f"{get} & {get}; wait")
-    assert (found, stored_requests()) == ([{"a": 1}] * 2, {"a": 2})
+    curl = f"curl -s localhost:{origin.port}"
+    script = f"{curl}/a & {curl}/a; wait; {curl}/b -d x; {curl}/c -d x"
+    run(with_network(tmp_path, f"localhost:{origin.port}/*"), script)
+    assert ["".join(each) for each in found] == ["a", "a", "ab", "abc"]
+    assert stored_requests() == {"a": 2, "b": 1, "c": 1}
+
+
+@pytest.mark.anyio
+async def test_a_further_read_is_written_while_its_call_goes_on():
+    ledger, written = Ledger(), asyncio.Queue()
+    async with ledger.reporting(written.put), asyncio.timeout(60):
+        for path in "ab":
+            await ledger.add(read := Exchange(f"GET a.test/{path}", "a.test", "READ a.test"))
+            assert await written.get() == [read]
 
 
 def test_a_request_that_cannot_be_recorded_does_not_leave(tmp_path, origin, monkeypatch):
