@@ -11,18 +11,22 @@ from support.cli import invoke, remit
 from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.model_server import ModelServer, in_turn, text
-from support.with_settings import places_of
+from support.with_settings import open_journal, places_of
 
 import remit as library
+from remit.claude_code.launch.conversation import ClaudeConversation
 from remit.core.errors import RemitError
 from remit.fleet.ceiling import reading
 from remit.fleet.load import load_fleet, read_fleet
 from remit.fleet.values import FleetError
+from remit.journal.runs import RunRequest
 from remit.models.scripted import ScriptedModel, call
 from remit.policy.actions import Access, Command, Use, Visit
 from remit.policy.decision import Policy
 from remit.policy.verdicts import Verdict
 from remit.runtime.ceilings import require_launch, require_model, require_registries
+from remit.runtime.options import Options
+from remit.runtime.team import assembled
 
 TOOLS = """from remit import tool
 
@@ -250,6 +254,20 @@ def test_launch_needs_claude_code_among_the_models(tmp_path, ceiling):
     assert "its models must list claude-code" in refused.stderr
     ceiling('models = ["claude-code"]')
     assert require_launch(load_fleet(fleet.path)) is None
+
+
+@pytest.mark.anyio
+async def test_a_launch_takes_no_prompt_once_the_ceiling_has_changed(tmp_path, ceiling):
+    written, options = fleet_of(tmp_path), Options(ScriptedModel())
+    fleet = load_fleet(written.path)
+    request = RunRequest(fleet.name, str(fleet.path), fleet.digest, "a", "", str(written.workspace))
+    ceiling("")
+    with open_journal() as journal:
+        async with assembled(fleet, "a", written.workspace, journal.settings, options) as team:
+            conversation = ClaudeConversation(journal, team, request, options, str)
+            ceiling('deny = ["Read"]')
+            with pytest.raises(RemitError, match="ceiling has changed"):
+                await conversation._heard("UserPromptSubmit", {"prompt": "Go.", "session_id": "s"})
 
 
 def test_check_tries_a_file_and_reports_what_is_left(tmp_path):

@@ -58,7 +58,7 @@ class ClaudeConversation:
         self.briefs_carry_prompts = False
         self.latest_hook: Context | None = None
         self._drive = partial(drive_directly, journal, team)
-        self._fleet = team.fleet
+        self._fleet, self._ceilings = team.fleet, team.fleet.ceilings
         self._request = request
         self._options = options
         self._typed = typed
@@ -201,10 +201,11 @@ class ClaudeConversation:
             self._fleet = await asyncio.to_thread(reloaded, self._fleet)
         except RemitError as error:
             raise _OverError(str(error)) from None
+        fix = "exit, and launch again with `-- -c`"
         if self._fleet.digest != self._request.digest:
-            raise _OverError(
-                "the fleet's grants or tool code have changed; exit, and launch again with `-- -c`"
-            )
+            raise _OverError(f"the fleet's grants or tool code have changed; {fix}")
+        if self._fleet.ceilings != self._ceilings:
+            raise _OverError(f"the organisation's ceiling has changed; {fix}")
 
     async def _in_run(self, work: Callable[[Turn], Coroutine[None, None, T]]) -> T:
         if not self._run:
