@@ -38,6 +38,11 @@ def test_a_denied_command_does_not_run_and_is_recorded(fleet):
     assert "rm" in remit("denials").stdout
 
 
+def test_a_command_whose_only_work_is_dropped_does_not_exit_with_0(fleet):
+    done = run(fleet, "cp", "a b.txt", "notes.txt")
+    assert (done.returncode, "dropped the change to notes.txt" in done.stdout) == (1, True)
+
+
 def test_an_agent_with_no_terminal_is_named(fleet):
     done = remit("exec", fleet.path, "--", "true")
     assert done.returncode == 2 and "choose one of runner with --agent" in done.stderr
