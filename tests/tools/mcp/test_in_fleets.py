@@ -49,6 +49,13 @@ def test_a_fleet_nested_twice_keeps_the_denials_of_each_place(backend, tmp_path)
     assert fleet.calls("strict/inner") == [("mcp__s__read", "failed")]
 
 
+def test_an_agent_on_a_copy_is_told_that_a_server_sees_the_real_files(tmp_path):
+    keys = {"tools": "mcp__s__read", "sandbox": "{workspace: copy}"}
+    fleet = Fixture(tmp_path, {"lead": keys}, toml=SERVER, workspace={"a.txt": "real"})
+    fleet.run({"lead": [call("mcp__s__read", path="a.txt"), "done"]})
+    assert "not on your private copy" in fleet.results("lead")[0]
+
+
 def test_a_rule_on_a_tool_that_the_server_lacks_warns(tmp_path, caplog):
     rules = (
         'deny = ["mcp__s__wirte", "mcp__s__admin.delete"]\nask = ["mcp__s__ecko", "mcp__s__get"]'

@@ -34,6 +34,7 @@ from remit.workspace.stage.stage import Settled
 
 # A shorter one, such as "dev", may be a word of a schema, which replacing it would break.
 _SHORTEST_TOKEN = 8
+_NOT_ON_THE_COPY = "this server works on the real workspace, not on your private copy"
 _NOT_DONE = "The server did not act on the call."
 
 
@@ -145,6 +146,10 @@ class _Link:
         self._sandbox: Sandbox | None = None
         # Calls that can change files take turns, so that each change is whole and has one author.
         self._turn = asyncio.Lock() if server.write and not server.sandbox.off else nullcontext()
+
+    @property
+    def sees_files(self) -> bool:
+        return bool(self._server.sandbox.off or self._server.sandbox.read or self._server.write)
 
     @property
     def is_stale(self) -> bool:
@@ -264,7 +269,10 @@ class _McpTool:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         async def run(permit: Permit) -> Result:
-            return await self.link.call(self.listed, arguments, permit)
+            result = await self.link.call(self.listed, arguments, permit)
+            if site.policy.places.copy and self.link.sees_files:
+                return replace(result, text=noted(result.text, [_NOT_ON_THE_COPY]))
+            return result
 
         # A deny or ask rule still binds when it spells a renamed tool as the server does.
         binding = {rule.tool for rule in (*site.policy.grant.deny, *site.policy.grant.ask)}
