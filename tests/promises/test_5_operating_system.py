@@ -244,7 +244,9 @@ def test_nothing_outlives_its_command(driver, backend):
     result = driver.run(backend, driver.site({}), f"{DETACHING}; echo $TMPDIR")
     assert result.exit_code == 0
     assert not os.path.exists(result.output.strip())
-    until(lambda: len(below(driver.process.pid)) == 1)
+    # Only the launchers stay, which are the driver's own children.
+    launchers = [pid for pid, (_, parent) in processes().items() if parent == driver.process.pid]
+    until(lambda: not any(map(below, launchers)))
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
