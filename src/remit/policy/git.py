@@ -16,10 +16,13 @@ from remit.policy.verdicts import Decision, Verdict
 REPOSITORY = Rule(WRITE, f"{GIT}/**")
 _ANYWHERE = Places("/workspace", "/home", "/state")
 _STRATEGY = r"(ort|recursive|resolve|octopus|ours|subtree)"
+_EXEC = re.compile(r"^[^\S\n]*(?:x|exec).*", re.MULTILINE)
 # The lines of each file of an unfinished operation that `git … --continue` would run or obey.
 _ORDERS = {
-    "rebase-merge/git-rebase-todo": re.compile(r"^[ \t]*(?:x|exec).*", re.MULTILINE),
-    "sequencer/todo": re.compile(r"^[ \t]*(?:x|exec).*", re.MULTILINE),
+    "rebase-merge/git-rebase-todo": _EXEC,
+    "sequencer/todo": _EXEC,
+    "rebase-merge/head-name": re.compile(r"^(?!refs/heads/|detached HEAD$).+", re.MULTILINE),
+    "rebase-merge/update-refs": re.compile(r"^(?!refs/heads/|[0-9a-f]+$).+", re.MULTILINE),
     "rebase-merge/strategy": re.compile(rf"(?s)\A(?!{_STRATEGY}\n?\Z).+"),
     "sequencer/opts": re.compile(rf"(?is)strategy(?!-option| = {_STRATEGY}\n).*"),
     "rebase-merge/refs-to-delete": re.compile(r"^(?!refs/rewritten/).+", re.MULTILINE),

@@ -20,7 +20,10 @@ from remit.workspace.git.state import BRANCHES, STASH, write_index
 from remit.workspace.git.store import withheld_among
 from remit.workspace.git.telling import described
 
-_RAW = ("log", "--raw", "-z", "--root", "--no-abbrev", "--no-renames", "--stdin")
+_RAW = (
+    *("log", "--raw", "-z", "--root", "--no-abbrev", "--no-renames"),
+    *("--ignore-submodules=none", "--stdin"),
+)
 # Git makes and deletes these in the course of a bisection or a rebase.
 _PASSING_REFS = ("refs/bisect/", "refs/rewritten/")
 _LONGEST_PATCH = 1 << 20
@@ -86,7 +89,13 @@ class _Inquiry:
         listed = self._source.git(*_RAW, "-c", "--format=%H %P", given=walk) if tips else ""
         self.commits: dict[str, list[str]] = {}
         self.committed = list(dict.fromkeys(contents_in(listed, self.commits)))
-        self._contents = list(dict.fromkeys([*self.committed, *self._staged]))
+        self._contents = list(dict.fromkeys([*self.committed, *self._left_out(), *self._staged]))
+
+    def _left_out(self) -> Iterator[Content]:
+        """What a merge lacks of any parent. With a parent that never had a file, it deletes it."""
+        if merges := [commit for commit, parents in self.commits.items() if len(parents) > 1]:
+            asked = (*_RAW, "--no-walk", "--diff-merges=separate", "--diff-filter=D", "--format=")
+            yield from contents_in(self._source.git(*asked, given=lines(merges)))
 
     def facts(self) -> GitFacts:
         before, after, around = self._change.before, self._change.after, self._around
