@@ -114,6 +114,7 @@ async def test_landing_runs_no_hook_or_filter(repo, tmp_path):
     [
         "echo ' x touch ran' >>.git/rebase-merge/git-rebase-todo",
         "echo mine >.git/rebase-merge/strategy",
+        "echo refs/replace/$(git rev-parse main) >.git/rebase-merge/head-name",
         "echo refs/heads/topic >.git/rebase-merge/refs-to-delete",
         "mkdir .git/sequencer; git config -f .git/sequencer/opts options.Strategy mine",
     ],
@@ -188,6 +189,9 @@ async def test_a_merge_of_withheld_content_commits_no_placeholder(repo):
         "git rm -q --cached both",
         "echo x >>both; git commit -qam x; git revert --no-edit HEAD",
         "echo x >>both; git stash -q",
+        # A merge with an empty commit, from which it takes the absence of `both`.
+        "git update-ref HEAD $(git commit-tree $(git ls-tree HEAD | grep -v both | git mktree)"
+        " -m x -p HEAD -p $(git commit-tree -m empty $(git mktree </dev/null)))",
         "echo x >>both; git commit -qam x; git reset -q --hard HEAD~; git tag v1",
     ],
 )
@@ -200,6 +204,12 @@ async def test_content_that_a_commit_already_has_is_exempt(repo):
     script = "git switch -qC mine; echo x >>a; git commit -qam x; git rebase -q -f HEAD~3"
     await landed(repo, script, tools=["Read", "Write(a)", "Bash"])
     assert said(repo, "git log --format=%s mine") == "x\ntwo\ntopic\nfirst"
+
+
+async def test_a_merge_may_bring_a_deletion_that_a_commit_already_has(repo):
+    shell(repo, "git switch -q topic; git rm -q b; git commit -qm gone")
+    script = "git switch -qc mine; git merge -q main"
+    await landed(repo, script, tools=["Read", "Write(both)", "Bash"])
 
 
 async def test_git_never_lands_without_a_file_that_a_rule_drops(repo):
@@ -254,6 +264,13 @@ async def test_an_edit_within_the_indexs_second_stays_visible(repo):
     shell(repo, "git config core.trustctime false; touch -d '2020-01-01' b .git/index")
     await landed(repo, "echo x >>a; git add a")
     assert said(repo, "git diff-files --name-only") == "b"
+
+
+async def test_git_sees_an_edit_that_keeps_the_size_and_the_time(repo):
+    shell(repo, "seq 4 6 >b; touch -d 2020-01-01 a b; git commit -qam b")
+    # Git need not read the other files again, which would be slow and would run their filters.
+    await landed(repo, "git diff-files --quiet && mv a b && git commit -qam moved")
+    assert said(repo, "git status -s; git show HEAD:b") == "1\n2\n3"
 
 
 def test_an_ordinary_user_commits(backend):

@@ -37,8 +37,6 @@ from remit.workspace.git.state import (
 )
 from remit.workspace.git.store import ObjectStore
 
-# A mirror's files keep their size and time, but not their inode.
-_FIXED = {"core.checkstat": "minimal", "core.trustctime": "false"}
 _SPARSE = {"core.sparsecheckout": "true", "sparse.expectfilesoutsideofpatterns": "true"}
 _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
 _PATIENCE_SECONDS = 0.5
@@ -155,7 +153,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     shown += settings.shown(carrier.carry(effective))
     shown += _fill_sparse(repository, users, inside, sorter.hidden, target).items()
     is_bare = str(repository.is_bare).lower()
-    settings.write_settings(f"{target}/config", [*shown, *_FIXED.items(), ("core.bare", is_bare)])
+    settings.write_settings(f"{target}/config", [*shown, ("core.bare", is_bare)])
 
     def is_hidden(name: str) -> bool:
         return is_absent(name) or not sorter.is_visible(name)
