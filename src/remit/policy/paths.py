@@ -27,7 +27,8 @@ class Places(NamedTuple):
     workspace. `aliases` pairs each of their scopes that leads through a link with its target's.
 
     With `copy`, changes to the workspace go to the private copy in that folder. `git` is the
-    repository's own folder, where that has another name than `.git`.
+    repository's own folder, where that has another name than `.git`. `obeyed` are the hooks and
+    settings of the user's git that lie outside `.git`.
     """
 
     workspace: str
@@ -38,6 +39,7 @@ class Places(NamedTuple):
     copy: str | None = None
     aliases: Sequence[tuple[str, str]] = ()
     git: str | None = None
+    obeyed: Sequence[str] = ()
 
     def shown(self, path: str) -> str:
         """`path` relative to the workspace, when it is inside."""
@@ -90,11 +92,21 @@ class PathPolicy(NamedTuple):
         if hidden and not denying:
             reason = f"'{hidden}' is hidden as a likely secret, unless a rule spells out its name"
             return Decision(Verdict.DENY, None, reason)
-        return weigh(
+        decision = weigh(
             allowing[0].text if allowing else None,
             self._first_binding(self.ask, path, folder),
             denying,
         )
+        if self.writes and decision.verdict is Verdict.ALLOW and self._is_obeyed(path, allowing):
+            return Decision(Verdict.ASK, None, "the user's git runs it, or takes settings from it")
+        return decision
+
+    def _is_obeyed(self, path: str, allowing: Sequence[PathRule]) -> bool:
+        """Whether it is a hook or holds git's settings, and no rule spells out that place."""
+        places = [each for each in self.places.obeyed if below(fold(path), fold(each)) is not None]
+        scopes = (patterns.parse(rule.scope) for rule in allowing if rule.scope)
+        spelt = ("/".join([self.base(each).rstrip("/"), *each.stem]) for each in scopes)
+        return bool(places) and all(below(s, place) is None for s in spelt for place in places)
 
     def allows(self, path: str, *, folder: bool = False, certificate: bool = False) -> bool:
         """Whether `path` is allowed outright, with no approval."""
@@ -103,7 +115,8 @@ class PathPolicy(NamedTuple):
     def approved(self, path: str, *, folder: bool = False) -> "PathPolicy":
         """This policy for a call on `path` that the gate let through: its ask rules are met."""
         unmet = [rule for rule in self.ask if not self._first_binding([rule], path, folder)]
-        return self._replace(ask=unmet)
+        others = [each for each in self.places.obeyed if below(fold(path), fold(each)) is None]
+        return self._replace(ask=unmet, places=self.places._replace(obeyed=tuple(others)))
 
     def enters(self, folder: str) -> bool:
         """Whether anything below `folder` could be allowed outright."""
@@ -204,7 +217,7 @@ def distinctive(paths: PathPolicy, marks: Sequence[str] = ()) -> Callable[[str],
     """
     places = paths.places
     fixed = (places.workspace, places.home, places.state, *places.protected, *places.projects)
-    marks = (*marks, places.git or "/")
+    marks = (*marks, places.git or "/", *places.obeyed)
     names = PROTECTED_NAMES | {fold(name) for path in (*fixed, *marks) for name in path.split("/")}
     rules = (*paths.allow, *paths.within, *paths.ask, *paths.deny)
     endings = {last for rule in rules for last in patterns.parse(rule.scope or ".").segments[-1:]}

@@ -30,6 +30,7 @@ from remit.runtime.options import Options
 from remit.tools.skills import with_skill_folders
 from remit.workspace.explain.advice import advice
 from remit.workspace.explain.hints import hints
+from remit.workspace.git.obeyed import with_obeyed
 from remit.workspace.sandboxes import Sandbox, Sandboxes
 
 
@@ -136,10 +137,10 @@ class Team:
         return self._models[spec]
 
     async def _member(self, agent: Agent, model: Model) -> Member:
-        policy = Policy(
-            agent.name, agent.grant, places_of(self.fleet, agent, self._workspace, self.settings)
-        )
-        policy = with_skill_folders(agent, policy)
+        places = places_of(self.fleet, agent, self._workspace, self.settings)
+        if agent.grant.rules_for(*WRITERS):
+            places = with_obeyed(places)
+        policy = with_skill_folders(agent, Policy(agent.name, agent.grant, places))
         require_registries(self.fleet, agent, policy.places)
         await self._require_confinement(agent, policy)
         tools = await self._toolbox.tools_of(agent, policy.places)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from remit.core.repository import is_bare
 from remit.fs.links import normal
 from remit.policy.actions import Access
-from remit.policy.builtins import BASH, GLOB, GREP
+from remit.policy.builtins import BASH, GLOB, GREP, WRITERS
 from remit.policy.decision import Policy
 from remit.policy.paths import GIT, TEMP_PREFIX, Places
 from remit.policy.patterns import below
@@ -16,7 +16,8 @@ from remit.policy.verdicts import Verdict
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at
 from remit.tools.tool import Site, ToolError
-from remit.workspace.stage.layers import Layer
+from remit.workspace.git.obeyed import planted_repository
+from remit.workspace.stage.layers import Layer, locate
 
 LONGEST_PATH = 4096
 TEMP = "$TMPDIR"
@@ -35,6 +36,8 @@ def accesses(
     written, *targets = stops
     found = [Access(tool, written, folder), *(Access(tool, t, folder, written) for t in targets)]
     twins = [Access(tool, path, folder) for path in _as_in_git(stops[-1], places)]
+    if tool in WRITERS and (planted := _planted(stops[-1], layers)):
+        twins.append(Access(tool, f"{planted}/{GIT}{stops[-1].removeprefix(planted)}", folder))
     return [*found, *twins, found[-1]] if twins else found
 
 
@@ -44,6 +47,16 @@ def _as_in_git(path: str, places: Places) -> Iterator[str]:
     while below(places.workspace, folder := os.path.dirname(folder)) is None:
         if is_bare(folder):
             yield f"{folder}/{GIT}{path.removeprefix(folder)}"
+
+
+def _planted(path: str, layers: Sequence[Layer]) -> str | None:
+    """The new content is not known here, so it counts as settings that name a program."""
+
+    def versions(each: str) -> list[str]:
+        places = (each, locate(layers, each), os.devnull if each == path else None)
+        return [place for place in places if place and os.path.lexists(place)]
+
+    return planted_repository(path, versions)
 
 
 def in_temp(tool: str, written: str, site: Site) -> str | None:

@@ -11,12 +11,14 @@ from remit.policy.changes import Changed, Fate, Judge, Kind, is_in_package
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
 from remit.workspace.changes.spellings import contested
+from remit.workspace.git.obeyed import planted_repository
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
+_PLANTED = "git would take that folder for a repository, and obey its settings and hooks"
 
 
 class Sorting:
@@ -83,6 +85,8 @@ class Sorting:
             certificate = certificate and (not file or holds_certificate(cursor, file))
         changed = Changed(path, kind, status is None, certificate)
         fate, reason = self._judge.ruling(changed, lambda: bool(self._ignored(changed)))
+        if fate is Fate.APPLIED and source and planted_repository(path, self._versions):
+            fate, reason = Fate.HELD, _PLANTED
         if fate is Fate.KEPT or (obstacle and self._ignored(changed)):
             # A package that is installed again brings its hidden files once more.
             is_reinstalled = bool(status) and not shown and is_in_package(path)
@@ -103,6 +107,14 @@ class Sorting:
             self.changes.append(Change(path, source, stamp if shown else None, move=True))
             if fate is Fate.HELD:
                 self.gated[path] = reason
+
+    @cached_property
+    def _sources(self) -> dict[str, str | None]:
+        return {each.path: each.source for each in self._differences}
+
+    def _versions(self, path: str) -> list[str]:
+        places = (self._sources.get(path), locate(self._view.survey.copy, path))
+        return [place for place in places if place and os.path.lexists(place)]
 
     def _keep(self, difference: Difference, changed: Changed, *, is_worth_naming: bool) -> None:
         # A folder that is deleted on the stage would hide what Write puts there later.

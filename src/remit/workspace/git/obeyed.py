@@ -1,0 +1,85 @@
+"""Files outside `.git` that can make the user's own git run a program.
+
+A shell's prompt and an editor run git all the time, so a person must see each change to these.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from remit.core.repository import Repository, enclosing
+from remit.fs.links import route
+from remit.policy.paths import GIT, Places
+from remit.policy.patterns import below
+from remit.workspace.git.run import GitError
+from remit.workspace.git.settings import effective
+from remit.workspace.git.source import content_of
+
+_INCLUDE = re.compile(r"include(if\..*)?\.path", re.DOTALL)
+_PART = re.compile(r"(.*?)/(HEAD|config|commondir|hooks(/[^/.]+)?)", re.DOTALL)
+# The lines that `git init --bare` and `git clone --bare` write, and others as harmless.
+_HARMLESS = re.compile(
+    rb'\s*(\[(core|extensions|receive|remote "\w+")\]|(repositoryformatversion|filemode|bare'
+    rb"|symlinks|ignorecase|precomposeunicode|logallrefupdates|sharedrepository|objectformat"
+    rb"|refstorage|deny\w+|url|fetch|mirror|tagopt) = (?!.*::)[\w@:/.+*~ -]*)?",
+    re.IGNORECASE,
+)
+_LONGEST_SETTINGS = 4096
+
+
+def with_obeyed(places: Places) -> Places:
+    """`places`, with the hooks and settings files of the repository around the workspace."""
+    found: set[str] = set()
+    if repository := enclosing(places.workspace):
+        # Settings that git cannot read make it run nothing.
+        with suppress(GitError):
+            found = {step for path in _obeyed(repository, places.home) for step in route(path)}
+    outside = (p for p in found if GIT not in p.split("/") and below(places.workspace, p) is None)
+    return places._replace(obeyed=tuple(sorted(outside)))
+
+
+def _obeyed(repository: Repository, home: str) -> Iterator[str]:
+    hooks = f"{repository.shared}/hooks"
+    for key, value, file in effective(repository, home):
+        path = home + value[1:] if value.startswith("~/") else value
+        if _INCLUDE.fullmatch(key):
+            yield os.path.join(os.path.dirname(file) or "/", path)
+        elif key == "core.hookspath":
+            hooks = os.path.join(repository.top, path).rstrip("/")
+    yield hooks
+    # Husky's hooks lie in `.husky/_`, and each runs the file of its name in the folder above.
+    if os.path.basename(hooks) == "_":
+        yield os.path.dirname(hooks)
+    # A hook may be a link to a script of the project.
+    yield from filter(os.path.isfile, (f"{hooks}/{name}" for name in _hooks_in(hooks)))
+
+
+def planted_repository(path: str, versions: Callable[[str], Sequence[str]]) -> str | None:
+    """The folder that git would take for a repository with programs to run, if `path` is its part.
+
+    Git does so for whoever enters that folder, whatever its name. `versions` gives the places at
+    which a path's present content and its new content lie.
+    """
+    if not (part := _PART.fullmatch(path)) or not versions(f"{part[1]}/HEAD"):
+        return None
+    folder = part[1]
+    names_programs = (
+        versions(f"{folder}/commondir")
+        or not all(map(_is_harmless, versions(f"{folder}/config")))
+        or any(os.path.islink(each) or _hooks_in(each) for each in versions(f"{folder}/hooks"))
+        or part[3]
+    )
+    return folder if names_programs else None
+
+
+def _is_harmless(settings: str) -> bool:
+    text = content_of(settings, _LONGEST_SETTINGS)
+    return 0 < len(text) < _LONGEST_SETTINGS and all(map(_HARMLESS.fullmatch, text.split(b"\n")))
+
+
+def _hooks_in(folder: str) -> list[str]:
+    """No hook has a dot in its name."""
+    with suppress(OSError):
+        return [name for name in os.listdir(folder) if re.fullmatch(r"[a-z0-9-]+", name)]
+    return []
