@@ -34,8 +34,8 @@ def provider():
 
 @contextmanager
 def shared(provider, allow="ann@example.com, group:staff", **env):
-    door = SignIn(read_sharing(ORIGIN, [allow], provider.env | env))
-    with serving(lambda port: door) as (_, port):
+    sharing = read_sharing(ORIGIN, [allow], provider.env | env)
+    with open_journal() as journal, serving(lambda _: SignIn(sharing, journal)) as (_, port):
         yield Client(port, ORIGIN)
 
 
@@ -109,6 +109,7 @@ def test_userinfo_adds_claims_but_vouches_for_no_other_address(visitor, provider
     assert "sub:7 Sign out" in words(visitor.get("/"))
 
 
+@pytest.mark.both_journals
 def test_a_session_ends_with_time_signing_out_or_the_list(provider, monkeypatch):
     with shared(provider, **SECRET) as first:
         sign_in(first, provider, ANN)
@@ -122,10 +123,28 @@ def test_a_session_ends_with_time_signing_out_or_the_list(provider, monkeypatch)
         assert first.get("/", Cookie=first.cookie.replace("=ey", "=ez")).status == 403
         out = first.post("/sign-out", {"csrf": first.csrf_on("/")})
         assert "=null" in out.headers["Set-Cookie"]
+        with shared(provider, **SECRET) as second:
+            assert second.get("/", Cookie=first.cookie).status == 403
         monkeypatch.setattr(signin, "SESSION_SECONDS", -1)
         first.cookie = None
         sign_in(first, provider, ANN)
         assert first.get("/").status == 403
+
+
+def test_an_answer_needs_a_recent_sign_in(visitor, provider, tmp_path, monkeypatch):
+    approval = Desk(tmp_path).run(SCRIPTS).approvals[0].id
+    page = f"/approvals/{approval}"
+    sign_in(visitor, provider, {"groups": ["staff"]})
+    form = {"csrf": visitor.csrf_on(page), "answer": "reject"}
+    with monkeypatch.context() as later:
+        later.setattr(signin, "RENEW_SECONDS", 0)
+        later.setattr(signin, "ANSWER_SECONDS", 0)
+        assert "needs a recent sign-in" in visitor.post(page, form).text
+        assert (answered(approval), visit(visitor, "/runs").status) == (None, 200)
+        assert sign_in(visitor, provider, {"groups": ["staff"]}, page).status == 303
+        assert visitor.csrf_on(page) == form["csrf"]
+        assert "not on this console's list" in sign_in(visitor, provider, {"groups": []}, page).text
+    assert (visitor.post(page, form).status, answered(approval)) == (403, None)
 
 
 def test_a_form_needs_the_public_origin_and_its_own_sessions_secret(visitor, provider, tmp_path):

@@ -15,6 +15,7 @@ from remit.core.settings import read_settings
 if TYPE_CHECKING:
     from remit.console.guard import Door
     from remit.console.sharing import Sharing
+    from remit.journal.journal import Journal
 
 
 def serve(
@@ -70,14 +71,16 @@ def serve(
             from remit.serving.triggers.service import TriggerService
 
             around = TriggerService(journal, fleets, dispatcher, tell).around
-        door, link = _door(sharing, *listener.getsockname()[:2])
+        door, link = _door(journal, sharing, *listener.getsockname()[:2])
         server = server_for(Console(journal, door, fleets, dispatcher), around)
         print(link)
         with stdout_to_stderr():
             server.run([listener])
 
 
-def _door(sharing: "Sharing | None", address: str, port: int) -> tuple["Door", str]:
+def _door(
+    journal: "Journal", sharing: "Sharing | None", address: str, port: int
+) -> tuple["Door", str]:
     """Who is let in, and the link that leads there."""
     from remit.console.guard import Keys
 
@@ -85,7 +88,7 @@ def _door(sharing: "Sharing | None", address: str, port: int) -> tuple["Door", s
         from remit.console.signin import SignIn
 
         say(f"Point your proxy at port {port} of {address}. Ctrl-C stops the console.")
-        return SignIn(sharing), f"{sharing.origin}/"
+        return SignIn(sharing, journal), f"{sharing.origin}/"
     say("Open this link. Whoever has it can approve calls as you. Ctrl-C stops the console.")
     keys = Keys(port)
     return keys, keys.link

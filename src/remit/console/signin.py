@@ -1,8 +1,10 @@
 """The door of a shared console: sign-in with OpenID Connect, and the list of who may enter.
 
 A session is a signed cookie, so any process that has the same secret can serve the next request.
+Its form secret also names it in the journal once it is signed out.
 """
 
+import asyncio
 import json
 import time
 from collections.abc import Mapping
@@ -26,9 +28,16 @@ from remit.core.errors import RemitError
 from remit.core.people import Person
 from remit.core.text import one_line
 from remit.egress.transport import CheckedTransport
+from remit.journal.journal import Journal
+from remit.journal.sign_outs import has_signed_out, sign_out
 from remit.policy.approvers import is_listed
 
 SESSION_SECONDS = 12 * 3600
+# An answer needs the provider's recent word on who the person is. Opening an approval asks for
+# that again sooner, which leaves time to read it.
+ANSWER_SECONDS = 30 * 60
+RENEW_SECONDS = 10 * 60
+_TOO_OLD = "Your answer was not recorded: it needs a recent sign-in. Reload the page to renew it."
 _SIGNED_OUT = "/signed-out"
 # A browser drops a cookie of over 4,096 bytes, and encoding adds a third.
 _LARGEST_SESSION = 2800
@@ -53,8 +62,9 @@ class _ProviderTransport(httpx2.AsyncBaseTransport):
 class SignIn:
     base = ""
 
-    def __init__(self, sharing: Sharing) -> None:
-        self.routes = [Route("/sign-out", _sign_out, methods=["POST"])]
+    def __init__(self, sharing: Sharing, journal: Journal) -> None:
+        self.routes = [Route("/sign-out", self._sign_out, methods=["POST"])]
+        self._journal = journal
         self._sharing = sharing
         self._provider: Any = OAuth().register(
             "provider",
@@ -87,15 +97,23 @@ class SignIn:
         return self._sharing.origin
 
     async def admit(self, request: Request) -> Visitor | Response:
-        path, is_page = request.scope["path"], "text/html" in request.headers.get("accept", "")
+        path, session = request.scope["path"], request.session
+        is_page = request.method == "GET" and "text/html" in request.headers.get("accept", "")
         try:
             if path == CALLBACK and request.method == "GET":
                 return await self._finish(request)
             if path == _SIGNED_OUT:
                 return refuse(f"You have signed out. To sign in, open {self._sharing.origin}/", 200)
-            if visitor := self._visitor(request.session):
-                return visitor
-            if is_page and request.method == "GET":
+            if visitor := await asyncio.to_thread(self._visitor, session):
+                age = time.time() - session["since"] if path.startswith("/approvals/") else 0
+                if request.method == "POST" and age > ANSWER_SECONDS:
+                    return refuse(_TOO_OLD)
+                if not is_page or age <= RENEW_SECONDS:
+                    return visitor
+                session.clear()
+                # The forms in the person's other tabs stay good.
+                session["renews"] = {visitor.person.verified: visitor.csrf}
+            if is_page:
                 return await self._begin(request)
         except _FAILURES as error:
             why = one_line(str(error) or type(error).__name__, 300)
@@ -103,7 +121,9 @@ class SignIn:
         return refuse("You are not signed in. Reload the page to sign in.")
 
     def _visitor(self, session: Mapping[str, Any]) -> Visitor | None:
-        if session.get("until", 0) < time.time():
+        if session.get("since", 0) + SESSION_SECONDS < time.time():
+            return None
+        if has_signed_out(self._journal, session["csrf"]):
             return None
         person = Person(session["name"], session["verified"], tuple(session["groups"]))
         # The list may have changed since this session began.
@@ -134,6 +154,7 @@ class SignIn:
         if "userinfo_endpoint" in provider.server_metadata and {"email", "groups"} - claims.keys():
             claims = _merged(claims, await provider.userinfo(token=token))
         person = _person(claims)
+        csrf = session.get("renews", {}).get(person.verified) or token_urlsafe()
         session.clear()
         if not is_listed(person, self._sharing.allowed):
             hint = " Your provider has not verified your address." * person.name.startswith("sub:")
@@ -141,13 +162,13 @@ class SignIn:
         kept = {"name": person.name, "verified": person.verified, "groups": person.groups}
         if len(json.dumps(kept)) > _LARGEST_SESSION:
             raise RemitError("the provider names too many groups; have it send only Remit's")
-        session.update(kept, csrf=token_urlsafe(), until=time.time() + SESSION_SECONDS)
+        session.update(kept, csrf=csrf, since=time.time())
         return RedirectResponse(self._sharing.origin + begun["back"], 303)
 
-
-async def _sign_out(request: Request) -> Response:
-    request.session.clear()
-    return RedirectResponse(_SIGNED_OUT, 303)
+    def _sign_out(self, request: Request) -> Response:
+        sign_out(self._journal, request.state.visitor.csrf, SESSION_SECONDS)
+        request.session.clear()
+        return RedirectResponse(_SIGNED_OUT, 303)
 
 
 def _merged(signed: Mapping[str, Any], fetched: Mapping[str, Any]) -> dict[str, Any]:

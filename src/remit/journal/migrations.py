@@ -76,6 +76,7 @@ _FORMAT_3 = (
     "CREATE TABLE schedules (digest TEXT PRIMARY KEY, since DOUBLE PRECISION NOT NULL)",
     """CREATE INDEX runs_by_trigger ON runs (fleet_id, started_by, started)
         WHERE started_by IS NOT NULL""",
+    "CREATE TABLE sign_outs (digest TEXT PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)",
     "CREATE INDEX denials_by_run ON denials (run)",
     # One row for each run, so that no run waits for another's lock.
     """CREATE TABLE spending (
