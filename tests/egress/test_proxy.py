@@ -116,6 +116,14 @@ async def test_what_cannot_be_sent_is_explained(
     assert said in ran.output and origin.heard == []
 
 
+async def test_a_companys_proxy_cannot_quote_its_login_to_a_command(tmp_path, monkeypatch):
+    with Origin(lambda heard: (502, {}, heard.headers["proxy-authorization"].encode())) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://staff:hunter22@127.0.0.1:{proxy.port}")
+        async with opened(tmp_path, network=["api.test"]) as sandbox:
+            said = await output(sandbox, f"curl -sS http://api.test:{proxy.port}/")
+    assert said.startswith("Basic " + "*" * 20)
+
+
 async def first_lines(folder, *lines):
     """The status of the proxy's answer to each of these request lines."""
     send = "exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}; printf '%s\\r\\n\\r\\n'"

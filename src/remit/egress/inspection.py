@@ -120,6 +120,9 @@ class Inspector:
         carried, secrets = self._add_credentials(passage, headers, private=private)
         # A host that has been given a credential may repeat it in any later reply.
         secrets = secrets.union(*(s for r, s in self._secrets.items() if r.reaches(host, port)))
+        if scheme == "http":
+            # The machine's proxy may answer this itself, with a page that quotes its own login.
+            secrets |= spellings(way.login.removeprefix("Basic "))
         if secrets:
             _ask_for_whole_text(headers)
         url = URL.build(

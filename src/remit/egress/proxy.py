@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from secrets import compare_digest
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from remit.egress.checkpoint import Checkpoint, RefusedError
 from remit.egress.credentials import basic
@@ -132,14 +132,14 @@ async def _connect(way: Way, host: str, port: int) -> Streams:
         with suppress(OSError, EOFError, asyncio.LimitOverrunError):
             async with asyncio.timeout(CONNECT_SECONDS):
                 if way.proxy:
-                    return await _through(way.proxy, address, f"{hosts.in_url(host)}:{port}")
+                    return await _through(way, address, f"{hosts.in_url(host)}:{port}")
                 return await asyncio.open_connection(address, port, limit=_CHUNK)
     through = " through the machine's proxy" if way.proxy else ""
     raise EgressError(f"{host} did not answer on port {port}{through}")
 
 
-async def _through(proxy: str, address: str, target: str) -> Streams:
-    parts = urlsplit(proxy)
+async def _through(way: Way, address: str, target: str) -> Streams:
+    parts = urlsplit(way.proxy or "")
     secure = parts.scheme == "https"
     reader, writer = await asyncio.open_connection(
         address,
@@ -149,9 +149,8 @@ async def _through(proxy: str, address: str, target: str) -> Streams:
         limit=_CHUNK,
     )
     lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}"]
-    if parts.username:
-        login = basic(unquote(parts.username), unquote(parts.password or ""))
-        lines.append(f"Proxy-Authorization: {login}")
+    if way.login:
+        lines.append(f"Proxy-Authorization: {way.login}")
     try:
         writer.write("\r\n".join(lines).encode() + _END_OF_HEAD)
         status = (await reader.readuntil(_END_OF_HEAD))[9:12].decode("ascii", "replace")

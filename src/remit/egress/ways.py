@@ -4,8 +4,9 @@ import asyncio
 import socket
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+from remit.egress.credentials import basic
 from remit.egress.machine import EgressError, proxy_for
 from remit.policy import addresses, hosts
 
@@ -25,6 +26,14 @@ class Way(NamedTuple):
     addresses: tuple[str, ...]
     proxy: str | None = None
     inner: bool = False
+
+    @property
+    def login(self) -> str:
+        """The Proxy-Authorization that the proxy gets, if its URL has a login."""
+        parts = urlsplit(self.proxy or "")
+        return (
+            basic(unquote(parts.username), unquote(parts.password or "")) if parts.username else ""
+        )
 
 
 async def way_to(url: str, *, public_only: bool, direct: bool = False) -> Way:
