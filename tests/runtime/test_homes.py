@@ -20,7 +20,7 @@ from remit.workspace.changes import steps
 from remit.testing import ScriptedModel, call
 
 take = steps.take
-steps.take = lambda *arguments: (take(*arguments), os.kill(os.getpid(), 9))
+steps.take = lambda step, *rest: (take(step, *rest), step.private or os.kill(os.getpid(), 9))
 model = ScriptedModel(solo=[call("Bash", command="echo new | tee a b")])
 remit.load(sys.argv[1]).run_sync("Do it.", model=model)
 """
