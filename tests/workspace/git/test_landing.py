@@ -166,6 +166,25 @@ async def test_hidden_content_does_not_get_back_a_name_that_it_once_had(repo):
     await refused(repo, f"git update-index --add --cacheinfo 100644,{HIDDEN},notes", "withheld")
 
 
+@pytest.mark.parametrize(("inside", "withheld"), [(".", "my keys/.env"), ("src", "both")])
+async def test_an_archive_never_passes_the_note_off_as_content(repo, inside, withheld):
+    shell(repo, f"mkdir 'my keys'; echo {SECRET} >'my keys/.env'; git add .; git commit -qm env")
+    archive = 'git -C "$(git rev-parse --show-toplevel)" archive -o $TMPDIR/x.tar HEAD'
+    async with opened(repo.parent, {"workspace": str(repo / inside)}, tools=CODER) as sandbox:
+        ran = await sh(sandbox, f"{archive} '{withheld}'")
+        assert ran.exit_code and f"Remit hides the content of {withheld}" in ran.output
+        await output(sandbox, f"{archive} src")
+
+
+async def test_content_that_an_agent_wrote_itself_is_not_withheld(repo):
+    """Packages of a monorepo often have equal files."""
+    async with opened(repo.parent, {"workspace": str(repo / "src")}, tools=CODER) as sandbox:
+        await output(sandbox, "echo main >early")
+        await output(sandbox, "echo release >late; git add .; git commit -qm equal")
+        assert await output(sandbox, "git show HEAD:./early HEAD:./late") == "main\nrelease\n"
+    assert said(repo, "git fsck; git status -s; git show HEAD:src/late") == "release"
+
+
 async def test_an_object_that_no_commit_leads_to_cannot_be_named(repo):
     oid = said(repo, f"echo {SECRET} | git hash-object -w --stdin")
     naming = f"git update-index --add --cacheinfo 100644,{oid},open"

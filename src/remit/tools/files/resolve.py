@@ -11,7 +11,7 @@ from remit.policy.actions import Access
 from remit.policy.builtins import BASH, GLOB, GREP, WRITERS
 from remit.policy.decision import Policy
 from remit.policy.paths import GIT, TEMP_PREFIX, Places
-from remit.policy.patterns import below
+from remit.policy.patterns import below, fold
 from remit.policy.verdicts import Verdict
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at
@@ -53,7 +53,7 @@ def _planted(path: str, layers: Sequence[Layer]) -> str | None:
     """The new content is not known here, so it counts as settings that name a program."""
 
     def versions(each: str) -> list[str]:
-        places = (each, locate(layers, each), os.devnull if each == path else None)
+        places = (each, locate(layers, each), os.devnull if fold(each) == fold(path) else None)
         return [place for place in places if place and os.path.lexists(place)]
 
     return planted_repository(path, versions)

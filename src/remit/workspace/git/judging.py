@@ -14,10 +14,10 @@ from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
 from remit.workspace.git.run import GitError, lines
-from remit.workspace.git.source import LINK, NO_BLOB, Content, contents_in
+from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import BRANCHES, STASH, write_index
-from remit.workspace.git.store import withheld_among
+from remit.workspace.git.store import WITHHELD, withheld_among
 from remit.workspace.git.telling import described
 
 _RAW = (
@@ -35,6 +35,7 @@ class Circumstances(NamedTuple):
     A file that only got a new time is in neither.
 
     `earlier` gives the folders of the changes to git that this conversation has made, oldest first.
+    `place` gives where the content of a path lies, as the command left it.
     """
 
     policy: Policy
@@ -42,6 +43,7 @@ class Circumstances(NamedTuple):
     landing: Collection[str]
     staying: Collection[str]
     earlier: Callable[[], Sequence[str]]
+    place: Callable[[str], str | None]
 
 
 class Judged(NamedTuple):
@@ -102,6 +104,7 @@ class _Inquiry:
         indexed = list(after.contents())
         blobs = {each.oid for each in (*self._contents, *indexed) if each.mode not in NO_BLOB}
         withheld = withheld_among(self._source, blobs)
+        withheld -= {each.oid for each in indexed if each.oid in withheld and self._is_known(each)}
         paths = {name: os.path.join(self._top, name) for name in sorted(after.indexed)}
         return GitFacts(
             placed=[Placed(self._changed(each), each.oid in withheld) for each in self._contents],
@@ -117,6 +120,14 @@ class _Inquiry:
                 n: (before.progress[n] or "", text or "") for n, text in after.progress.items()
             },
         )
+
+    def _is_known(self, content: Content) -> bool:
+        """Whether a working file that the agent may read has this very content."""
+        place = self._around.place(os.path.join(self._top, content.path))
+        if not place or self._given.is_hidden(content.path):
+            return False
+        found = self._source.git("hash-object", "--stdin", given=(text := content_of(place)))
+        return found.strip() == content.oid and text != WITHHELD
 
     def in_history(self, positions: Sequence[int]) -> set[int]:
         if not self._known:

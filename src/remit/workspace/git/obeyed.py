@@ -17,7 +17,7 @@ from remit.workspace.git.settings import effective
 from remit.workspace.git.source import content_of
 
 _INCLUDE = re.compile(r"include(if\..*)?\.path", re.DOTALL)
-_PART = re.compile(r"(.*?)/(HEAD|config|commondir|hooks(/[^/.]+)?)", re.DOTALL)
+_PART = re.compile(r"(.*?)/(HEAD|config|commondir|hooks(/[^/.]+)?)", re.DOTALL | re.IGNORECASE)
 # The lines that `git init --bare` and `git clone --bare` write, and others as harmless.
 _HARMLESS = re.compile(
     rb'\s*(\[(core|extensions|receive|remote "\w+")\]|(repositoryformatversion|filemode|bare'
@@ -81,5 +81,5 @@ def _is_harmless(settings: str) -> bool:
 def _hooks_in(folder: str) -> list[str]:
     """No hook has a dot in its name."""
     with suppress(OSError):
-        return [name for name in os.listdir(folder) if re.fullmatch(r"[a-z0-9-]+", name)]
+        return [name for name in os.listdir(folder) if re.fullmatch(r"[\w-]+", name)]
     return []

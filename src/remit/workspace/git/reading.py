@@ -83,7 +83,10 @@ def read(
 
     What can never land is added to `never`. Raises GitError if the rest cannot land without it.
     """
-    for name in left:
+    # `git gc` writes this file anew, in another order.
+    ends = (content_of(file or "") for file in (f"{given.folder}/shallow", left.get("shallow")))
+    is_as_deep = len({frozenset(text.split()) for text in ends}) == 1
+    for name in left.keys() - ({"shallow"} if is_as_deep else set()):
         if why := _UNSUPPORTED.get(name.partition("/")[0]):
             raise GitError(why)
     never += (name for name in left if _NEVER.fullmatch(name))

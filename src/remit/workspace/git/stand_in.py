@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
+from pathlib import PurePath
 from typing import NamedTuple
 
 from remit.core.repository import Repository
@@ -22,7 +23,7 @@ from remit.workspace.git.change import GitChange
 from remit.workspace.git.run import lines
 from remit.workspace.git.settings import Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
-from remit.workspace.git.source import SUBMODULE, Source, content_of, put, share
+from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, put, share
 from remit.workspace.git.state import (
     BRANCHES,
     HEAD,
@@ -35,9 +36,18 @@ from remit.workspace.git.state import (
     reflogs,
     write_index,
 )
-from remit.workspace.git.store import ObjectStore
+from remit.workspace.git.store import WITHHELD, ObjectStore
 
 _SPARSE = {"core.sparsecheckout": "true", "sparse.expectfilesoutsideofpatterns": "true"}
+_REFUSAL = "echo Remit hides the content of %f. Leave it out with the pathspec :^%f >&2; false"
+_REFUSING = {
+    "filter.withheld.clean": _REFUSAL,
+    "filter.withheld.smudge": (
+        f"f=$(mktemp); cat >$f; if echo '{WITHHELD.decode().strip()}' | cmp -s - $f;"
+        f" then {_REFUSAL}; else cat $f; fi"
+    ),
+    "filter.withheld.required": "true",
+}
 _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
 _PATIENCE_SECONDS = 0.5
 
@@ -152,6 +162,10 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     shown = [*settings.storage(users, reftable=False).items()]
     shown += settings.shown(carrier.carry(effective))
     shown += _fill_sparse(repository, users, inside, sorter.hidden, target).items()
+    withheld = sorter.hidden | _outside(source, state.resolved(), inside)
+    # In git 2.39, `git archive` in a folder matches paths as seen from there.
+    withheld |= {name.removeprefix(f"{inside}/") for name in sorter.hidden}
+    shown += _fill_attributes(withheld, target).items()
     is_bare = str(repository.is_bare).lower()
     settings.write_settings(f"{target}/config", [*shown, ("core.bare", is_bare)])
 
@@ -295,6 +309,29 @@ def _fill_sparse(
     left_out = os.fsencode("".join(f"!/{_literal(name)}\n" for name in sorted(hidden)))
     put(f"{target}/info/sparse-checkout", (shown or b"/*\n") + left_out)
     return _SPARSE
+
+
+def _outside(source: Source, commit: str, inside: str) -> set[str]:
+    """The files, and folders with a final `/`, that lie beside the workspace or a folder above."""
+    if not (inside and commit):
+        return set()
+    above = (f"{folder}/" for folder in PurePath(inside).parents)
+    listed = source.git("ls-tree", "-z", commit, "--", *above, GIT_LITERAL_PATHSPECS="1")
+    rows = (line.split("\t", 1) for line in listed.split("\0")[:-1])
+    return {name + "/" * header.startswith(TREE) for header, name in rows if name != inside}
+
+
+def _fill_attributes(withheld: set[str], target: str) -> Settings:
+    """A filter that fails keeps `git archive` from passing the note off as a file's content."""
+    if not withheld or os.path.islink(file := f"{target}/info/attributes"):
+        return {}
+    patterns = (re.sub(r"\\?\s", "?", _literal(name)) for name in sorted(withheld))
+    added = (f"/{each}{'**' * each.endswith('/')} filter=withheld" for each in patterns)
+    users = content_of(os.path.realpath(file))
+    if users:
+        os.unlink(file)  # The copy may be read-only, as the user's file is.
+    put(file, users + b"\n" + lines(added))
+    return _REFUSING
 
 
 def _literal(name: str) -> str:

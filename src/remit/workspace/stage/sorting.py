@@ -8,6 +8,7 @@ from functools import cached_property
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Mover, Stamp
 from remit.policy.changes import Changed, Fate, Judge, Kind, is_in_package
+from remit.policy.patterns import fold
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
 from remit.workspace.changes.spellings import contested
@@ -109,11 +110,16 @@ class Sorting:
                 self.gated[path] = reason
 
     @cached_property
-    def _sources(self) -> dict[str, str | None]:
-        return {each.path: each.source for each in self._differences}
+    def _sources(self) -> dict[str, str]:
+        """By folded path, since the disk may ignore case."""
+        return {fold(each.path): each.source for each in self._differences if each.source}
+
+    def place(self, path: str) -> str | None:
+        """Where the newest content of `path` lies."""
+        return next(iter(self._versions(path)), None)
 
     def _versions(self, path: str) -> list[str]:
-        places = (self._sources.get(path), locate(self._view.survey.copy, path))
+        places = (self._sources.get(fold(path)), locate(self._view.survey.copy, path))
         return [place for place in places if place and os.path.lexists(place)]
 
     def _keep(self, difference: Difference, changed: Changed, *, is_worth_naming: bool) -> None:

@@ -132,7 +132,9 @@ class Stage:
                     staying = {each.path for each in sorting.kept}
                     earlier = cache(partial(self._earlier_git, call_id))
                     landing = {path for path, each in sieve.changes.items() if not each.mtime_ns}
-                    around = Circumstances(self._policy, judge, landing, staying, earlier)
+                    around = Circumstances(
+                        self._policy, judge, landing, staying, earlier, sorting.place
+                    )
                     lost = against_git(self._places, sieve, dropped)
                     git = settle_git(view.stand_ins, in_git, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
