@@ -74,6 +74,7 @@ class Mac:
         with ModelServer(script) as server:
             done = self.remit("run", fleet.path, "Work.", "--model", MODEL, env=server.env)
         assert done.returncode == 0 and "no sandbox" not in done.stderr, done.stderr
+        self.offered = str(server.requests[0]["tools"])
         self.last_run = re.search(r"\br[0-9a-f]{12}\b", done.stderr)[0]
         return [text.partition("] ")[2] for text in results(server.requests[-1])]
 
@@ -232,3 +233,29 @@ def test_a_command_lists_no_folder_above_its_own_and_reaches_only_its_doors():
         False,
     ]
     assert not allows("network-bind", ("127.0.0.1", 5000))
+
+
+def test_the_variables_of_a_process_outside_the_sandbox_cannot_be_read():
+    """Either of these two rights is enough to read them."""
+    allows = macos.Rules(seatbelt.arguments(Profile("/w", ()))).allows
+    assert not allows("process-info-pidinfo", "others")
+    assert not allows("sysctl-read", "kern.procargs2")
+    assert allows("process-info-pidinfo", "self")
+
+
+def test_what_seatbelt_lacks_is_explained_even_behind_a_pipe(mac):
+    """The stand-in confines no command, so each prints what a real one does on a Mac."""
+    report = (
+        "    self.socket.bind(address)\\nE   PermissionError: [Errno 1] Operation not permitted"
+    )
+    listening, connecting, go, settings = mac.run(
+        mac.fleet(),
+        f"printf '{report}' | tail",
+        "echo 'curl: (7) Failed to connect to localhost port 3000'; exit 7",
+        "echo 'tls: failed to verify certificate: x509: OSStatus -26276'; exit 1",
+        'test "$GOENV" = ~/.config/go/env && echo found',
+    )
+    assert "cannot listen on a port" in listening and "cannot listen on a port" in connecting
+    assert "run_in_background" not in connecting and "checks certificates" in go
+    assert "found" in settings
+    assert "no server can start" in mac.offered

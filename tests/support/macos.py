@@ -160,6 +160,10 @@ def _fill(room, data):
     return len(data)
 
 
+# `(deny default)` leaves these allowed.
+_OUTSIDE_THE_DEFAULT = ("process-info", "nvram", "iokit-get-properties", "file-map-executable")
+
+
 class Rules:
     """A Seatbelt profile, from the options of `sandbox-exec`. The last matching rule decides."""
 
@@ -183,10 +187,11 @@ class Rules:
         for verb, *rest in reversed(self._rules):
             names = [each for each in rest if isinstance(each, str)]
             filters = [each for each in rest if isinstance(each, list)]
-            covers = any(n in ("default", operation) or _is_family(n, operation) for n in names)
+            covers = any(n == operation or _is_family(n, operation) for n in names)
+            covers |= "default" in names and not operation.startswith(_OUTSIDE_THE_DEFAULT)
             if covers and (not filters or any(self._matches(f, target) for f in filters)):
                 return verb == "allow"
-        return False
+        return True
 
     def _matches(self, test, target):
         kind, *values = test
@@ -196,7 +201,7 @@ class Rules:
         if isinstance(target, tuple):
             host = {"127.0.0.1": "localhost", "::1": "localhost"}.get(target[0], target[0])
             return kind == "remote" and values[1] == f"{host}:{target[1]}"
-        if kind in ("literal", "sysctl-name"):
+        if kind in ("literal", "sysctl-name", "target"):
             return target in values
         if kind == "subpath":
             return f"{target}/".startswith(values[0].rstrip("/") + "/")

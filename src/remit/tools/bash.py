@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from functools import partial
 
 from remit.core.messages import ToolSpec
@@ -124,6 +125,8 @@ def _description(grant: Grant, scopes: list[str | None]) -> str:
 def _network(grant: Grant) -> str:
     routes = ", ".join(grant.sandbox.network)
     text = f"Network: {routes}." if routes else "No network, but for your own servers on localhost."
+    if sys.platform == "darwin":
+        text = f"Network: {routes or 'none'}. Nothing can listen on a port, so no server can start."
     for name in dict.fromkeys(filter(None, (route.credential for route in grant.sandbox.routes))):
         text += (
             f" ${name} is {placeholder_for(name)}; in a login header, that becomes the real value."

@@ -21,6 +21,14 @@ _OWN_LOCALHOST = (
     "localhost is this delegation's own; start a server with run_in_background. A port of the "
     "user's machine needs the line '- localhost:PORT' in sandbox.network"
 )
+_NO_LISTENING = (
+    "on Seatbelt, commands cannot listen on a port, since localhost is the host's own. A server "
+    "that the user has started needs the line '- localhost:PORT' in sandbox.network"
+)
+_NO_KEYCHAIN = (
+    "on Seatbelt, the system's service that checks certificates is closed, since it can reach the "
+    "network. Give pip --use-deprecated=legacy-certs; in place of a Go program, use curl"
+)
 _UNRESOLVED = re.compile(r"could not (resolve|translate) host|name resolution|getaddrinfo", re.I)
 _NO_PROXY = "a program that ignores HTTPS_PROXY needs the line '- HOST:PORT' in sandbox.network"
 _HOST = re.compile(
@@ -32,6 +40,8 @@ _IN_MIRROR = (
     "quoted text, use relative paths or $PWD"
 )
 _SOCKET = re.compile(r"socket|\blisten\b|\bbind\b", re.I)
+_NOT_PERMITTED = re.compile(r"operation not permitted", re.I)
+_UNCHECKED_CERTIFICATE = re.compile(r"OSStatus -26276")
 _ABSENT = re.compile(r"no such file|permission denied|not a git repository", re.I)
 _UNKNOWN_PROGRAM = re.compile(r"command not found|interpreter is not found")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
@@ -44,6 +54,7 @@ _NAMES = {"landlock": "Landlock", "seatbelt": "Seatbelt"}
 def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[str]:
     """A pipe or a `;` hides a failure, so after a success the lines that complain still count."""
     lines = output.splitlines()
+    on_seatbelt = _seatbelt_lacks(output) if launch.backend == "seatbelt" else None
     if not exit_code:
         output = "\n".join(lines := list(filter(_COMPLAINT.search, lines)))
     found = _reach(lines, policy)
@@ -51,14 +62,14 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     workspace = policy.places.workspace
     if not found and not launch.mounts and any(workspace in line for line in denied):
         found.append(_IN_MIRROR.format(_NAMES.get(launch.backend or ""), workspace))
-    if lacking := _backend_lacks(output, denied, launch.backend):
+    if lacking := on_seatbelt or _backend_lacks(output, denied, launch.backend):
         found.append(lacking)
     elif denied and exit_code == CANNOT_RUN:
         found.append("the program is not executable, or lies where commands cannot see it")
     elif denied and not found:
         found.append("outside the workspace, commands see little, and can write only in $TMPDIR")
     if any(map(_NO_SERVER.search, filter(_OFFLINE.search, lines))):
-        found.append(_OWN_LOCALHOST)
+        found.append(_NO_LISTENING if launch.backend == "seatbelt" else _OWN_LOCALHOST)
     elif _OFFLINE.search(output) and not policy.grant.sandbox.network:
         found.append(_no_network(output))
     elif _UNRESOLVED.search(output):
@@ -67,7 +78,7 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")
     if _WITHHELD.search(output):
         found.append("the content of a hidden file is left out of git's history too")
-    return found
+    return list(dict.fromkeys(found))
 
 
 def _no_network(output: str) -> str:
@@ -76,12 +87,17 @@ def _no_network(output: str) -> str:
     return f"commands have no network{line or ''}"
 
 
+def _seatbelt_lacks(output: str) -> str | None:
+    """All of the output counts: a test runner's report names the socket far from the error."""
+    if _NOT_PERMITTED.search(output) and _SOCKET.search(output):
+        return _NO_LISTENING
+    return _NO_KEYCHAIN if _UNCHECKED_CERTIFICATE.search(output) else None
+
+
 def _backend_lacks(output: str, denied: list[str], backend: str | None) -> str | None:
     """What only namespaces can give a command for itself."""
     if not (name := _NAMES.get(backend or "")):
         return None
-    if denied and _SOCKET.search(output) and backend == "seatbelt":
-        return f"on {name}, commands cannot listen on a port, since localhost is the host's own"
     if _PROCESSES.search(output):
         return f"on {name}, /proc is closed, since it shows the host's processes"
     if any(map(_IN_TMP.search, denied)):

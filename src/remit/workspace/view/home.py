@@ -6,6 +6,7 @@ package managers, less credentials. Commands can change it, so no link in it is 
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -41,6 +42,10 @@ class Home:
     def __init__(self, policy: Policy, temp: str) -> None:
         self._policy, self._real, self.folder = policy, policy.places.home, f"{temp}/.home"
         self.variables: dict[str, str] = {}
+        if sys.platform == "darwin":
+            # pnpm and Go would look for their settings in ~/Library.
+            self.variables["XDG_CONFIG_HOME"] = f"{self.folder}/.config"
+            self.variables["GOENV"] = f"{self.folder}/.config/go/env"
         self._start_over()
 
     def _start_over(self) -> None:
