@@ -59,6 +59,7 @@ async def test_every_event_reads_back_as_it_was_written(journal, run):
         STARTED,
         events.Ended("c0.1", "a", "post", "done", ODD, {"private": ODD}, changed=("/w/\udcff",)),
         events.Objected("d0", "a", "output", ODD, {}),
+        events.Wasted("d0", "a", "m", Usage(3, 2, 1, 0.5)),
         events.Returned("d0", "a", "done", {"k": [ODD]}, None, {}),
         events.Stopped("", "a", "done", ODD),
     ]

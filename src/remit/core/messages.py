@@ -168,7 +168,8 @@ class Request:
     `may_answer`, `may_call` and `evidence`, an adapter that can constrain decoding avoids replies
     that the runtime cannot use. A summary stands for the first `summarised_turns` replies, and a
     request that is `summarising` asks for such a summary. If the next turn `may_pause` for many
-    minutes, this one is worth keeping longer in a provider's cache.
+    minutes, this one is worth keeping longer in a provider's cache. `on_waste` is told what was
+    used by each try that gave no reply.
     """
 
     agent: str
@@ -185,6 +186,7 @@ class Request:
     summarising: bool = False
     effort: Effort | None = None
     may_pause: bool = False
+    on_waste: Callable[[Usage], None] | None = None
 
     def report(self, kind: DeltaKind, text: str = "") -> None:
         """Pass on a piece of the reply as it arrives."""

@@ -42,6 +42,7 @@ _SHAPES: dict[str, Shape[Any]] = {
         "parent call brief facts offered grant workspace labels copy from_user staged network",
     ),
     "replied": _event(events.Replied, "model reply seconds sealed"),
+    "wasted": _event(events.Wasted, "model usage"),
     "objected": _event(events.Objected, "by text labels"),
     "compacted": _event(
         events.Compacted,

@@ -110,6 +110,14 @@ class Replied(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Wasted(Event):
+    """A try at a turn failed or was interrupted, after the provider had begun to charge for it."""
+
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
 class Objected(Event):
     """An answer went back."""
 

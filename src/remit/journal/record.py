@@ -111,6 +111,7 @@ class DelegationRecord:
     returned: events.Returned | None = None
     turns: list[events.Replied] = field(default_factory=list)
     compactions: list[events.Compacted] = field(default_factory=list)
+    wasted: Usage = field(default_factory=Usage)
     jobs: list[events.JobChanged] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     fresh_labels: dict[str, str] = field(default_factory=dict)
@@ -132,7 +133,7 @@ class DelegationRecord:
     def usage(self) -> Usage:
         """Of its own turns, without those of its children."""
         spent = [*(t.reply.usage for t in self.turns), *(c.usage for c in self.compactions)]
-        return sum(spent, Usage())
+        return sum(spent, self.wasted)
 
     @property
     def status(self) -> DelegationStatus:
@@ -233,6 +234,9 @@ class RunRecord:
                 call.paused, call.asked, call.answered, call.started = event, None, None, None
             case events.Compacted():
                 self.delegations[event.id].compactions.append(event)
+                self.usage += event.usage
+            case events.Wasted():
+                self.delegations[event.id].wasted += event.usage
                 self.usage += event.usage
             case events.JobChanged():
                 self.delegations[event.id].jobs.append(event)

@@ -22,6 +22,7 @@ from remit.journal.events import (
     Sent,
     Started,
     Stopped,
+    Wasted,
 )
 from remit.journal.spending import add_spending
 from remit.policy.actions import Access
@@ -77,7 +78,9 @@ def _index(database: Database, run: str, event: Event, data: str) -> None:
             used = "UPDATE approvals SET status = 'used' WHERE id = ? AND status = 'approved'"
             if not database.change(f"{used} AND run = ? AND call = ?", [approval, run, event.id]):
                 raise JournalError(f"{approval} is not an unused approval of the call {event.id}")
-        case Replied(reply=Reply(usage=usage)) | Compacted(usage=usage) if usage.dollars:
+        case Replied(reply=Reply(usage=usage)) | Compacted(usage=usage) | Wasted(usage=usage) if (
+            usage.dollars
+        ):
             add_spending(database, run, event.at, usage.dollars)
         case Ended(status="denied" | "failed"):
             withdraw_approvals(database, run, event.id)

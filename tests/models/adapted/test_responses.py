@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from support.model_server import KEY, event_stream, failure
 from support.providers import NEEDS_RESPONSES, Azure, response, spoken
@@ -35,9 +37,10 @@ def failed(code):
 )
 async def test_how_a_response_ends_and_that_it_is_paid_for(monkeypatch, body, read):
     async with served(monkeypatch, SPEC, body) as (model, server):
-        reply = await model.reply(FIRST)
+        reply = await model.reply(replace(FIRST, on_waste=(wasted := []).append))
     assert (reply.text, reply.stop, reply.calls) == (*read, ())
-    assert (reply.usage, len(server.requests)) == (Usage(100, 10, 0, pytest.approx(DOLLARS)), 1)
+    paid = sum(wasted, reply.usage)
+    assert (paid, len(server.requests)) == (Usage(100, 10, 0, pytest.approx(DOLLARS)), 1)
 
 
 async def test_a_try_that_failed_part_of_the_way_is_paid_for(monkeypatch):
@@ -45,7 +48,8 @@ async def test_a_try_that_failed_part_of_the_way_is_paid_for(monkeypatch):
         model,
         _,
     ):
-        assert (await model.reply(FIRST)).usage == Usage(100, 20, 0, pytest.approx(2 * DOLLARS))
+        reply = await model.reply(replace(FIRST, on_waste=(wasted := []).append))
+    assert [*wasted, reply.usage] == [Usage(100, 10, 0, pytest.approx(DOLLARS))] * 2
 
 
 async def test_a_spending_limit_inside_a_stream_is_not_waited_out(monkeypatch):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from remit.core.images import Image
-from remit.core.messages import Reply, Request, Usage
+from remit.core.messages import Delta, Reply, Request, Usage
 from remit.core.values import digest
 from remit.models.hosted.failures import Failures
 from remit.models.hosted.images import ABOUT_IMAGES, ImageTrials
@@ -104,30 +104,22 @@ class HostedModel(ABC):
             await self.prepare()
         if self._target.effort and not request.effort:
             request = replace(request, effort=self._target.effort)
-        wasted: list[Usage] = []
-        attempt = partial(self._attempt, with_stand_ins(request), wasted)
-        reply = await self._patience.keep_trying(attempt)
+        reply = await self._patience.keep_trying(partial(self._attempt, with_stand_ins(request)))
         if reply.stop == "context_full" and self._is_well_inside_the_window(request):
             self._listed_window = None  # This server has less, which the runtime now finds out.
-        if not wasted:
-            return reply
-        # An answered turn's input measures the context, so earlier tries add all but theirs.
-        more = (
-            replace(usage, input=0, cached=0) if reply.usage.input else usage for usage in wasted
-        )
-        return replace(reply, usage=sum(more, reply.usage))
+        return reply
 
     def _is_well_inside_the_window(self, request: Request) -> bool:
         return size_of_request(request) / BYTES_A_TOKEN < (self._listed_window or 0) / 2
 
-    async def _attempt(self, request: Request, wasted: list[Usage]) -> Reply:
+    async def _attempt(self, request: Request) -> Reply:
         """Asks again at once for as long as there is something left to concede."""
         conceded: set[str | None] = {None}
         suspects, left_out = self._images.suspects(request), frozenset[Image]()
         while True:
             shown = self._shown(request, left_out)
             try:
-                reply = await self._try(shown, wasted)
+                reply = await self._try(shown)
             except ErrorReply as error:
                 if stopped := self._failures.stop_of(error):
                     return stopped
@@ -154,27 +146,43 @@ class HostedModel(ABC):
         refused = self._refused_thoughts
         return without_thoughts(shown, refused) if refused else shown
 
-    async def _try(self, request: Request, wasted: list[Usage]) -> Reply:
+    async def _try(self, request: Request) -> Reply:
+        served, streamed = Served(Reply()), 0
+
+        def count(delta: Delta) -> None:
+            nonlocal streamed
+            streamed += len(delta.text)
+            request.report(delta.kind, delta.text)
+
         try:
             async with asyncio.timeout(TURN_SECONDS):
-                served = await self._ask(request)
+                served = await self._ask(replace(request, on_delta=count))
             if served.error:
-                if served.reply.usage.tokens:
-                    wasted.append(self._priced(served, request).usage)
                 raise served.error
-        except Exception:
+        except BaseException:  # A try that is cancelled is charged for too.
             request.report("restart")
+            if request.on_waste and (streamed or served.reply.usage.tokens):
+                # A stream states its output last, if at all.
+                usage = served.reply.usage if served.reply.usage.input else _guess(request, 0)
+                output = max(usage.output, streamed // BYTES_A_TOKEN)
+                request.on_waste(self._priced(replace(usage, output=output), served))
             raise
-        return self._priced(served, request)
-
-    def _priced(self, served: Served, request: Request) -> Reply:
         reply = with_real_names(served.reply, request.tools)
-        usage = reply.usage
-        if not usage.tokens:
-            # A server that reports no usage must not lift the run's limits.
-            read, written = size_of_request(request), size_of(reply)
-            usage = Usage(read // BYTES_A_TOKEN, written // BYTES_A_TOKEN + 1)
-        if self._price:
-            dollars = self._price.dollars(usage, served.cache_writes, served.for_an_hour)
-            usage = Usage(usage.input, usage.output, usage.cached, dollars)
-        return Reply(parts=reply.parts, usage=usage, stop=reply.stop)
+        usage = reply.usage if reply.usage.tokens else _guess(request, size_of(reply))
+        return Reply(parts=reply.parts, usage=self._priced(usage, served), stop=reply.stop)
+
+    def _priced(self, usage: Usage, served: Served) -> Usage:
+        if not self._price:
+            return usage
+        dollars = self._price.dollars(usage, served.cache_writes, served.for_an_hour)
+        return Usage(usage.input, usage.output, usage.cached, dollars)
+
+
+def _guess(request: Request, written: int) -> Usage:
+    """A server that reports no usage must not lift the run's limits.
+
+    If the last turn was read from a cache, then its prompt is taken to be there now.
+    """
+    read = size_of_request(request) // BYTES_A_TOKEN
+    last = next((m.usage for m in reversed(request.messages) if isinstance(m, Reply)), Usage())
+    return Usage(read, written // BYTES_A_TOKEN + 1, min(last.input, read) if last.cached else 0)

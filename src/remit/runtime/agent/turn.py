@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import replace
 
-from remit.core.messages import Call, CallResult, Reply, Request
+from remit.core.messages import Call, CallResult, Reply, Request, Usage
 from remit.core.text import counted, one_line
 from remit.gate.budget import RunFailedError
 from remit.journal import events
@@ -35,13 +35,16 @@ async def take_turn(context: AgentContext) -> None:
 async def _in_slot(context: AgentContext) -> None:
     run, delegation, model = context.run, context.record, context.member.model
 
+    def count_waste(usage: Usage) -> None:
+        run.write(events.Wasted(delegation.id, delegation.agent, model.name, usage))
+
     async def ask(request: Request) -> Reply:
         if run.budget.failure:
             raise run.budget.failure
         run.recorder.lease.check()
         await run.budget.check_spending()
         try:
-            reply = await model.reply(request)
+            reply = await model.reply(replace(request, on_waste=count_waste))
         except ModelError as error:
             raise RunFailedError(str(error)) from error
         run.budget.check_measured(reply.usage, model.name)

@@ -66,6 +66,9 @@ class Spans:
                 self._chat(record.delegations[event.id], event, event.reply)
             case events.Compacted():
                 self._compacted(record.delegations[event.id], event)
+            case events.Wasted():
+                delegation = record.delegations[event.id]
+                self._usage[delegation] = self._usage.get(delegation, Usage()) + event.usage
             case events.Returned():
                 self._end(record.delegations[event.id], event.at)
             case events.Asked():
