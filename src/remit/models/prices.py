@@ -92,6 +92,8 @@ def _is_own(target: Target) -> bool:
 
 def _listed(target: Target) -> "ModelInfo | None":
     provider = (target.adapter or target.provider).removesuffix("-responses").removesuffix("-chat")
+    if not target.adapter and target.model.lower().startswith("claude"):
+        provider = "anthropic"  # It is behind a gateway that speaks OpenAI's format.
     return _entry(provider, target.model, target.endpoint and target.endpoint.join(""))
 
 

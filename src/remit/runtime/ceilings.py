@@ -42,9 +42,9 @@ def require_model(fleet: Fleet, spec: str, environment: Mapping[str, str]) -> No
         if not ceiling.allows_model(target.name):
             refusal = ceiling.refusal(f"the model is {target.name}", "models")
             raise RemitError(f"{fleet.path}: {refusal}; name another with --model")
-        if (address := address_of(target, environment)) is None:
-            continue
-        host = urlsplit(address).hostname or ""
+        if not (target.endpoint or target.adapter):
+            continue  # The embedded model has no address.
+        host = urlsplit(address_of(target, environment) or "").hostname or "an unknown address"
         if ceiling.models is not None and _is_providers_own(target, host):
             continue
         if ceiling.hosts is None or not ceiling.allows_host(host):

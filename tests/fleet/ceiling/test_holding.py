@@ -352,3 +352,28 @@ def test_no_fleet_that_loads_exceeds_it(tmp_path_factory, ceiling, outer, inner,
                 assert set(grant.sandbox.network) <= {"a.example"}
         if "models" in limits:
             assert agent.model in (None, "local")
+
+
+@pytest.mark.parametrize(
+    ("spec", "variable", "key"),
+    [
+        ("azure:gpt-6-sol", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY"),
+        ("google:gemini-3-pro-preview", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_KEY"),
+    ],
+)
+def test_an_address_that_only_an_sdk_reads_is_judged(
+    tmp_path, ceiling, monkeypatch, spec, variable, key
+):
+    for name, value in {
+        variable: "http://127.0.0.1:9",
+        key: "k",
+        "OPENAI_API_VERSION": "1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    ceiling(f'models = ["{spec}"]')
+    fleet = load_fleet(fleet_of(tmp_path).path)
+    with pytest.raises(RemitError, match=r"would be asked at 127\.0\.0\.1"):
+        require_model(fleet, spec, {})
+    monkeypatch.setattr("remit.runtime.ceilings.address_of", lambda *_: None)
+    with pytest.raises(RemitError, match="would be asked at an unknown address"):
+        require_model(fleet, spec, {})

@@ -69,3 +69,15 @@ def test_a_conversation_that_has_paused_unasked_is_kept_longer(tmp_path, server,
     monkeypatch.setattr(pauses, "_SHORT_CACHE_SECONDS", 0)
     run(tmp_path, server, 2)
     assert [body["cache_control"]["ttl"] for body in server.requests] == ["5m", "1h"]
+
+
+class OwnGateway(OpenRouter):
+    """Claude behind an address that Remit does not know, which passes the marks on."""
+
+    spec, adapter = "openai:claude-sonnet-5-6", None
+
+
+@pytest.mark.parametrize("server", [OwnGateway], indirect=True)
+def test_claude_behind_an_unknown_gateway_is_read_from_the_cache(tmp_path, server):
+    usage = run(tmp_path, server, TURNS)
+    assert usage.cached >= 0.95 * usage.input

@@ -148,3 +148,19 @@ async def test_a_key_or_a_token_is_sent_and_named(monkeypatch, variable):
     assert KEY in str(headers)
     if variable.endswith("TOKEN"):
         assert (headers["authorization"], headers.get("x-api-key")) == (f"Bearer {KEY}", None)
+
+
+async def test_a_round_of_calls_that_began_without_thinking_goes_on_without_effort(
+    monkeypatch, capsys
+):
+    def script(body):
+        if body.get("thinking", {}).get("type") == "enabled" and len(body["messages"]) > 1:
+            return failure(400, "Expected `thinking` or `redacted_thinking`, but found `tool_use`.")
+        return message(said("Found."))
+
+    begun = followed(FIRST, Reply(calls=[Call("Read", {})]))
+    async with served(monkeypatch, f"{SPEC},effort=high", script=script) as (model, server):
+        replies = [await model.reply(request) for request in (begun, FIRST)]
+    assert [reply.text for reply in replies] == ["Found."] * 2
+    assert ["thinking" in body for body in server.requests] == [True, False, True]
+    assert "gets no effort" in capsys.readouterr().out

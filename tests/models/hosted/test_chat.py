@@ -150,3 +150,18 @@ async def test_thinking_that_a_gateway_refuses_is_sent_no_more(monkeypatch, spec
         request = followed(FIRST, await model.reply(FIRST))
         assert [(await model.reply(request)).text for _ in range(2)] == ["found", "again"]
     assert ["old prompt" in str(body) for body in server.requests] == [False, True, False, False]
+
+
+@pytest.mark.parametrize("refuses", [True, False])
+async def test_a_gateway_that_will_not_cache_claude_is_warned_of_once(monkeypatch, capsys, refuses):
+    def script(body):
+        if refuses and "cache_control" in str(body):
+            return failure(400, "Unknown parameter: 'messages[0].content[0].cache_control'.")
+        return text("4", usage={"prompt_tokens": 9000, "completion_tokens": 1})
+
+    request = FIRST
+    async with served(monkeypatch, "openai:claude-sonnet-5-6", script=script) as (model, server):
+        for _ in range(3):
+            request = followed(request, await model.reply(request))
+    assert len(server.requests) == 3 + refuses
+    assert capsys.readouterr().out.count("no use of Claude's prompt cache") == 1

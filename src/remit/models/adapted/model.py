@@ -8,6 +8,7 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from remit.core.messages import Request
 from remit.models.adapted.clients import connect
@@ -16,6 +17,7 @@ from remit.models.targets import Target
 from remit.models.wire.common import ErrorReply
 
 _LOADER = ThreadPoolExecutor(1, "remit-adapters")
+_LACKS_THINKING = re.compile(r"Expected `thinking`|must start with a thinking block")
 _OUTPUT_LIMIT = re.compile(r"max_tokens\W+\d+ > (\d+)|max_tokens\D+?\[1, ?(\d+)\]")
 
 
@@ -25,6 +27,7 @@ class AdaptedModel(HostedModel):
     ) -> None:
         super().__init__(target, notify, environment)
         self._output_tokens: int | None = None
+        self._has_warned = False
         self._loading = _LOADER.submit(connect, target, environment)
 
     async def _connect(self) -> None:
@@ -33,7 +36,15 @@ class AdaptedModel(HostedModel):
         await self._exits.enter_async_context(self._adapter)
 
     async def _ask(self, request: Request) -> Served:
-        return await self._adapter.ask(request, self._output_tokens)
+        served = await self._adapter.ask(request, self._output_tokens)
+        if isinstance(served.error, ErrorReply) and _LACKS_THINKING.search(served.error.body):
+            # Older models of Claude think during a round of calls only if it began with thinking.
+            # That is gone after a compaction, or if another model began it.
+            if not self._has_warned:
+                self._has_warned = True
+                self._notify(f"warning: {self.name} gets no effort until the agent next answers")
+            return await self._adapter.ask(replace(request, effort=None), self._output_tokens)
+        return served
 
     def _concede(self, error: ErrorReply, request: Request) -> str | None:
         if limit := _OUTPUT_LIMIT.search(error.body):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from remit.core.messages import Request
+from remit.core.messages import Reply, Request
 from remit.core.values import JsonObject
 from remit.models.hosted.http import Server
 from remit.models.hosted.model import HostedModel, Served
@@ -12,6 +12,8 @@ from remit.models.wire.common import ErrorReply
 
 # What a turn can do without, if the server objects to it by name.
 _OPTIONAL = ("stream_options", "reasoning_effort")
+# Claude caches any prompt of this many tokens, if it is asked to.
+_CACHEABLE = 8192
 
 
 class ChatModel(HostedModel):
@@ -21,6 +23,7 @@ class ChatModel(HostedModel):
         super().__init__(target, notify, environment)
         self._unknown: set[str] = set()
         self._wants_reasoning = False
+        self._marks_cache = self._expects_cache = "claude" in target.model.lower()
 
     async def _connect(self) -> None:
         endpoint = self._target.endpoint
@@ -38,11 +41,31 @@ class ChatModel(HostedModel):
         for message in body["messages"] if self._wants_reasoning else ():
             if message["role"] == "assistant":
                 message.setdefault("reasoning_content", "")
+        if marked := self._marks_cache and not request.summarising:
+            chat.mark_for_cache(body["messages"])
         joiner = chat_stream.Joiner(request)
         unstreamed = await self._server.ask("/chat/completions", body, joiner.add)
         whole = joiner.whole() if unstreamed is None else unstreamed
         reply = chat.decode_reply(whole, request.tools, self._origin)
-        return Served(reply, chat.cache_writes(whole))
+        served = Served(reply, chat.cache_writes(whole))
+        if marked:
+            self._check_cache(request, served)
+        return served
+
+    def _check_cache(self, request: Request, served: Served) -> None:
+        """A gateway may drop the marks without a word. Any use shows that this one does not."""
+        earlier = (m.usage.input for m in request.messages if isinstance(m, Reply))
+        if served.reply.usage.cached or served.cache_writes:
+            self._expects_cache = False
+        elif self._expects_cache and max(earlier, default=0) >= _CACHEABLE:
+            self._warn_of_no_cache()
+
+    def _warn_of_no_cache(self) -> None:
+        self._expects_cache = False
+        self._notify(
+            f"warning: the gateway of {self.name} reports no use of Claude's prompt cache, so long "
+            "runs can cost ten times more; use anthropic:NAME with ANTHROPIC_BASE_URL, if it can"
+        )
 
     def _concede(self, error: ErrorReply, request: Request) -> str | None:
         if key := next((key for key in _OPTIONAL if key in error.body), None):
@@ -50,6 +73,11 @@ class ChatModel(HostedModel):
                 self._notify(f"warning: {self.name} refuses effort={request.effort}; it gets none")
             self._unknown.add(key)
             return key
+        if "cache_control" in error.body:
+            if self._marks_cache:
+                self._warn_of_no_cache()
+            self._marks_cache = False
+            return "cache_control"
         if "reasoning_content" in error.body:
             # DeepSeek's models want it on every turn, those of another model too.
             self._wants_reasoning = True

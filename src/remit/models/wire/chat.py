@@ -59,6 +59,20 @@ def encode_request(request: Request, origin: str = "") -> JsonObject:
     return {"tools": [encode_tool(spec) for spec in request.tools], "messages": messages}
 
 
+def mark_for_cache(messages: list[JsonObject]) -> None:
+    """Claude caches only up to a mark, which gateways pass on from a part of a message.
+
+    The first message is shared between delegations, and the last is for the next turn. The one
+    that was last a turn ago is marked again, as Claude looks back only a few blocks by itself.
+    """
+    replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    for at in {0, len(messages) - 1, *(at - 1 for at in replies[-1:])}:
+        if isinstance(content := messages[at]["content"], str):
+            content = messages[at]["content"] = [{"type": "text", "text": content or NOTHING}]
+        if content:
+            content[-1]["cache_control"] = {"type": "ephemeral"}
+
+
 @lru_cache(maxsize=4096)
 def encode_tool(spec: ToolSpec) -> JsonObject:
     """The result is shared between requests: do not change it."""
@@ -167,5 +181,6 @@ def _decode_usage(usage: JsonObject) -> Usage:
 
 def cache_writes(body: JsonObject) -> int:
     """The prompt tokens that were written to the provider's cache, which can cost more."""
-    details = object_of(object_of(body.get("usage")).get("prompt_tokens_details"))
-    return count_of(details.get("cache_write_tokens"))
+    usage = object_of(body.get("usage"))
+    details = object_of(usage.get("prompt_tokens_details"))
+    return count_of(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"))
