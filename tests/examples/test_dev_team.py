@@ -12,7 +12,7 @@ from support.files import write_tree
 from support.git_twins import DATES
 from support.model_server import MODEL, ModelServer, calls, offered, results, text
 from support.registries import TOKEN, in_shell, web_projects
-from support.terminals import Terminal
+from support.terminals import CTRL_D, Terminal
 
 HOOKS = """repos:
 - repo: local
@@ -175,6 +175,8 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
             for number, message in enumerate(["message-one", "message-two"], 1):
                 chat.enter(message)
                 chat.at_prompt(f"Finished {number}.")
+            chat.type(CTRL_D)
+            assert chat.exit_code() == 0
 
         in_shell(plain, f"PATH=$PWD/.venv/bin:$PATH; {day.install}")
         for file, old, new in day.edits:

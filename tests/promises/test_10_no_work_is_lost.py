@@ -288,7 +288,7 @@ def test_no_agent_sees_half_of_a_command_that_was_killed(tmp_path):
         from remit.testing import ScriptedModel, call
 
         take = steps.take
-        steps.take = lambda *arguments: (take(*arguments), os.kill(os.getpid(), 9))
+        steps.take = lambda step, at: (take(step, at), step.private or os.kill(os.getpid(), 9))
         model = ScriptedModel(solo=[call("Bash", command="echo new | tee a b")])
         remit.load({str(fleet.path)!r}).run_sync("Do it.", model=model)
     """
