@@ -1,6 +1,7 @@
 """Background jobs, through whole runs on a scripted model."""
 
 import asyncio
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -86,6 +87,65 @@ def test_a_command_and_a_job_share_a_database(backend, tmp_path):
     assert not any("dropped" in result for result in fleet.results("coder"))
     with closing(sqlite3.connect(fleet.workspace / "dev.db")) as db:
         assert db.execute("select * from t").fetchall() == [("first",), ("second",), ("last",)]
+
+
+def test_a_source_file_keeps_its_inode_under_a_job_so_that_watchers_go_on(backend, tmp_path):
+    fleet = Fixture(tmp_path, CODER)
+    names = ("app.js", "built.so", "linked")
+    repository(fleet.workspace, {".gitignore": "*.so\n", **dict.fromkeys(names, "the first\n")})
+    holder = "exec 3<app.js 4<built.so 5<linked; ln linked other; touch held"
+    edits = [
+        step
+        for name in names
+        for step in (call("Read", file_path=name), call("Write", file_path=name, content="next\n"))
+    ]
+    watcher = job(f"{holder}; {until('test -e go')}; cat <&3; cat <&4; cat <&5; cat *.js *.so")
+    script = [watcher, bash(until("test -e held")), *edits, bash("touch go"), bash("wait")]
+    fleet.run({"coder": [*script, "Done."]})
+    assert "]\nnext\nthe first\nthe first\nnext\nnext" in fleet.results("coder")[-1]
+
+
+@pytest.mark.parametrize("change", ["rewritten", "deleted"])
+def test_the_model_is_told_once_that_a_job_keeps_an_older_file(backend, tmp_path, change):
+    fleet = Fixture(tmp_path, CODER, workspace={"dev.db": "old\n"})
+    database = fleet.workspace / "dev.db"
+
+    def after_the_user(request):
+        database.unlink() if change == "deleted" else database.write_text("the user's\n")
+        return bash("cat dev.db")
+
+    script = [job("exec 3>>dev.db; touch held; sleep 600"), bash(until("test -e held"))]
+    script += [after_the_user, bash("cat dev.db"), bash("kill %1"), bash("cat dev.db"), "Done."]
+    fleet.run({"coder": script})
+    _, _, first, second, _, last = fleet.results("coder")
+    assert first.startswith("old\n") and "the workspace has another version of dev.db" in first
+    assert second == "old\n"
+    assert ("No such file" if change == "deleted" else "the user's") in last
+
+
+def test_a_restarting_job_leaves_the_port_to_the_users_restarting_server(backend, tmp_path):
+    users = socket.create_server(("", 0))
+    port = users.getsockname()[1]
+    server = (
+        "import os, socket, time\n"
+        f"with socket.create_server(('', {port})): open('first', 'w').close()\n"
+        "while not os.path.exists('go'): time.sleep(0.02)\n"
+        f"with socket.create_server(('', {port})): open('second', 'w').close(); time.sleep(600)\n"
+    )
+    fleet = Fixture(tmp_path, CODER, workspace={"server.py": server})
+
+    def once_the_users_is_down(request):
+        users.close()
+        return bash(f"touch go; {until('test -e second')}")
+
+    def once_it_is_up_again(request):
+        socket.create_server(("", port)).close()
+        return "It got its port."
+
+    script = [job("python3 server.py"), bash(until("test -e first"))]
+    with users:
+        run = fleet.run({"coder": [*script, once_the_users_is_down, once_it_is_up_again]})
+    assert run.output == "It got its port."
 
 
 def test_a_scoped_grant_can_read_and_stop_only_what_it_may_start(backend, tmp_path):

@@ -18,6 +18,7 @@ from remit.fs.clones import clone
 from remit.fs.descriptors import closing
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Mover, Stamp
+from remit.policy.paths import GIT
 from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
 from remit.workspace.stage.layers import locate
@@ -30,6 +31,7 @@ _Marks = tuple[int, int, int, int, int]
 _marks = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_REWRITE = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _LARGE = 2 << 20
 # Two changes within one tick of the kernel's clock can get the same time.
 _TICK_NS = 11_000_000
@@ -67,11 +69,13 @@ class Mirror:
         self.earlier: dict[str, _Marks] = {}
         # The files that such a process wrote, and that count as copies for as long as it runs.
         self.adopted: set[str] = set()
+        # The files that `show` could not bring in step, because such a process is writing to them.
+        self.behind: set[str] = set()
         self._is_indexed = False
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
-        self.is_interrupted = False
+        self.is_interrupted, self.behind = False, set()
         try:
             if not self._is_indexed:
                 self.relocation = Relocation()
@@ -240,6 +244,8 @@ class _Filling:
         for name in index.own.keys() - wanted.keys():
             if not self._is_in_use(folder, name):
                 self._remove(folder, name)
+            elif name in index.copied:
+                self._mirror.behind.add(f"{folder}/{name}")
         for name, marks in wanted.items():
             try:
                 if index.copied.get(name) != marks:
@@ -279,19 +285,57 @@ class _Filling:
                 if has_landed or mirror.earlier.get(path) == marks:
                     index.copied[name] = marks
                     mirror.adopted.add(path)
+                else:
+                    mirror.behind.add(path)
                 return
-        if name in index.own:
-            self._remove(folder, name)
-        if marks == _SIGNPOST:
-            _link(own, place, path)
-        elif stat.S_ISLNK(marks[0]):
-            _link(own, place, mirror.relocation.inward(self._sources.target(source)))
-            own.set_time(place, marks[2])
+        if present and self._may_be_watched(path, present, marks):
+            self._rewrite(path, source, present)
         else:
-            self._copy(path, source)
+            self._replace(folder, name, source, marks)
         if made := own.status(place):
             index.own[name], index.copied[name] = _marks(made), marks
             self.newest = made.st_ctime_ns
+
+    def _replace(self, folder: str, name: str, source: str, marks: _Marks) -> None:
+        mirror, path = self._mirror, f"{folder}/{name}"
+        place = mirror.prefix + path
+        if name in mirror.of(folder).own:
+            self._remove(folder, name)
+        if marks == _SIGNPOST:
+            _link(self._own, place, path)
+        elif stat.S_ISLNK(marks[0]):
+            _link(self._own, place, mirror.relocation.inward(self._sources.target(source)))
+            self._own.set_time(place, marks[2])
+        else:
+            self._copy(path, source)
+
+    def _may_be_watched(self, path: str, present: os.stat_result, marks: _Marks) -> bool:
+        """Whether it is a source file under a running process, and so should keep its inode.
+
+        A watcher such as `node --watch` follows the inode, and would miss every later edit. But
+        programs, packages and git's files may be mapped or running, so those are replaced.
+        """
+        mode = present.st_mode
+        if self._mirror.handed is None or mode != marks[0] or not stat.S_ISREG(mode):
+            return False
+        is_plain = mode & stat.S_IRWXU == stat.S_IRUSR | stat.S_IWUSR and marks[1] <= _LARGE
+        # Another name of the file could lie outside the mirror.
+        if not is_plain or present.st_nlink > 1 or f"/{GIT}/" in path:
+            return False
+        return not self._ignores.outermost(path, folder=False)
+
+    def _rewrite(self, path: str, source: str, present: os.stat_result) -> None:
+        with self._sources.open(source) as old:
+            status = os.fstat(old.fileno())
+            content = self._mirror.relocation.content_inward(old, partial(self._is_generated, path))
+            old.seek(0)
+            content = content or old.read()
+        with open(self._own.descriptor(self._mirror.prefix + path, _REWRITE), "wb") as file:
+            if _marks(os.fstat(file.fileno())) != _marks(present):
+                raise FileExistsError(errno.EEXIST, "a process has just changed it", path)
+            file.write(content)
+            file.truncate()
+            os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _is_in_use(self, folder: str, name: str) -> bool:
         """Whether a process that still runs is writing to it, or may be listening on it."""

@@ -21,6 +21,7 @@ from remit.workspace.stage import layers, overlay, profiles
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled, Stage
+from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import View
 from remit.workspace.view.home import Home
 from remit.workspace.view.scopes import scopes_of, ways_to
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _NAMES_MIRROR = "on {}, commands work on a mirror, and no binary file that names it is applied"
+_BEHIND = (
+    "the workspace has another version of {}, which a running process has open for writing here. "
+    "Until that is stopped, commands see its version, and changes to it are dropped"
+)
 _WITHHELD = (
     "a file that is hidden from commands was saved while this ran, and may have been read. So the "
     "output is withheld, nothing is changed, and what it touched in $TMPDIR is gone. Run it again"
@@ -165,12 +170,19 @@ class Surface:
         try:
             settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait)
             if self._processes and isinstance(shown, Mirror):
-                await self._look_again()
-                await self._fill(shown)
+                settled = settled._replace(notes=(*settled.notes, *await self._refill(shown)))
         finally:
             if not self._processes:
                 self._release()
         return settled
+
+    async def _refill(self, mirror: Mirror) -> list[str]:
+        """Bring a mirror in step under running processes, and name what has newly fallen behind."""
+        known = mirror.behind
+        await self._look_again()
+        await self._fill(mirror)
+        behind = mirror.behind - known
+        return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
 
     def _judge(self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool) -> Settled:
         if isinstance(shown, Mirror):

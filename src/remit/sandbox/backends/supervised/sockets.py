@@ -31,6 +31,8 @@ class Sockets:
         self._own, self._own_6, self._spare, self._spare_6 = loopback.addresses
         self._line = socket.socket(fileno=line)
         self._kept: dict[int, socket.socket] = {}
+        # A port stays the host's while its server restarts, which an edit makes both servers do.
+        self._of_the_host: set[int] = set()
 
     def make(self, call: SystemCall) -> Opened:
         family, kind = call.given["family"] & 0xFFFF, call.given["opening"] & 0xFFFFFFFF
@@ -64,7 +66,9 @@ class Sockets:
             raise OSError(errno.EADDRINUSE, host)
         usual = self._own_6 if only_6 else self._own, port
         moved = self._spare_6 if only_6 else self._spare, _moved(port)
-        is_moved = port and (_is_the_hosts(port) or _has_server(*moved))
+        if port and _is_the_hosts(port):
+            self._of_the_host.add(port)
+        is_moved = port and (port in self._of_the_host or _has_server(*moved))
         own.bind(_aimed(own, *(moved if is_moved else usual)))
         self._kept.pop(inode).close()
 
