@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The decision path, the promises that need no long-lived process, and the project's own structure.
+QUICK := $(addprefix tests/,core fs policy fleet gate journal check analysis testing tools/files \
+	runtime/agent test_structure.py test_links.py) $(wildcard tests/promises/test_[1-47-9]_*.py)
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: .venv/.run
 	$(BIN)/remit run examples/subnet-audit "Which files use 10.20.0.0/16?"
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n auto --dist loadgroup
+
+quick: .venv/.dev
+	$(BIN)/python -m pytest -n auto --dist loadgroup $(QUICK)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
