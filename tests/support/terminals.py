@@ -34,7 +34,11 @@ class Terminal:
         return self
 
     def __exit__(self, *exception):
-        self.process.close(force=True)
+        try:
+            self.process.close(force=True)
+        except pexpect.ExceptionPexpect:
+            # It has been killed, but a busy machine took longer to end it than pexpect allows.
+            self.process.wait()
 
     @property
     def lines(self):

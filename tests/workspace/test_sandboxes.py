@@ -7,7 +7,6 @@ from support.files import write_tree
 from support.sandboxing import (
     BACKENDS,
     SECRET,
-    only_landlock,
     opened,
     output,
     sh,
@@ -113,10 +112,12 @@ async def test_scratch_writes_are_kept_from_the_host(surface, tmp_path, workspac
     assert not (tmp_path / "home").exists()
 
 
-@only_landlock
-async def test_a_backend_refuses_what_it_cannot_enforce(backend, tmp_path):
-    async with opened(tmp_path, network=["name"]) as sandbox:
-        with pytest.raises(SandboxError, match=r"landlock: it cannot .* sandbox.network"):
+async def test_a_backend_refuses_what_it_cannot_enforce(tmp_path, workspace, monkeypatch):
+    monkeypatch.setenv("REMIT_SANDBOX", working("bubblewrap"))
+    async with opened(tmp_path) as sandbox:
+        assert (await sandbox.plan()).backend == "bubblewrap"
+        monkeypatch.setattr(bubblewrap, "MOST_MOUNTS", 3)
+        with pytest.raises(SandboxError, match="bubblewrap: "):
             await sh(sandbox, "true")
 
 
