@@ -88,7 +88,8 @@ class PathPolicy(NamedTuple):
         # For a path outside the grant, give the same reason whether it is a file or a folder, so
         # that the denial reveals nothing.
         denying = self._first_binding(self.deny, path, folder or not allowing)
-        hidden = _unnamed_secret(path, telling, allowing + narrowing) if allowing else None
+        home = self.places.home
+        hidden = _unnamed_secret(path, telling, allowing + narrowing, home) if allowing else None
         if hidden and not denying:
             reason = f"'{hidden}' is hidden as a likely secret, unless a rule spells out its name"
             return Decision(Verdict.DENY, None, reason)
@@ -126,7 +127,8 @@ class PathPolicy(NamedTuple):
         narrowing = [rule for rule in self.within if self._leads_below(rule, folder)]
         if not leading or (self.within and not narrowing):
             return False
-        return _unnamed_secret(folder, self._names(folder), leading + narrowing) is None
+        rules = leading + narrowing
+        return _unnamed_secret(folder, self._names(folder), rules, self.places.home) is None
 
     def barrier(self, path: str) -> str | None:
         """Why no rule can open `path`, if none can."""
@@ -190,7 +192,9 @@ class PathPolicy(NamedTuple):
                 yield names
 
 
-def _unnamed_secret(path: str, names: Sequence[str], rules: Sequence[PathRule]) -> str | None:
+def _unnamed_secret(
+    path: str, names: Sequence[str], rules: Sequence[PathRule], home: str
+) -> str | None:
     """The first of `names`, which are on `path`, that is a secret's and that no rule spells out."""
     if not any(map(secrets.may_be_secret, names)):
         return None
@@ -198,7 +202,7 @@ def _unnamed_secret(path: str, names: Sequence[str], rules: Sequence[PathRule]) 
     for name in filter(secrets.is_secret, names):
         if not any(secrets.spells(segment, name) for scope in scopes for segment in scope):
             return name
-    for place in secrets.places_on(path):
+    for place in secrets.places_on(path, home):
         if not any(place in secrets.places_spelt(scope) for scope in scopes):
             return place
     return None

@@ -6,7 +6,7 @@ from fnmatch import translate
 from functools import lru_cache
 from itertools import pairwise
 
-from remit.policy.patterns import fits, fold
+from remit.policy.patterns import below, fits, fold
 
 SECRETS = (
     *(".env", ".env.*", ".env-*", ".env~", "*.env", ".envrc", ".envrc.*"),
@@ -32,7 +32,17 @@ SECRET_PLACES = (
     *(".config/github-copilot", ".config/netlify", ".config/op", ".fly/config.yml"),
     *(".local/share/keyrings", "library/keychains", ".config/google-chrome", ".config/chromium"),
 )
-_LAST_NAMES = frozenset(place.rpartition("/")[2] for place in SECRET_PLACES)
+# The user's settings for package managers, which can hold a registry's token. These count only in
+# the home folder, since a project needs its own files of the same names.
+HOME_PLACES = (
+    *(".bundle/config", ".gemrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/.bunfig.toml"),
+    *(".pip/pip.conf", ".config/pip/pip.conf", "library/application support/pip/pip.conf"),
+    *(".config/uv/uv.toml", ".config/pdm/config.toml", ".condarc", ".config/pnpm/rc"),
+    *(".cargo/config", ".cargo/config.toml", ".config/go/env", ".hex/hex.config"),
+    *(".nuget/nuget/nuget.config", ".config/nuget/nuget.config"),
+)
+_PLACES = (*SECRET_PLACES, *HOME_PLACES)
+_LAST_NAMES = frozenset(place.rpartition("/")[2] for place in _PLACES)
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
 # What editors, `sed -i` and `patch` add to the name of a file's copy.
 _BACKUP = re.compile(r"^#(?=.*#$)|(~|#|\.(bak|backup|old|orig|save|swo|swp))$")
@@ -55,18 +65,23 @@ def may_be_secret(name: str) -> bool:
     return is_secret(name) or not _LAST_NAMES.isdisjoint(_names(name))
 
 
-def places_on(path: str) -> list[str]:
-    """Those of `SECRET_PLACES` that `path` is, or is a backup of, or lies in."""
+def places_on(path: str, home: str | None = None) -> list[str]:
+    """The secret places that `path` is, or is a backup of, or lies in."""
     if not any(map(may_be_secret, names := path.split("/"))):
         return []
     plain = "".join(f"{_names(name)[1]}/" for name in names)
-    return [place for place in SECRET_PLACES if f"/{place}/" in plain]
+    found = [place for place in SECRET_PLACES if f"/{place}/" in plain]
+    if home and (inside := below(fold(path), fold(home))):
+        own = "/".join(_names(name)[1] for name in inside)
+        found += [own] if own in HOME_PLACES else []
+    return found
 
 
 def places_spelt(segments: Sequence[str]) -> set[str]:
-    """Those of `SECRET_PLACES` whose name and folder a rule with these segments writes out."""
+    """The secret places whose name and folder a rule with these segments writes out."""
     pairs = {f"/{fold(folder)}/{fold(name)}" for folder, name in pairwise(segments)}
-    return {place for place in SECRET_PLACES if f"/{place}".endswith(tuple(pairs))}
+    names = set(map(fold, segments))
+    return {place for place in _PLACES if place in names or f"/{place}".endswith(tuple(pairs))}
 
 
 def _names(name: str) -> tuple[str, str]:

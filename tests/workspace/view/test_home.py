@@ -177,3 +177,17 @@ async def test_pre_commit_finds_the_hooks_that_the_user_installed(
     async with opened(tmp_path, tools=CODER) as sandbox:
         assert "checked" in await output(sandbox, "pre-commit run -a")
         assert SECRET not in (await sh(sandbox, f"cat {home}/.cache/pre-commit/*")).output
+
+
+async def test_registry_settings_are_hidden_in_a_home_that_is_the_workspace(
+    surface, tmp_path, workspace
+):
+    own = (".bundle/config", ".config/pip/pip.conf", ".yarnrc.yml", ".yarnrc.yml.bak")
+    projects = {"app/.yarnrc.yml": "yarn\n", "app/.bundle/config": "bundle\n"}
+    write_tree(workspace, dict.fromkeys(own, SECRET) | projects)
+    places, command = {"home": str(workspace)}, f"cat {' '.join([*projects, *own])}"
+    async with opened(tmp_path, places) as sandbox:
+        said = (await sh(sandbox, command)).output
+    assert said.startswith("yarn\nbundle\n") and SECRET not in said
+    async with opened(tmp_path, places, tools=["Read", "Read(~/.yarnrc.yml)", "Bash"]) as sandbox:
+        assert await output(sandbox, "cat .yarnrc.yml") == SECRET
