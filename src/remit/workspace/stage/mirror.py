@@ -107,6 +107,11 @@ class Mirror:
         self._is_indexed = True
         return _with_whole_folders_held(scan.found, view)
 
+    def is_being_written(self, path: str) -> bool:
+        """Whether a process that still runs has that file open for writing."""
+        with Cursor() as cursor:
+            return self.handed is not None and is_in_use(cursor, self.prefix + path)
+
     def of(self, folder: str) -> FolderIndex:
         return self.index.get(folder) or self.index.setdefault(folder, FolderIndex({}, {}))
 

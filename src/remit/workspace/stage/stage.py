@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache, partial
 from typing import NamedTuple, Self
@@ -19,20 +19,20 @@ from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
 from remit.workspace.changes import Applied, Change, ChangeError, Landed, Store, render
 from remit.workspace.changes.patches import left_out
-from remit.workspace.changes.sieve import FORBIDDEN, Sieve
+from remit.workspace.changes.sieve import FORBIDDEN, Sieve, database_of
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
-from remit.workspace.stage.layers import Layer, listing, locate, mode_of, of_copy
+from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.together import (
     against_git,
     by_reason,
-    hold_back_deletions,
     listed,
     sifted,
     spare_moved,
+    spare_moved_while_held,
 )
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.survey import Survey
@@ -104,7 +104,13 @@ class Stage:
                     cursor.remove(place)
 
     def settle(
-        self, view: View, differences: list[Difference], call_id: str, *, may_wait: bool = False
+        self,
+        view: View,
+        differences: list[Difference],
+        call_id: str,
+        *,
+        may_wait: bool = False,
+        is_open_in_job: Callable[[str], bool] = lambda path: False,
     ) -> Settled:
         """Judge the differences, and land those that may: together, or not at all.
 
@@ -143,10 +149,13 @@ class Stage:
                     *(f"it changed {each}" for each in by_reason(self._places, gated)),
                     *git.waits,
                 ]:
-                    name = self._hold(call_id, sieve, gated, sorting.ignores, kept, git)
+                    name = self._hold(
+                        call_id, sieve, gated, sorting.ignores, kept, git, is_open_in_job
+                    )
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
+                    self._note_on_held(() if may_wait else applied.changed)
         except (ChangeError, GitError) as error:
             return Settled.refusing(error)
         finally:
@@ -162,6 +171,14 @@ class Stage:
         if begun := [path for path in made if os.path.basename(path) == GIT]:
             notes.append(f"{listed(self._places, begun)} never lands, and ends with your task")
         return settled._replace(notes=tuple(notes))
+
+    def _note_on_held(self, of_jobs: Sequence[str]) -> None:
+        """Jobs go on while changes wait, and must not spoil those by writing their own files."""
+        for name in names_in(f"{self.folder}/held") if of_jobs else ():
+            with suppress(SandboxError):
+                facts = (held := self.waiting(name)).facts()
+                paths = {*facts.get("of_jobs", ()), *of_jobs} - {*facts["gated"]}
+                held.note(of_jobs=sorted(paths))
 
     def _earlier_git(self, call_id: str) -> list[str]:
         """The folders of the changes to git that this conversation has made, oldest first."""
@@ -195,9 +212,10 @@ class Stage:
         ignores = Ignores(self._places.workspace, partial(locate, self._lower))
         try:
             with self.store.locked():
-                sieve = sifted(self._places, held.changes(), held.facts()["since"], ignores)
-                if sieve.left_out:
-                    hold_back_deletions(sieve)
+                changes, facts = held.changes(), held.facts()
+                of_jobs = set(facts.get("of_jobs", ()))
+                sieve = sifted(self._places, changes, facts["since"], ignores, of_jobs)
+                spare_moved_while_held(sieve, changes)
                 if held.git and (lost := against_git(self._places, sieve, {})):
                     raise GitError(
                         f"git: it lands only with all files, and not with {'; '.join(lost)}"
@@ -270,14 +288,20 @@ class Stage:
         ignores: Ignores,
         kept: Sequence[Change],
         git: GitOutcome,
+        is_open_in_job: Callable[[str], bool],
     ) -> str:
         """Put the changes aside until they are approved, and return the name of their folder."""
         self._check_git(git.landing)
         os.makedirs(home := f"{self.folder}/held", mode=0o700, exist_ok=True)
         held = Pending(tempfile.mkdtemp(dir=home))
-        # A file that was only touched has nothing to wait for.
-        waiting = [change for change in sieve.changes.values() if not change.mtime_ns]
-        sieve.changes = {p: change for p, change in sieve.changes.items() if change.mtime_ns}
+        # A file that was only touched has nothing to wait for. Nor has a job's log, which would be
+        # out of date by the time of the answer.
+        written = {path: change for path, change in sieve.changes.items() if not change.mtime_ns}
+        free = (p for p in written if p not in gated and os.path.dirname(p) not in written)
+        logs = {path for path in free if database_of(path) == path and is_open_in_job(path)}
+        logs -= {database_of(path) for path in written if database_of(path) != path}
+        waiting = [change for path, change in written.items() if path not in logs]
+        sieve.changes = {p: c for p, c in sieve.changes.items() if c.mtime_ns or p in logs}
         patch = git.heading + self._patch(waiting, gated, ignores) + git.patch
         self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git.landing)])
         held.note(gated=[*gated], patch=patch, since=time.time_ns())

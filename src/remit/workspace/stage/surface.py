@@ -195,7 +195,13 @@ class Surface:
                 differences = shown.differences()
             except ChangeError as error:
                 return Settled.refusing(error)
-        settled = self._stage.settle(self._view, differences, call_id, may_wait=may_wait)
+        settled = self._stage.settle(
+            self._view,
+            differences,
+            call_id,
+            may_wait=may_wait,
+            is_open_in_job=lambda path: isinstance(shown, Mirror) and shown.is_being_written(path),
+        )
         if settled.notes and any(each.obstacle for each in differences):
             why = _NAMES_MIRROR.format((self.launch.backend or "").title() or "a private copy")
             return settled._replace(notes=(*settled.notes, why))

@@ -4,7 +4,7 @@ import json
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Stamp
@@ -21,15 +21,25 @@ _HELD_BACK = "is not deleted, as something else that the command wrote cannot be
 _MOST_NAMED = 8
 
 
-def sifted(places: Places, changes: Sequence[Change], since: int, ignores: Ignores) -> Sieve:
-    """A conflict stops all, unless git ignores the file, as it does a log or a database."""
+def sifted(
+    places: Places,
+    changes: Sequence[Change],
+    since: int,
+    ignores: Ignores,
+    of_jobs: Collection[str] = (),
+) -> Sieve:
+    """A conflict stops all, unless git ignores the file, as it does a log or a database.
+
+    An untracked file that the delegation's own jobs write counts as ignored.
+    """
     sieve = Sieve(changes, of_copy(places), since)
     tracked = tracked_in(places.workspace) if sieve.conflicts else set()
+    spared = set(map(database_of, of_jobs))
     grave = {
         path: f"it {why}"
         for path, why in sieve.conflicts.items()
-        if database_of(path) in tracked
-        or not ignores.outermost(database_of(path), folder=os.path.isdir(path))
+        if (lead := database_of(path)) in tracked
+        or not (lead in spared or ignores.outermost(lead, folder=os.path.isdir(path)))
     }
     if grave:
         raise ChangeError("; ".join(by_reason(places, grave)))
@@ -62,6 +72,15 @@ def spare_moved(
     deleted = (was for was in gone.values() if isinstance(was, Stamp))
     is_lost = any(was[1:3] in kept or was.mtime_ns in times for was in deleted)
     if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
+        hold_back_deletions(sieve)
+
+
+def spare_moved_while_held(sieve: Sieve, changes: Sequence[Change]) -> None:
+    """What `spare_moved` does, for `changes` that have waited."""
+    stuck = (c.source for c in changes if c.path in sieve.conflicts and isinstance(c.source, str))
+    times = {os.lstat(source).st_mtime_ns for source in stuck}
+    deleted = (change.expected for change in sieve.changes.values() if change.source is None)
+    if sieve.left_out or any(isinstance(was, Stamp) and was.mtime_ns in times for was in deleted):
         hold_back_deletions(sieve)
 
 
