@@ -56,6 +56,21 @@ def test_a_diff_sums_up_the_run_and_can_be_narrowed(tmp_path, keys):
     assert (found.changed, found.waiting) == (((), paths) if keys else (paths, ()))
 
 
+def test_the_next_follow_up_alone_is_told_of_each_undo(tmp_path):
+    fleet = solo(tmp_path)
+
+    def is_told():
+        fleet.run({"solo": lambda _: "Done."}, continues=fleet.outcome.run)
+        return "has undone" in fleet.requests("solo")[-1].messages[-1].text
+
+    first = run(fleet, edit())
+    second = run(fleet, edit(), "Done.", edit("two", "2", "b.txt"), continues=first)
+    assert text(fleet, "b.txt") == "2\n" and not is_told()
+    for made in (second, first):
+        command("undo", made)
+        assert is_told() and not is_told()
+
+
 def test_a_run_without_changes_says_so(tmp_path):
     made = run(solo(tmp_path))
     assert "changed no file" in command("diff", made).stderr

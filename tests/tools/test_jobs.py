@@ -217,6 +217,14 @@ def test_after_a_resume_the_model_is_told_that_its_job_has_ended(backend, tmp_pa
     assert last.text.startswith("[job 2 has started")
 
 
+def test_a_follow_up_is_told_that_the_last_runs_job_has_ended(tmp_path):
+    fleet = Fixture(tmp_path, CODER)
+    fleet.run({"coder": [job("true"), bash("wait"), job("sleep 600"), "Done."]})
+    fleet.run({"coder": lambda _: "Done."}, continues=fleet.outcome.run)
+    note = fleet.requests("coder")[-1].messages[-1].note
+    assert note.endswith("\n\n(job 2 ended with its delegation: sleep 600)")
+
+
 def test_a_jobs_dropped_change_and_its_end_are_told_in_a_later_result(backend, tmp_path):
     fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(a)"}})
     fleet.run({"coder": [job("touch a b"), bash("wait"), "Done."]})

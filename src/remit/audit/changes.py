@@ -218,8 +218,9 @@ def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:
     top = "/" if below(copy.workspace, workspace) is None else workspace
     is_mixed = any(below(each.workspace, workspace) is None for each in copies)
     only = f" {shlex.quote(copy.workspace)}" if is_mixed else ""
+    what = "its files, without its commits," if copy.git else "it"
     return (
-        "A copy is applied whole or not at all. To merge it with the newer changes, run this "
+        f"A copy is applied whole or not at all. To merge {what} with the newer changes, run this "
         f"in {top}: remit diff {run}{only} --unapplied | patch -p1"
     )
 
@@ -260,6 +261,7 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
     notes = []
     if not applied.changed and not git.folders and not refused:
         notes.append(f"{run} has no change in the workspace to undo.")
+        notes += _taken_over(journal, run)
     if tools := stored.unwatched(journal, run, [Effect.WRITE, Effect.EXECUTE, Effect.SEND]):
         notes.append(f"Not undone: anything else that was done by {', '.join(tools)}.")
     done = _last_steps(store, run, UNDO, "restored", workspace) if applied.changed else []

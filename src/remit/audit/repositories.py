@@ -81,11 +81,14 @@ def offered(folders: Sequence[str]) -> list[str]:
             old, new = change.before.refs, change.after.refs
             tips |= {name: value for name, value in new.items() if value != old[name]}
     found = State(tips, {}, {}, {})
-    named = [("a stash", line.partition(" ")[0]) for line in found.stashes()]
+    named = [("a stash", line.partition(" ")[0], "stash apply") for line in found.stashes()]
     for name, oid in tips.items():
         if oid and name.startswith((BRANCHES, HEAD)) and not oid.startswith(SYMBOLIC):
-            named.append((name.removeprefix(BRANCHES), oid))
-    return [f"On the copy, {name} is at {oid[:12]}, which your git now has." for name, oid in named]
+            named.append((name.removeprefix(BRANCHES), oid, "merge"))
+    return [
+        f"On the copy, {name} is at {oid[:12]}; `git {how} {oid[:12]}` takes it."
+        for name, oid, how in named
+    ]
 
 
 def _troubled(store: Store, records: Sequence[Record]) -> set[str]:

@@ -315,7 +315,8 @@ class Sandbox:
         """A command's output as the model gets it: with keys masked, and the sandbox's notes."""
         surface, hide = self._surface, Masks().hide
         output = written.take(lambda text: hide(surface.relocation.outward(text)))
-        notes = [*notes, *[_LEFT_OTHERS] * process.left_others]
+        notes = [*notes, *[_LEFT_OTHERS] * process.left_others, *self.stage.news]
+        self.stage.news = []
         if code is not None and surface.launch.backend:
             notes += self.stage.git.notes if code else ()
             notes += self._run.explain(output, code, self._policy, surface.launch)

@@ -311,7 +311,7 @@ def test_changes_are_shown_and_undone_a_turn_at_a_time(tmp_path, server):
         terminal.at_prompt("no change to undo")
         terminal.enter("and now?")
         terminal.at_prompt("Heard 4.")
-    assert "I have undone" in said(server.requests[-1])[-1]
+    assert "The user has undone" in said(server.requests[-1])[-1]
     assert not any(fleet.workspace.iterdir())
 
 

@@ -133,6 +133,17 @@ def test_a_copy_that_the_user_has_overtaken_offers_its_commits(team):
     tip, stash = (result.stdout.partition(f"{name} is at ")[2][:12] for name in ("main", "stash"))
     shell(team.top, f"git merge -q {tip}; git stash apply {stash}")
     assert said(team, "tail -qn1 a b both") == "x\ny\nz"
+    assert f"`git merge {tip}`" in result.stdout and f"`git stash apply {stash}`" in result.stdout
+
+
+def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
+    team = team(lead=COPY)
+    team.send("echo x >>a; git commit -qam x")
+    shell(team.top, "git branch other")
+    assert "sandbox" not in team.say("git status")
+    assert team.runs[1] in command("undo", team.runs[0]).stdout
+    shell(team.top, "echo y >>b; git commit -qam y")
+    assert "no longer be applied, because of git: someone else" in team.say("git status")
 
 
 def test_undo_needs_no_object_that_gc_has_taken(team):

@@ -116,20 +116,20 @@ def apply(chat: Chat) -> list[Text]:
     return _plain(lines or ["No changes wait on a private copy."])
 
 
-def undo(chat: Chat, passed: set[str]) -> tuple[list[Text], bool]:
-    """Also whether any file was restored. `passed` gathers the turns of which none could be."""
+def undo(chat: Chat, passed: set[str]) -> list[Text]:
+    """`passed` gathers the turns of which no file could be restored."""
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
         if (found.changed or found.git) and not found.undone and turn.id not in passed:
             outcome = changes.undo(chat.journal, turn.id)
             if not outcome.changed and not outcome.git:
                 passed.add(turn.id)
-                return _plain([*outcome.lines(), "/undo again goes further back."]), False
-            return _plain(outcome.lines()), True
+                return _plain([*outcome.lines(), "/undo again goes further back."])
+            return _plain(outcome.lines())
         if found.waiting or found.waiting_git:
             left = "The latest changes are only on the private copy; /new leaves them behind."
-            return _plain([left]), False
-    return _plain(["This conversation has left no change to undo."]), False
+            return _plain([left])
+    return _plain(["This conversation has left no change to undo."])
 
 
 REPORTS: dict[str, Callable[[Chat], list[Text]]] = {

@@ -38,8 +38,6 @@ _RUNS_REMEMBERED = 500
 _TURNS_RECALLED = 2
 # Ctrl-C again within this time is impatience, and must not cut the turn's cleaning up short.
 _STOPPING_SECONDS = 3.0
-# It names no file: a name is a model's text, and would pass for the user's own words.
-_UNDONE = "(I have undone some of your changes to files. Read a file again before you rely on it.)"
 
 
 def latest_run(journal: Journal, fleet: Fleet, agent: str | None, workspace: Path | None) -> str:
@@ -65,13 +63,12 @@ class Session:
         self._shown = shown
         self._inputs = inputs
         self._as_json = as_json
-        self._undone = False
         self._passed: set[str] = set()
         self._leaving = False
         self._turn: asyncio.Task[object] | None = None
         self._interrupted_at = 0.0
         earlier = reversed(own_runs(chat.journal, chat.fleet, _RUNS_REMEMBERED))
-        history = [as_text(entry.request.task).removesuffix(f"\n\n{_UNDONE}") for entry in earlier]
+        history = [as_text(entry.request.task) for entry in earlier]
         self._editor = LineEditor(history, commands.every_command(chat))
 
     async def serve(self) -> int:
@@ -175,12 +172,10 @@ class Session:
         if name == "/new":
             if entry := chat.unfinished():
                 shown.say(f"The last turn is left unfinished: remit resume {entry.id}")
-            chat.last, self._undone = None, False
+            chat.last = None
             shown.say("A new conversation: the agent remembers nothing above.")
         elif name == "/undo":
-            lines, changed = await asyncio.to_thread(commands.undo, chat, self._passed)
-            self._undone |= changed
-            shown.show(lines)
+            shown.show(await asyncio.to_thread(commands.undo, chat, self._passed))
         else:
             if name == "/grants":
                 await self._reload()
@@ -196,14 +191,12 @@ class Session:
     async def _send(self, text: str) -> None:
         chat = self._chat
         await self._reload()
-        if self._undone and root_of(chat.fleet, chat.agent).input is None:
-            text += f"\n\n{_UNDONE}"
         request = chat.request(text, self._inputs)
         waiting = chat.journal.approvals.pending(chat.last) if chat.last else []
         with stdout_to_stderr():
             await chat.begin(request)
         self._say_withdrawn(len(waiting))
-        self._inputs, self._undone, self._passed = (), False, set()
+        self._inputs, self._passed = (), set()
         await self._drive()
 
     async def _drive(self) -> None:

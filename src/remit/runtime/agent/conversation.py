@@ -122,9 +122,9 @@ class Conversation:
             note = _both(openings[-1].note, f"{_SUMMARY}\n{view.summary}")
             openings[-1] = replace(openings[-1], note=note)
         messages: list[Message] = [*openings]
-        for leg in self.legs:
+        for last, leg in zip((None, *self.legs), self.legs, strict=False):
             if leg.start >= view.summarised:
-                messages += _with_lost_jobs([self.opening(leg)], leg, 0)
+                messages += _with_lost_jobs([_after_jobs(self.opening(leg), last)], leg, 0)
             end = leg.start + len(leg.record.steps)
             for number in range(max(leg.start, view.summarised), end):
                 exchange = self.exchange(leg, number, view.longest_in(number))
@@ -201,6 +201,13 @@ def _with_lost_jobs(messages: Sequence[Message], leg: Leg, steps: int) -> Sequen
     if not lost or isinstance(last := messages[-1], Reply):
         return messages
     return [*messages[:-1], replace(last, note=_both(last.note, "\n".join(lost)))]
+
+
+def _after_jobs(opening: Prompt, last: Leg | None) -> Prompt:
+    """A follow-up's opening, with word of the jobs that ended after the `last` leg's answer."""
+    jobs, steps = (last.record.jobs, len(last.record.steps)) if last else ((), 0)
+    ended = [f"({job_line(j)})" for j in jobs if j.steps == steps and not (j.running or j.lost)]
+    return replace(opening, note=_both(opening.note, "\n".join(ended))) if ended else opening
 
 
 def _step(leg: Leg, number: int) -> events.Replied | events.Objected:

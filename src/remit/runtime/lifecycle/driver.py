@@ -66,7 +66,7 @@ async def _work(run: Run, request: RunRequest, work: Work) -> None:
         if work is loop.work:
             await run.team.refresh()
         member = run.team.members[request.agent]
-        root = run.record.root or begin_root(run, request)
+        root = run.record.root or await begin_root(run, request)
         try:
             async with asyncio.timeout(run.budget.seconds_left()):
                 await work(AgentContext(run, member, root, earlier))

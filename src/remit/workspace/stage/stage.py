@@ -72,6 +72,9 @@ class Stage:
         self.git = GitView()
         self.earlier_runs: Sequence[str] = ()
         self._named: set[str] = set()
+        # What the model has yet to be told of its copy, and how many changes to git that had.
+        self.news: list[str] = []
+        self._copied: int | None = None
 
     def view(self, survey: Survey, shared: str) -> View:
         """What a command that starts now will find. `shared` is the run's temp folder."""
@@ -90,7 +93,10 @@ class Stage:
             folders = [Change(path, b"", None, stat.S_IFDIR | 0o755) for path in absent]
             with self.store.locked():
                 self.store.commit("", (), self._kept.edits(folders, original=lambda _: None))
-        self.git = git
+        # Only the user can have changed a stand-in, unless the copy has.
+        if copied and git.layer != self.git.layer and self._copied in (None, len(copied)):
+            self.news = _overtaken(copied)
+        self.git, self._copied = git, len(copied)
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
         layers += npmrc_layers(survey, found, shared)
@@ -339,3 +345,17 @@ class Stage:
         did_nothing = bool(reasons) and not (applied.changed or waits)
         refused = did_nothing or FORBIDDEN in sieve.left_out.values()
         return Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
+
+
+def _overtaken(copied: Sequence[str]) -> list[str]:
+    """A copy's refs and index entries cover the user's, so its git cannot show that they moved."""
+    from remit.workspace.git.landing import check
+
+    try:
+        check(copied, ())
+    except GitError as error:
+        return [
+            f"your private copy can no longer be applied, because of {error}. Git here does not "
+            "show that change. The user can still merge your commits, so tell them"
+        ]
+    return []
