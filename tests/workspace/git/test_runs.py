@@ -84,6 +84,15 @@ def test_a_person_sees_the_gated_content_that_only_git_records(team):
     assert said(team, "git show :b") == "sly"
 
 
+def test_a_person_sees_a_committed_edit_once(team):
+    team = team()
+    edits = "echo x >>a; echo y >>b; git commit -qam x; echo z >>b"
+    team.send(f"{edits}; git branch -qD topic")
+    [asked] = (each.asked for each in team.fleet.record.calls.values() if each.asked)
+    assert [asked.patch.count(f"\n+{line}\n") for line in "xyz"] == [1, 2, 1]
+    assert "# Git records these as they are shown:\n#   a/a b/a\ndiff" in asked.patch
+
+
 def test_an_approval_does_not_cover_what_the_user_did_during_the_wait(team, monkeypatch):
     team = team()
     approve, left = team.fleet.approve, []

@@ -67,6 +67,20 @@ def left_out(heading: str, names: Iterable[str]) -> str:
     return f"# {heading}:\n" + "".join(f"#   {line}\n" for line in lines)
 
 
+def joined(files: str, recorded: str) -> str:
+    """A patch of `files`, and one of what git has `recorded`. A change in both is shown once."""
+
+    def parts(patch: str) -> list[tuple[str, str]]:
+        found = re.split(r"(?m)^(?=diff --)", patch)
+        return [(part, re.sub(r"(?m)^index .*\n", "", part)) for part in found]
+
+    shown = {change for _, change in parts(files)}
+    others = "".join(part for part, change in parts(recorded) if change not in shown)
+    same = (part for part, change in parts(recorded) if part and change in shown)
+    names = (part.partition("\n")[0].removeprefix("diff --git ") for part in same)
+    return left_out("Git records these as they are shown", names) + files + others
+
+
 def _blob(cursor: Cursor, path: str | bytes, most: int) -> Blob | None:
     if isinstance(path, bytes):
         return Blob(b"100644", path)

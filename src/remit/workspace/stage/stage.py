@@ -18,7 +18,7 @@ from remit.policy.paths import GIT
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
 from remit.workspace.changes import Applied, Change, ChangeError, Landed, Store, render
-from remit.workspace.changes.patches import left_out
+from remit.workspace.changes.patches import joined, left_out
 from remit.workspace.changes.sieve import FORBIDDEN, Sieve, database_of
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
@@ -308,7 +308,7 @@ class Stage:
         logs -= {database_of(path) for path in written if database_of(path) != path}
         waiting = [change for path, change in written.items() if path not in logs]
         sieve.changes = {p: c for p, c in sieve.changes.items() if c.mtime_ns or p in logs}
-        patch = git.heading + self._patch(waiting, gated, ignores) + git.patch
+        patch = git.heading + joined(self._patch(waiting, gated, ignores), git.patch)
         self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git.landing)])
         held.note(gated=[*gated], patch=patch, since=time.time_ns())
         return os.path.basename(held.folder)
