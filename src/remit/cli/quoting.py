@@ -57,7 +57,8 @@ def patch_lines(patch: str, width: int) -> Iterator[Text]:
             yield from quoted(shown, width, _COLOURS.get(line.kind, ""))
     if changes[1:]:
         added, removed = sum(c.added for c in changes), sum(c.removed for c in changes)
-        yield Text(f"  in all, {counted(len(changes), 'file')}: +{added:,} -{removed:,}", "bold")
+        files = counted(len({c.path for c in changes if c.kind != "unparsed"}), "file")
+        yield Text(f"  in all, {files}: +{added:,} -{removed:,}", "bold")
         for change in changes:
             yield from quoted(_summary(change), width)
 

@@ -67,18 +67,18 @@ async def begin_root(run: Run, request: RunRequest) -> DelegationRecord:
     """Text that came with the task is labelled as the workspace's content is."""
     facts = tuple(Fact(source, text, True) for source, text in request.inputs)
     labels: Labels = dict.fromkeys(sorted(Label), facts[0].source) if facts else {}
-    if run.recorder.earlier and await asyncio.to_thread(_was_undone, run):
-        facts += (_UNDONE,)
+    if request.continues:
+        facts += await asyncio.to_thread(_undone, run)
     member, task = run.team.members[request.agent], request.task
     return begin(run, member, ROOT, task, facts=facts, labels=labels, from_user=request.from_user)
 
 
-def _was_undone(run: Run) -> bool:
-    """Whether an undo has changed something since the conversation's last message."""
+def _undone(run: Run) -> tuple[Fact, ...]:
+    """A fact for the agent, if an undo has changed something since the last message."""
     earlier, store = run.recorder.earlier, Store(run.team.settings.home)
     since = max((record.root.began.at for record in earlier if record.root), default=0)
     undos = (undo for record in earlier for undo in store.records(record.id, UNDO))
-    return any(undo.at > since and (undo.steps or undo.git) for undo in undos)
+    return (_UNDONE,) * any(undo.at > since and (undo.steps or undo.git) for undo in undos)
 
 
 def succeed(context: AgentContext, answer: Json) -> None:
