@@ -78,7 +78,7 @@ async def test_folders_and_links_have_their_real_times(surface, tmp_path, worksp
             for name in names:
                 os.utime(workspace / name, (seconds, seconds), follow_symlinks=False)
             ran = await output(sandbox, f"stat -c %Y {' '.join(names)}; touch built")
-            assert ran.split() == [str(seconds)] * len(names)
+            assert ran.partition("[sandbox")[0].split() == [str(seconds)] * len(names)
 
 
 async def test_a_secret_that_is_saved_meanwhile_stays_unseen(

@@ -18,6 +18,9 @@ MOST_KEPT_FILES = 1000
 MOST_KEPT_BYTES = 32 << 20
 _OVERLAY = ("user.overlay.", "trusted.overlay.")
 _INHERITED = ("user.", "system.posix_acl", "security.selinux")
+_DEFAULT_LIST, _ACCESS_LIST = "system.posix_acl_default", "system.posix_acl_access"
+# For each mode that a usual umask leaves, the one that the program asked for.
+_BEFORE_UMASK = {0o644: 0o666, 0o664: 0o666, 0o755: 0o777, 0o775: 0o777}
 
 
 class Group(NamedTuple):
@@ -85,6 +88,7 @@ class Preparer:
         self._build(new, slot)
         if not private:
             self._join_group(group, slot)
+            self._take_on_access_list(group, slot)
         places = ((name, self._mover.target.at(slot + name)) for name in new)
         tree = {name: Version.of(os.lstat(last, dir_fd=folder)) for name, (folder, last) in places}
         if old and new and stat.S_ISREG(old[""].mode) and stat.S_ISREG(tree[""].mode):
@@ -157,6 +161,27 @@ class Preparer:
                 os.chown(last, -1, above.st_gid, dir_fd=folder, follow_symlinks=False)
                 if stat.S_ISDIR(mode := os.lstat(last, dir_fd=folder).st_mode):
                     self._mover.target.chmod(slot + name, mode | stat.S_ISGID)
+
+    def _take_on_access_list(self, group: Group, slot: str) -> None:
+        """A folder hands its default access list to what is made in it, in place of the umask."""
+        try:
+            with closing(self._mover.source.descriptor(os.path.dirname(group.path))) as above:
+                default = os.getxattr(above, _DEFAULT_LIST)
+        except (OSError, AttributeError):
+            return
+        for name, (_, source, _, kind, *_) in reversed(group.new.items()):
+            is_undo = isinstance(source, str) and source.startswith(self._root)
+            if is_undo or name in group.old or stat.S_ISLNK(kind):
+                continue
+            # A list cannot be set if it names a user whom this container does not know.
+            with suppress(OSError), closing(self._mover.target.descriptor(slot + name)) as new:
+                mode = stat.S_IMODE(os.fstat(new).st_mode)
+                os.setxattr(new, _ACCESS_LIST, default)
+                if stat.S_ISDIR(kind):
+                    os.setxattr(new, _DEFAULT_LIST, default)
+                if asked := _BEFORE_UMASK.get(mode & 0o777):
+                    mode = mode & ~0o777 | os.fstat(new).st_mode & asked
+                os.fchmod(new, mode)
 
     def _movable(self, new: dict[str, Change]) -> set[str]:
         """Sources that hold just what is wanted, and share nothing with another file.

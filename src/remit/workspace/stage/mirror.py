@@ -21,6 +21,7 @@ from remit.fs.nodes import Cursor, Mover, Stamp
 from remit.policy.paths import GIT
 from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
+from remit.workspace.stage.lapses import Lapses
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.relocation import NamesMirror, Relocation
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
@@ -69,6 +70,9 @@ class Mirror:
         self.earlier: dict[str, _Marks] = {}
         # The files that such a process wrote, and that count as copies for as long as it runs.
         self.adopted: set[str] = set()
+        self.lapses = Lapses()
+        # Under a running process, `show` does not give folders the time of their sources.
+        self.has_folder_times = False
         # The files that `show` could not bring in step, because such a process is writing to them.
         self.behind: set[str] = set()
         self._is_indexed = False
@@ -81,6 +85,7 @@ class Mirror:
                 self.relocation = Relocation()
                 self.differences(view, busy=False)
             self.relocation, self._is_indexed = relocation, False
+            self.has_folder_times = self.handed is None
             with Cursor() as sources, Cursor() as own:
                 filling = _Filling(self, view, signposts, sources, own)
                 filling.folder("")
@@ -95,7 +100,7 @@ class Mirror:
 
     def differences(self, view: View, *, busy: bool) -> list[Difference]:
         """What has changed since `show`. While it is `busy`, each source is a snapshot."""
-        self.handed, self.earlier = {} if busy else None, {}
+        self.handed, self.earlier, self.lapses = {} if busy else None, {}, Lapses()
         with Cursor() as cursor, Cursor() as snapshots:
             snapshots.remove(f"{self.prefix}.snapshots")
             opened_up(cursor, self.prefix)
@@ -147,13 +152,16 @@ class _Scan:
                 own[name] = _unsettled(marks[0])
 
     def _changed(self, folder: str, name: str) -> None:
-        own, path = self._mirror.of(folder).own, f"{folder}/{name}"
-        if (status := opened_up(self._cursor, self._mirror.prefix + path)) is None:
+        mirror, path = self._mirror, f"{folder}/{name}"
+        own, copied = mirror.of(folder)
+        if (status := mirror.lapses.status(self._cursor, path, mirror.prefix + path)) is None:
             return
         _wait_out_tick(status.st_ctime_ns)
-        mode, was = status.st_mode, own.get(name, _unsettled(0))[0]
+        mode, (was, _, last_ns, *_) = status.st_mode, own.get(name, _unsettled(0))
         own[name] = _marks(status)
         if stat.S_ISDIR(mode) and mode == was:
+            if copied.get(name, _WAY) != _WAY and (last_ns or mirror.has_folder_times):
+                mirror.lapses.folder(path, status, last_ns, copied[name][2])
             return
         if not stat.S_ISDIR(mode):
             self._emptied(path)

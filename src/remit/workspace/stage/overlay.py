@@ -15,6 +15,7 @@ from remit.policy.patterns import below
 from remit.sandbox.inside.renames import MOVING
 from remit.sandbox.profile import Overlay
 from remit.workspace.changes import ChangeError
+from remit.workspace.stage.lapses import Lapses
 from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
 from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
 from remit.workspace.view.scopes import ways_to
@@ -39,7 +40,7 @@ class Overlays:
     """One command's overlays. It writes below `folder`; `shared` is the run's temp folder."""
 
     def __init__(self, view: View, folder: str, shared: str) -> None:
-        self._view = view
+        self._view, self.lapses = view, Lapses()
         os.makedirs(folder, mode=0o700, exist_ok=True)
         self._folder = tempfile.mkdtemp(prefix="overlay-", dir=folder)
         found = view.found
@@ -99,7 +100,7 @@ class Overlays:
             if name.startswith(MOVING):
                 raise ChangeError(f"{folder}: it was stopped halfway through moving a folder there")
             path, source, seen = f"{folder}/{name}", f"{upper}/{name}", before.get(name)
-            status, was = opened_up(cursor, source), mode_of(seen) if seen else 0
+            status, was = self.lapses.status(cursor, path, source), mode_of(seen) if seen else 0
             if status is None or (stat.S_ISCHR(status.st_mode) and not status.st_rdev):
                 yield from self._deleted(path, seen)
                 continue
@@ -108,6 +109,9 @@ class Overlays:
                 if mode != was:
                     yield self._difference(path, source, seen, mode)
                 both = stat.S_ISDIR(was)
+                if seen and both:
+                    with suppress(OSError):
+                        self.lapses.folder(path, status, os.lstat(seen).st_mtime_ns)
                 through = merges and both and not _is_opaque(cursor, source)
                 yield from self._inside(cursor, path, source, merges=through, existed=both)
             else:

@@ -202,10 +202,11 @@ class Surface:
             may_wait=may_wait,
             is_open_in_job=lambda path: isinstance(shown, Mirror) and shown.is_being_written(path),
         )
-        if settled.notes and any(each.obstacle for each in differences):
-            why = _NAMES_MIRROR.format((self.launch.backend or "").title() or "a private copy")
-            return settled._replace(notes=(*settled.notes, why))
-        return settled
+        notes = [*settled.notes]
+        if notes and any(each.obstacle for each in differences):
+            where = (self.launch.backend or "").title() or "a private copy"
+            notes.append(_NAMES_MIRROR.format(where))
+        return settled._replace(notes=(*notes, *shown.lapses.notes(self._view, differences)))
 
     def _look(self) -> View:
         scopes = scopes_of(self._policy, self._reads, python=self._python)

@@ -99,9 +99,11 @@ class Difference(NamedTuple):
     obstacle: str = ""
 
 
-def opened_up(cursor: Cursor, path: str) -> os.stat_result | None:
+def opened_up(
+    cursor: Cursor, path: str, status: os.stat_result | None = None
+) -> os.stat_result | None:
     """The status of a command's own file or folder, once its owner may read it again."""
-    status = cursor.status(path)
+    status = status or cursor.status(path)
     if status is None or stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
         return status
     needed = 0o500 if stat.S_ISDIR(status.st_mode) else 0o400
