@@ -170,9 +170,9 @@ class Sandbox:
                 code = await process.read(written, timeout, self._run.bounds.output)
             finally:
                 settled = await surface.finish(process, call_id, may_wait=True)
-        return Ran(
-            self._shown(written, process, code, settled.notes), code, process.stopped, settled
-        )
+        notes = {n for each in script.commands for n in surface.relocation.notes_on(each.argv)}
+        shown = self._shown(written, process, code, [*settled.notes, *notes])
+        return Ran(shown, code, process.stopped, settled)
 
     async def start_job(self, script: Script, command: str, call_id: str) -> BackgroundJob:
         """Start commands that go on between calls. Commands share their mirror while they do."""

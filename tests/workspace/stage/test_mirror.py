@@ -117,6 +117,17 @@ async def test_text_that_mentions_the_workspace_stays_as_it_is(
 
 
 @only_landlock
+async def test_a_pattern_made_from_the_current_folder_gets_a_note(backend, tmp_path, workspace):
+    write_tree(workspace, {"f": f"root {workspace}\n"})
+    misled = ('grep -c "$PWD" f', "grep -c $(pwd) f", 'd=$(pwd); sed -n "\\#$d#p" f')
+    sound = ('grep -c root "$PWD/f"', "cd $PWD; awk '{print $1}' f", 'grep -c "t$" $PWD/f')
+    async with opened(tmp_path) as sandbox:
+        for command in (*misled, *sound):
+            said = (await sh(sandbox, command)).output
+            assert ("$PWD is the path of a copy" in said) == (command in misled), command
+
+
+@only_landlock
 async def test_no_file_that_names_the_mirror_lands(backend, tmp_path, workspace):
     command = "(head -c 3000000 /dev/zero | tr '\\0' x; pwd) > large; printf 'a\\0%s' $PWD > binary"
     assert "binary: it is a binary file that names" in await one_run(tmp_path, command, tools=CODER)

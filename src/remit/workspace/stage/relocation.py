@@ -6,7 +6,7 @@ mention of the mirror is.
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
@@ -24,6 +24,13 @@ _MATCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk"})
 _GIVES_PATTERN = re.compile(r"-[A-Za-z]*e|--regexp|--expression").fullmatch
 _TAKES_VALUE = frozenset({"-A", "-B", "-C", "-m", "-g", "-t", "--glob", "--type", "--include"})
 _NO_PATTERN = frozenset({"-f", "--file", "--files"})
+_ASKS_FOLDER = re.compile(r"\b(PWD|pwd|realpath|readlink|show-toplevel)\b").search
+# A variable or a command's output, outside single quotes.
+_EXPANDS = re.compile(r"""(?:'[^']*'|"[^"$`]*"|[^'"$`])*(?:"[^"$`]*)?(?:\$(?:[\w{(]|$)|`)""").match
+_OTHER_FOLDER = (
+    "here $PWD is the path of a copy of the workspace, though output shows the real one. A pattern "
+    "made from it misses the real path in a file; to find that, write the path out"
+)
 _LARGEST_TEXT = 2 << 20
 # Programs, libraries and compilers' caches, which have no checksum and do not mind more slashes.
 _COMPILED = re.compile(rb"\x7fELF|!<arch>\n|rust\0\0\0|RSIC|..\r\n[\0-\3]\0\0\0", re.DOTALL)
@@ -83,16 +90,16 @@ class Relocation(NamedTuple):
         return _WORD.sub(lambda _: next(words), script)
 
     def _words(self, words: Sequence[str]) -> list[str]:
-        moved, is_matcher, awaits_pattern = [], False, False
-        for last, word in pairwise(["", *words]):
-            is_operand = not word.startswith("-") and last not in _TAKES_VALUE
-            is_pattern = (awaits_pattern and is_operand) or (is_matcher and _GIVES_PATTERN(last))
-            moved.append(word if is_pattern else self._word(word))
-            if is_pattern or word in _NO_PATTERN:
-                awaits_pattern = False
-            elif word in _ENDS_COMMAND or word in _MATCHERS:
-                is_matcher = awaits_pattern = word in _MATCHERS
-        return moved
+        return [word if is_pattern else self._word(word) for word, is_pattern in _marked(words)]
+
+    def notes_on(self, argv: Sequence[str]) -> list[str]:
+        """A pattern that a shell makes from `$PWD` names the mirror, which real files do not."""
+        match argv:
+            case ["bash" | "sh", "-c", *_, script] if self.prefix and _ASKS_FOLDER(script):
+                words = _marked(_WORD.findall(script))
+                if any(is_pattern and _EXPANDS(word) for word, is_pattern in words):
+                    return [_OTHER_FOLDER]
+        return []
 
     def _word(self, word: str) -> str:
         """What comes after a space in a word is prose or a pattern, and stays as it is."""
@@ -129,6 +136,19 @@ class Relocation(NamedTuple):
         if b"\0" in content:
             raise NamesMirror
         return os.fsencode(self.outward(os.fsdecode(content)))
+
+
+def _marked(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each word, and whether it is the pattern of a program such as grep."""
+    is_matcher = awaits_pattern = False
+    for last, word in pairwise(["", *words]):
+        is_operand = not word.startswith("-") and last not in _TAKES_VALUE
+        is_pattern = (awaits_pattern and is_operand) or (is_matcher and _GIVES_PATTERN(last))
+        yield word, bool(is_pattern)
+        if is_pattern or word in _NO_PATTERN:
+            awaits_pattern = False
+        elif word in _ENDS_COMMAND or word in _MATCHERS:
+            is_matcher = awaits_pattern = word in _MATCHERS
 
 
 def _if_it_holds(file: BinaryIO, marks: Sequence[bytes]) -> bytes | None:
