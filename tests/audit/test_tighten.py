@@ -196,6 +196,27 @@ SCRIPTS = {"lead": [call("worker", brief="Go."), "Done."], "worker": [read("top.
 AFTER = {"lead": ["Agent(worker)"], "worker": ["Read(./top.txt)"], "spare": ["Read", "Write"]}
 
 
+@pytest.mark.both_journals
+@pytest.mark.parametrize("toml", ['id = "desk"', ""])
+def test_runs_at_an_earlier_path_count(tmp_path, toml):
+    old, new = solo(tmp_path / "1", "Read", toml), solo(tmp_path / "2", "Read", toml)
+    old.run({"solo": [read("docs/a.md"), "Done."]})
+    new.run({"solo": [read("docs/b.md"), "Done."]})
+    if not toml:
+        old.path.rename(tmp_path / "gone")
+    assert apply(new.path)["solo"] == ["Read(docs/a.md)", "Read(docs/b.md)"]
+
+
+def test_runs_inside_another_fleet_count(tmp_path):
+    inner = trio(tmp_path / "inner")
+    inner.run({"lead": ["Done."]})
+    toml = f'[fleets]\ndesk = "{inner.path}"'
+    outer = Fixture(tmp_path / "outer", {"boss": {"tools": "Agent(desk)"}}, toml=toml)
+    scripts = {"desk": SCRIPTS["lead"], "desk/worker": SCRIPTS["worker"]}
+    outer.run({"boss": [call("desk", brief="Go."), "Done."], **scripts})
+    assert apply(inner.path) == AFTER
+
+
 def test_an_agent_that_never_ran_is_left_alone_and_the_root_stays_the_root(tmp_path):
     fleet = trio(tmp_path, toml="[limits]\ndepth = 3\n")
     assert tightened(fleet, SCRIPTS) == AFTER

@@ -52,6 +52,12 @@ def fleets_run(journal: Journal) -> dict[str, RunRequest]:
     return {key: request_from(request) for key, request in journal.database.query(sql)}
 
 
+def paths_with_id(journal: Journal, fleet_id: str) -> set[str]:
+    """The keys of the paths at which a fleet with this id has run."""
+    sql = "SELECT DISTINCT path FROM runs WHERE fleet_id = ?"
+    return {key for (key,) in journal.database.query(sql, [fleet_id])}
+
+
 def call_of(journal: Journal, run: str, call: str) -> Call:
     turns = events_about(journal, run, Replied, [delegation_of(call)])
     return next(made for turn in turns for made in turn.reply.calls if made.id == call)
