@@ -42,6 +42,10 @@ from remit.runtime.lifecycle.direct import assembled_for
 from remit.runtime.options import Options
 
 DRIVER = "claude-code"
+_FRESH_COPY = (
+    "This conversation goes on with a fresh private copy of the workspace. What it changed before "
+    "this launch is there only if the user has applied it, with `remit apply RUN`."
+)
 
 
 class Ending(NamedTuple):
@@ -66,6 +70,8 @@ class ClaudeCodeLaunch:
         self._screen = Screen(differ)
         # Claude Code's screen hides what was printed before it, so these are shown again there.
         self._warnings: list[str] = []
+        # What the root's model is told besides its prompt.
+        self._caveats: list[str] = []
 
     async def launch(self, journal: Journal, fleet: Fleet, root: Agent, workspace: Path) -> Ending:
         refuse_unenforceable(fleet, root)
@@ -75,6 +81,9 @@ class ClaudeCodeLaunch:
         self._warnings += summed_up(fleet, root.name)
         commands, warnings = read_commands(fleet)
         warnings += (f"warning: {each}" for each in foreign_models(fleet.reachable(root.name)))
+        if self._arguments.resumes and root.grant.sandbox.copy:
+            warnings.append(f"warning: {_FRESH_COPY}")
+            self._caveats.append(f"{_FRESH_COPY} Look at a file before you rely on it.")
         for warning in warnings:
             self._warn(warning)
         request = RunRequest(
@@ -120,7 +129,8 @@ class ClaudeCodeLaunch:
         roles = cast.roles(with_prompts=True)
         if not given.prints and len(agents_json(roles, folder).encode()) > LONGEST_ARGUMENT:
             roles, conversation.briefs_carry_prompts = cast.roles(with_prompts=False), True
-        (prompt := folder / "prompt.md").write_text(cast.prompt(cast.root), encoding="utf-8")
+        text = "\n\n".join([cast.prompt(cast.root), *self._caveats])
+        (prompt := folder / "prompt.md").write_text(text, encoding="utf-8")
         greeting = visible("\n".join(self._warnings)) if self._interactive else ""
         words = locked_down(roles, folder, prints=given.prints, greeting=greeting)
         # Without the second, a resumed conversation would keep the prompt of an earlier fleet.
