@@ -44,6 +44,7 @@ def test_a_job_sees_edits_and_its_changes_land_between_calls(backend, tmp_path):
     fleet.run({"coder": script})
     started, _, read, _, waited, listed = fleet.results("coder")
     assert started.startswith("[job 1 has started") and "one" in read
+    assert "not for the user" in started
     assert waited.startswith("[job 1 exited with code 3: exec 3>>log") and "bye\n" in waited
     assert "commands cannot see .env" in waited and listed == "[no jobs]"
     assert (fleet.workspace / "log").read_text() == "one\ntwo\n"
@@ -228,7 +229,8 @@ def test_a_follow_up_is_told_that_the_last_runs_job_has_ended(tmp_path):
 def test_a_jobs_dropped_change_and_its_end_are_told_in_a_later_result(backend, tmp_path):
     fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(a)"}})
     fleet.run({"coder": [job("touch a b"), bash("wait"), "Done."]})
-    assert "in the background: dropped the change to a" in "".join(fleet.results("coder"))
+    said = "".join(fleet.results("coder"))
+    assert "in the background: dropped the change to a" in said and "foreground can ask" in said
     assert contents(fleet.workspace) == {"b": b""}
 
 

@@ -75,6 +75,7 @@ async def conversing(fixture):
         async with assembled_for(
             "claude-code", fleet, "lead", folder, journal.settings, options
         ) as team:
+            team.keeps_jobs = True
             conversation = ClaudeConversation(
                 journal, team, request, options, lambda prompt: prompt
             )
@@ -99,6 +100,30 @@ async def test_a_server_works_only_for_an_announced_call_of_its_own_agent(tmp_pa
         await claude.hook("SubagentStop", agent_id="writer", last_assistant_message="Done.")
         assert (await claude.send("remit-writer", "Write", WRITE, late)).startswith("denied")
     assert not (fleet.workspace / "a").exists()
+
+
+async def test_the_root_keeps_a_job_between_prompts_and_a_delegate_does_not(backend, tmp_path):
+    agents = {"lead": {"tools": "Agent(writer), Write, Bash"}, "writer": {"tools": "Write, Bash"}}
+    fleet = Fixture(tmp_path, agents)
+
+    async def start_job(agent):
+        job = f"touch {agent}-began; until test -e go; do sleep 0.02; done; touch {agent}-ended"
+        await claude.call(agent, "Bash", {"command": job, "run_in_background": True})
+        wait = f"until test -e {agent}-began; do sleep 0.02; done"
+        await claude.call(agent, "Bash", {"command": wait})
+
+    async with conversing(fleet) as claude:
+        await claude.prompt()
+        await start_job("lead")
+        await claude.start("writer")
+        await start_job("writer")
+        await claude.hook("SubagentStop", agent_id="writer", last_assistant_message="Done.")
+        await claude.hook("Stop", last_assistant_message="Done.")
+        await claude.prompt()
+        said = [await claude.call("lead", "Bash", {"command": c}) for c in ("touch go", "wait")]
+        assert "job 1 exited with code 0" in said[-1]
+    made = {path.name for path in fleet.workspace.iterdir()}
+    assert made == {"go", "lead-began", "lead-ended", "writer-began"}
 
 
 async def test_a_model_cannot_pose_as_a_hook(tmp_path):

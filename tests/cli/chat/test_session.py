@@ -302,6 +302,9 @@ def test_changes_are_shown_and_undone_a_turn_at_a_time(tmp_path, server):
     with after_writing_a_and_b(tmp_path, server) as (fleet, terminal):
         terminal.enter("/diff")
         terminal.at_prompt("turn 2\n  ┌ added b  +1 -0")
+        terminal.enter("/diff ./a")
+        terminal.at_prompt("┌ added a", 2)
+        assert terminal.text.count("┌ added b") == 1
         terminal.enter("/undo")
         terminal.at_prompt("removed b")
         assert [path.name for path in fleet.workspace.iterdir()] == ["a"]

@@ -2,6 +2,7 @@
 
 import pytest
 from support.files import write_tree
+from support.repositories import repository
 from support.sandboxing import SECRET, only_bubblewrap, only_landlock, opened, output, sh
 
 pytestmark = pytest.mark.anyio
@@ -34,3 +35,25 @@ async def test_a_script_that_opens_the_real_path_is_told_why_it_fails(backend, t
     write_tree(workspace, {"a": "", "script": f"cat {workspace}/a"})
     async with opened(tmp_path) as sandbox:
         assert "use relative paths" in (await sh(sandbox, "sh script")).output
+
+
+@only_landlock
+async def test_one_hint_does_not_hide_another(backend, tmp_path):
+    async with opened(tmp_path) as sandbox:
+        said = (await sh(sandbox, "ls /proc; ls /tmp")).output
+    assert "/proc is closed" in said and "use $TMPDIR" in said
+
+
+async def test_a_remote_in_a_hidden_folder_is_not_taken_for_a_broken_one(tmp_path, workspace):
+    remote = repository(tmp_path / "remote", {"a": ""})
+    repository(workspace, {"a": ""})
+    async with opened(tmp_path) as sandbox:
+        said = (await sh(sandbox, f"git fetch {remote}")).output
+    assert "outside the workspace is hidden" in said
+
+
+async def test_an_environment_that_pyenv_cannot_find_is_said_to_be_hidden(tmp_path, workspace):
+    complaint = "pyenv: version `web' is not installed (set by /app/.python-version)\n"
+    write_tree(workspace, {"complaint": complaint})
+    async with opened(tmp_path) as sandbox:
+        assert "sandbox.path" in (await sh(sandbox, "cat complaint; exit 1")).output

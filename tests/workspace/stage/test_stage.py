@@ -65,7 +65,7 @@ async def test_a_read_only_agent_keeps_what_git_ignores_for_its_later_commands(t
     before = picture(repository(workspace, {".gitignore": "/target\n"}))
     async with opened(tmp_path) as sandbox:
         said = await output(sandbox, "mkdir target; echo built > target/program")
-        assert "kept for later commands, not in the workspace: target" in said
+        assert "kept for later commands, not in the workspace: target; your grant does not" in said
         assert await output(sandbox, "cat target/program") == "built\n"
     async with opened(tmp_path) as other:
         assert await output(other, "ls") == ""

@@ -1,5 +1,6 @@
 """What a chat's slash commands print. Each function blocks."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -16,7 +17,7 @@ from remit.runtime.lifecycle.chat import Chat
 from remit.runtime.lifecycle.requests import root_of
 
 HELP = {
-    "/diff": "show this conversation's changes to files",
+    "/diff": "show this conversation's changes to files, or to the paths that you name",
     "/undo": "restore the files and git as before the latest turn that changed them",
     "/apply": "make the changes on the private copy in the workspace",
     "/grants": "show what each agent holds",
@@ -83,9 +84,11 @@ def show_cost(chat: Chat) -> list[Text]:
     )
 
 
-def show_diff(chat: Chat) -> list[Text]:
+def show_diff(chat: Chat, *names: str) -> list[Text]:
+    """With `names`, only what lies at or below those paths of the workspace."""
+    paths = [os.path.normpath(os.path.join(chat.workspace, name)) for name in names]
     runs = [turn.id for turn in chat.turns()]
-    diffs = {run: changes.diff(chat.journal, run, inherits=run == runs[-1]) for run in runs}
+    diffs = {run: changes.diff(chat.journal, run, paths, inherits=run == runs[-1]) for run in runs}
     patches = [
         (f"turn {number}{', since undone' if found.undone else ''}", found.applied, found.git)
         for number, found in enumerate(diffs.values(), 1)
@@ -101,7 +104,7 @@ def show_diff(chat: Chat) -> list[Text]:
     # A note that points to another turn says nothing here, where all of them are shown.
     notes = dict.fromkeys(note for found in diffs.values() for note in found.notes)
     lines += _plain(note for note in notes if not any(run in note for run in diffs))
-    return lines or _plain(["This conversation has changed no file."])
+    return lines or _plain([f"This conversation has changed no file{' there' if names else ''}."])
 
 
 def apply(chat: Chat) -> list[Text]:
@@ -133,7 +136,6 @@ def undo(chat: Chat, passed: set[str]) -> list[Text]:
 
 
 REPORTS: dict[str, Callable[[Chat], list[Text]]] = {
-    "/diff": show_diff,
     "/apply": apply,
     "/grants": show_grants,
     "/cost": show_cost,

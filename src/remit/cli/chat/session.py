@@ -159,7 +159,7 @@ class Session:
             near = closest(name, commands.every_command(chat))
             hint = f"did you mean {near}?" if near else "/help lists them"
             raise RemitError(f"there is no command {word}; {hint}")
-        if rest:
+        if rest and name != "/diff":
             raise RemitError(f"{name} takes nothing after it")
         if name in ("/resume", "/apply"):
             self._passed.clear()
@@ -174,6 +174,8 @@ class Session:
                 shown.say(f"The last turn is left unfinished: remit resume {entry.id}")
             chat.last = None
             shown.say("A new conversation: the agent remembers nothing above.")
+        elif name == "/diff":
+            shown.show(await asyncio.to_thread(commands.show_diff, chat, *rest))
         elif name == "/undo":
             shown.show(await asyncio.to_thread(commands.undo, chat, self._passed))
         else:

@@ -44,6 +44,12 @@ _NOT_PERMITTED = re.compile(r"operation not permitted", re.I)
 _UNCHECKED_CERTIFICATE = re.compile(r"OSStatus -26276")
 _ABSENT = re.compile(r"no such file|permission denied|not a git repository", re.I)
 _UNKNOWN_PROGRAM = re.compile(r"command not found|interpreter is not found")
+_CHOSEN_VERSION = re.compile(r"pyenv: version .* is not installed \(set by .*\.python-version")
+_HIDDEN_ENVIRONMENT = (
+    "a pyenv environment that only .python-version names is hidden; the user can activate it "
+    "before starting Remit, or add its bin folder to sandbox.path"
+)
+_LOCAL_REMOTE = re.compile(r"'\.{0,2}/.*' does not appear to be a git repository")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
 _PROCESSES = re.compile(r"/proc\b")
 _IN_TMP = re.compile(r"(?<![\w.])/(var/)?tmp\b(?!/remit-)")
@@ -62,8 +68,8 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     workspace = policy.places.workspace
     if not found and not launch.mounts and any(workspace in line for line in denied):
         found.append(_IN_MIRROR.format(_NAMES.get(launch.backend or ""), workspace))
-    if lacking := on_seatbelt or _backend_lacks(output, denied, launch.backend):
-        found.append(lacking)
+    if lacking := [on_seatbelt] if on_seatbelt else _backend_lacks(output, denied, launch.backend):
+        found += lacking
     elif denied and exit_code == CANNOT_RUN:
         found.append("the program is not executable, or lies where commands cannot see it")
     elif denied and not found:
@@ -76,6 +82,10 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append(_NO_PROXY)
     if _UNKNOWN_PROGRAM.search(output):
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")
+    if _CHOSEN_VERSION.search(output):
+        found.append(_HIDDEN_ENVIRONMENT)
+    if _LOCAL_REMOTE.search(output):
+        found.append("a remote that is a folder outside the workspace is hidden from commands")
     if _WITHHELD.search(output):
         found.append("the content of a hidden file is left out of git's history too")
     return list(dict.fromkeys(found))
@@ -94,15 +104,16 @@ def _seatbelt_lacks(output: str) -> str | None:
     return _NO_KEYCHAIN if _UNCHECKED_CERTIFICATE.search(output) else None
 
 
-def _backend_lacks(output: str, denied: list[str], backend: str | None) -> str | None:
+def _backend_lacks(output: str, denied: list[str], backend: str | None) -> list[str]:
     """What only namespaces can give a command for itself."""
     if not (name := _NAMES.get(backend or "")):
-        return None
+        return []
+    found = []
     if _PROCESSES.search(output):
-        return f"on {name}, /proc is closed, since it shows the host's processes"
+        found.append(f"on {name}, /proc is closed, since it shows the host's processes")
     if any(map(_IN_TMP.search, denied)):
-        return f"on {name}, /tmp is the host's own and closed; use $TMPDIR"
-    return None
+        found.append(f"on {name}, /tmp is the host's own and closed; use $TMPDIR")
+    return found
 
 
 def _reach(lines: list[str], policy: Policy) -> list[str]:

@@ -170,9 +170,9 @@ class Stage:
         notes = [*settled.notes, *git.notes]
         if ignored := sorting.ignored - self._named:
             self._named |= ignored
-            notes.append(
-                f"kept for later commands, not in the workspace: {listed(self._places, ignored)}"
-            )
+            names = listed(self._places, ignored)
+            why_kept = "; your grant does not let you write there" if sorting.has_diverted else ""
+            notes.append(f"kept for later commands, not in the workspace: {names}{why_kept}")
         made = (each.path for each in sorting.kept if each.source and not each.seen)
         if begun := [path for path in made if os.path.basename(path) == GIT]:
             notes.append(f"{listed(self._places, begun)} never lands, and ends with your task")
