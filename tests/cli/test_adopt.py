@@ -169,7 +169,7 @@ def test_no_key_is_copied_into_a_file_that_gets_committed(tmp_path):
         ({**AGENTS, "remit.toml": "# Mine."}, "exists already"),
         ({**AGENTS, ".mcp.json": "{\n,}"}, ".mcp.json:2: this is not valid JSON"),
         ({"agents/a.md": agent("tools: []")}, "not a project"),
-        ({".claude/settings.json": "{}"}, "no agent is here"),
+        ({".claude/settings.json": "{}"}, "--from dev-team"),
     ],
 )
 def test_what_cannot_be_adopted_is_left_as_it_is(tmp_path, files, said):

@@ -239,9 +239,11 @@ class _Planner:
 async def _start_job(script: Script, command: str, site: Site, permit: Permit) -> Result:
     async with site.sandbox.network.ledger.reporting(permit.report):
         job = await site.sandbox.start_job(script, command, permit.call_id)
-    # Otherwise a model tells the user to open a server that the user cannot reach.
-    whose = "Its ports are for your own commands, not for the user"
-    return Result(f"[job {job.number} has started; {jobs.HOW.format(job.number)}. {whose}]")
+    told = f"job {job.number} has started; {jobs.HOW.format(job.number)}"
+    if not site.policy.grant.sandbox.off:
+        # Otherwise a model tells the user to open a server that the user cannot reach.
+        told += ". Its ports are for your own commands, not for the user"
+    return Result(f"[{told}]")
 
 
 async def _run(

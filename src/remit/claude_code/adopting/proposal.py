@@ -62,6 +62,11 @@ def propose(path: Path) -> tuple[Path, Draft]:
     """Where the remit.toml belongs, and its draft. Nothing is written, and nothing is started."""
     parsed = read_fleet(path, locked=False)
     layout = parsed.layout
+    if [error.code for error in parsed.errors] == ["no-agents"]:
+        raise RemitError(
+            f"{path}: no agent is here to adopt; for a team that codes in any project, run "
+            "`remit init ~/fleets/dev-team --from dev-team`"
+        )
     if layout is None or not parsed.files:
         raise FleetError(parsed.errors)
     config = layout.folder / CONFIG
