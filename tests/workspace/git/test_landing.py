@@ -349,3 +349,19 @@ async def test_an_unsigned_commit_comes_with_the_command_that_signs_it(repo):
     base = said(repo, "git rev-parse HEAD")[:12]
     [told] = (await landed(repo, COMMIT)).settled.landed.git
     assert told.endswith(f"unsigned; `git rebase -f -r --autostash -S {base} main` signs it")
+
+
+async def test_the_reflog_has_each_step_of_a_command(repo):
+    await landed(repo, f"{COMMIT}; git commit -q --amend -m y; git commit -q --amend -m z")
+    assert said(repo, "git show -s --format=%s @{1} HEAD@{2} main@{3}") == "y\nx\nmain"
+
+
+async def test_a_commit_that_only_the_reflog_names_is_judged(repo):
+    script = "echo x >>both; git commit -qam x; git checkout -q HEAD~ both; git commit -q --amend"
+    await refused(repo, f"{script} --allow-empty", "both", tools=["Read", "Write(a)", "Bash"])
+
+
+async def test_the_reflog_has_each_step_that_does_not_land(repo):
+    async with opened(repo.parent) as sandbox:
+        await sh(sandbox, "for n in 1 2; do git commit -q --allow-empty -m $n; done")
+        assert await output(sandbox, "git show -s --format=%s HEAD@{1}") == "1\n"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from remit.core.repository import Repository
+from remit.workspace.git.reflogs import Logs
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Settings
 from remit.workspace.git.source import put, share
@@ -16,12 +17,19 @@ _FILE = "change.json"
 
 
 class Entries(NamedTuple):
-    """The texts for the reflogs of `HEAD` and of other `refs`, and the name and address in them."""
+    """The texts for the reflogs of `HEAD` and of other `refs`, and the name and address in them.
+
+    `logs` are the command's own entries, which take the place of those texts where they can.
+    """
 
     head: str
     refs: str
     name: str
     email: str
+    logs: Logs = {}  # noqa: RUF012
+
+    def only(self, text: str) -> Self:
+        return self._replace(head=text, refs=text, logs={})
 
 
 class GitChange(NamedTuple):
@@ -80,7 +88,7 @@ class GitChange(NamedTuple):
 
     def reversed(self, folder: str) -> Self:
         """The change, saved in `folder`, that undoes this one."""
-        reflog = self.reflog._replace(head="remit undo", refs="remit undo")
+        reflog = self.reflog.only("remit undo")
         change = self._replace(folder=folder, before=self.after, after=self.before, reflog=reflog)
         change.save()
         for suffix in (".pack", ".idx"):

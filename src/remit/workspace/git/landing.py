@@ -11,7 +11,7 @@ from glob import glob
 from itertools import takewhile
 
 from remit.fs.folders import remove_tree
-from remit.workspace.git import lfs
+from remit.workspace.git import lfs, reflogs
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.locks import (
     NEW_INDEX,
@@ -91,8 +91,10 @@ def _land(change: GitChange) -> None:
             raise GitError(f"git: {why}")
         _take_objects(source, change)
         _keep_replaced(source, change, present)
+        result = present.after([change.after])
         with under_way(source, change):
-            _swap(source, change, present, change.after)
+            with reflogs.writing(source, change.reflog.logs, present, result):
+                _swap(source, change, present, change.after)
             put(mark_of(change), b"finished")
 
 
@@ -109,7 +111,7 @@ def _take_back(change: GitChange) -> bool:
             moved = set(_differing(present, change.before))
             foreign = moved & set(_differing(present, change.after)) - _half_way(present, change)
             if not foreign:
-                back = change.reflog._replace(head="remit: taken back", refs="remit: taken back")
+                back = change.reflog.only("remit: taken back")
                 _swap(source, change._replace(reflog=back), present, change.before)
             elif moved - foreign or has_finished(change):
                 return False

@@ -13,7 +13,7 @@ from glob import glob
 from typing import NamedTuple
 
 from remit.core.repository import Repository
-from remit.workspace.git import lfs
+from remit.workspace.git import lfs, reflogs
 from remit.workspace.git.change import Entries, GitChange
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import in_file, is_on, storage
@@ -44,7 +44,7 @@ from remit.workspace.git.store import withheld_among
 
 _TAKEN = re.compile(
     rf"HEAD|{'|'.join(MARKS)}|{PROGRESS.pattern}|config|shallow|index|sharedindex\.\w+|packed-refs"
-    r"|refs/.+|logs/HEAD|logs/refs/stash|objects/(\w\w/\w+|pack/[\w-]+\.(pack|idx))"
+    r"|refs/.+|logs/refs/stash|objects/(\w\w/\w+|pack/[\w-]+\.(pack|idx))"
 )
 _LARGE = re.compile(r"lfs/objects/\w\w/\w\w/[0-9a-f]{64}")
 # With these, the command's files would make no sense in the real repository.
@@ -95,13 +95,18 @@ def read(
     try:
         with opened(repository, storage(given.storage, reftable=False)) as source:
             source.borrow(f"{own}/objects", f"{given.folder}/objects")
-            before, after = _differences(given, source, left, never)
+            now = read_state(source)
+            logs = reflogs.added(given.folder, left, source, now)
+            before, after = _differences(given, source, now, left, never)
+            if logs and not any(after):
+                # It went away and came back, which only the reflog shows.
+                before = after = State({"ORIG_HEAD": now.refs.get("ORIG_HEAD")}, {}, {}, {})
             if any(after) and given.repository.is_bare:
                 raise GitError(
                     "this bare repository has hidden parts, so it cannot be changed here"
                 )
             if any(after):
-                change = _change(given, before, after, own, folder)
+                change = _change(given, before, after, logs, folder)
                 _take_lfs(left, change)
                 yield _checked(given, source, change)
             else:
@@ -126,9 +131,9 @@ def _assembled(given: StandIn, left: Mapping[str, str | None], own: str) -> str:
 
 
 def _differences(
-    given: StandIn, source: Source, left: Mapping[str, str | None], never: list[str]
+    given: StandIn, source: Source, now: State, left: Mapping[str, str | None], never: list[str]
 ) -> tuple[State, State]:
-    was, now = given.state, read_state(source)
+    was = given.state
     if "index" in left:
         old, new = _index_differences(given, source)
         was, now = was._replace(indexed=old), now._replace(indexed=new)
@@ -194,17 +199,18 @@ def _index_differences(
     return before, after
 
 
-def _change(given: StandIn, before: State, after: State, own: str, folder: str) -> GitChange:
-    """One entry in each reflog stands for the command. `git switch -` needs the last checkout."""
-    old, new = (content_of(f"{each}/logs/HEAD") for each in (given.folder, own))
-    added = new[len(old) :].decode(errors="replace").replace("\0", "").splitlines()
-    texts = [text for line in added if (text := line.partition("\t")[2][:200].strip())] or ["remit"]
+def _change(
+    given: StandIn, before: State, after: State, logs: reflogs.Logs, folder: str
+) -> GitChange:
+    """In a reftable, one entry stands for the command. `git switch -` needs the last checkout."""
+    texts = [text for line in logs.get(HEAD, ()) if (text := line.partition("\t")[2].strip())]
+    texts = texts or ["remit"]
     checkouts = [text for text in texts if text.startswith("checkout: ")]
     name, email = (
         given.users.get(f"committer.{part}") or given.users.get(f"user.{part}") or default
         for part, default in (("name", "Remit"), ("email", "remit@localhost"))
     )
-    reflog = Entries((checkouts or texts)[-1], texts[-1], name, email)
+    reflog = Entries((checkouts or texts)[-1], texts[-1], name, email, logs)
     return GitChange(
         folder,
         os.urandom(8).hex(),
@@ -230,7 +236,7 @@ def _take_lfs(left: Mapping[str, str | None], change: GitChange) -> None:
 
 def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
     """Leave `source` with only checked objects, and pack those that the change needs."""
-    tips, staged = _wanted(given, source, change.after)
+    tips, staged = _wanted(given, source, change)
     if wanted := tips | _blobs(staged):
         with opened(given.repository, given.storage) as real:
             real.borrow(*given.borrowed)
@@ -241,15 +247,17 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
                 shutil.move(file, f"{source.objects}/pack")
     source.borrow(f"{given.folder}/objects")
     # A false object could have misled the first look.
-    tips, staged = _wanted(given, source, change.after)
+    tips, staged = _wanted(given, source, change)
     if wanted := tips | _blobs(staged):
         source.pack(_new(given, source, wanted), into=change.pack)
     return Reading(change, source, tips, staged)
 
 
-def _wanted(given: StandIn, source: Source, after: State) -> tuple[set[str], list[Content]]:
-    commits = source.commits(after.mentioned() - given.tips).keys()
-    if odd := after._replace(progress={}).mentioned() - given.tips - commits:
+def _wanted(given: StandIn, source: Source, change: GitChange) -> tuple[set[str], list[Content]]:
+    """A commit that only a reflog names lands too, and so is judged like any other."""
+    after, passed = change.after, reflogs.objects_in(change.reflog.logs)
+    commits = source.commits((after.mentioned() | passed) - given.tips).keys()
+    if odd := (after._replace(progress={}).mentioned() | passed) - given.tips - commits:
         raise GitError(f"a ref names {min(odd)}, which is not a commit")
     return {*commits}, _beyond(source, after.resolved(), list(after.contents()))
 

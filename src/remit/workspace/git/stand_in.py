@@ -20,6 +20,7 @@ from remit.policy.secrets import SECRETS
 from remit.workspace.git import settings
 from remit.workspace.git.carried import Carrier
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.reflogs import chained, objects_in
 from remit.workspace.git.run import lines
 from remit.workspace.git.settings import Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
@@ -140,7 +141,8 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     state = _overlaid(source, real, copied)
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
     store = ObjectStore(folder, source, sorter)
-    tips = {line.partition(" ")[0] for log in logs.values() for line in log}
+    _add_entries(logs, copied)
+    tips = objects_in(logs)
     tips.update(source.commits(state.mentioned()))
     large = [_lfs_folder(repository, users), *(each.new_lfs for each in copied)]
     store.update(tips, state.resolved(), large)
@@ -152,11 +154,12 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     # Nobody has judged these, and they hold only what this delegation could see. So they stay out
     # of the store, which others share.
     state = _overlaid(source, state, kept)
-    tips.update(source.commits(state.mentioned()) if kept else ())
+    _add_entries(logs, kept)
+    tips.update(source.commits(state.mentioned() | objects_in(logs)) if kept else ())
     for number, change in enumerate(each for each in kept if os.path.exists(f"{each.pack}.pack")):
         for suffix in (".pack", ".idx"):
             share(change.pack + suffix, f"{target}/objects/pack/pack-{number}{suffix}")
-    state = _fill_refs(source, state, tips, logs, [*copied, *kept], target)
+    state = _fill_refs(source, state, tips, logs, target)
     _fill_index(source, is_absent if inside or sorter.hidden else None, target)
     put(f"{target}/objects/info/alternates", lines([store.objects]))
     shown = [*settings.storage(users, reftable=False).items()]
@@ -197,6 +200,12 @@ def _lfs_folder(repository: Repository, users: Settings) -> str:
 def _reflogs(source: Source, state: State) -> dict[str, list[str]]:
     names = [name for name in state.refs if name.startswith(BRANCHES)]
     return reflogs(source, [*names, *([HEAD] if state.resolved() else [])])
+
+
+def _add_entries(logs: dict[str, list[str]], changes: Sequence[GitChange]) -> None:
+    for change in changes:
+        for name, log in change.reflog.logs.items():
+            logs.setdefault(name, []).extend(log)
 
 
 def _copy_index(source: Source) -> None:
@@ -245,12 +254,7 @@ def _show_twins(source: Source, store: ObjectStore, sorter: Sorter, target: str)
 
 
 def _fill_refs(
-    source: Source,
-    state: State,
-    commits: set[str],
-    logs: dict[str, list[str]],
-    pending: Sequence[GitChange],
-    target: str,
+    source: Source, state: State, commits: set[str], logs: dict[str, list[str]], target: str
 ) -> State:
     """Write `state`, less each ref to a tree or a blob, which has no paths to judge."""
     refs = {
@@ -265,17 +269,11 @@ def _fill_refs(
     packed = {n: v for n, v in refs.items() if n.startswith("refs/") and v in commits}
     files |= {name: f"{value}\n" for name, value in refs.items() if name not in packed}
     files["packed-refs"] = "".join(f"{oid} {name}\n" for name, oid in packed.items())
-    for change in (each for each in pending if each.after.resolved()):
-        text, _, name, email = change.reflog
-        logs.setdefault(HEAD, []).append(
-            f"{change.after.resolved()} {name} <{email}> 1 +0000\t{text}\n"
-        )
     logs = {name: [*map(without_credentials, log)] for name, log in logs.items() if name in refs}
     if stashes := [f"{line}\n" for line in shown.stashes()]:
         logs[STASH], files[STASH] = stashes, stashes[-1].partition(" ")[0] + "\n"
     for name, log in logs.items():
-        former = ["0" * len(source.empty_tree), *(line.partition(" ")[0] for line in log)]
-        files[f"logs/{name}"] = "".join(map("{} {}".format, former, log))
+        files[f"logs/{name}"] = chained("0" * len(source.empty_tree), log)
     if shallow := content_of(f"{source.repository.shared}/shallow"):
         files["shallow"] = shallow.decode()
     for name in _FOLDERS:
