@@ -285,7 +285,12 @@ async def test_an_edit_within_the_indexs_second_stays_visible(repo):
     assert said(repo, "git diff-files --name-only") == "b"
 
 
-async def test_git_sees_an_edit_that_keeps_the_size_and_the_time(repo):
+@pytest.mark.parametrize(("mirror", "version"), [("", 2), ("1", 2), ("1", 4)])
+async def test_git_sees_an_edit_that_keeps_the_size_and_the_time(
+    backend, repo, monkeypatch, mirror, version
+):
+    monkeypatch.setenv("REMIT_MIRROR", mirror)
+    shell(repo, f"touch {'a' * 200}; git add .; git update-index --index-version {version}")
     shell(repo, "seq 4 6 >b; touch -d 2020-01-01 a b; git commit -qam b")
     # Git need not read the other files again, which would be slow and would run their filters.
     await landed(repo, "git diff-files --quiet && mv a b && git commit -qam moved")

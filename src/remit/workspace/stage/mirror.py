@@ -21,6 +21,7 @@ from remit.fs.nodes import Cursor, Mover, Stamp
 from remit.policy.paths import GIT
 from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
+from remit.workspace.git.restamping import Copy, restamped
 from remit.workspace.stage.lapses import Lapses
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.relocation import NamesMirror, Relocation
@@ -89,6 +90,8 @@ class Mirror:
             with Cursor() as sources, Cursor() as own:
                 filling = _Filling(self, view, signposts, sources, own)
                 filling.folder("")
+                for folder, stand_in in view.stand_ins.items():
+                    filling.restamp(folder, stand_in.folder, stand_in.storage)
         except (OSError, RecursionError) as error:
             self.is_sound = False
             raise OSError(str(error)) from None
@@ -236,6 +239,33 @@ class _Filling:
                 if has_other_time and marks != _WAY and self._mirror.handed is None:
                     self._own.set_time(f"{self._mirror.prefix}{folder}/{name}", marks[2])
         return is_behind
+
+    def restamp(self, git: str, original: str, storage: Mapping[str, str]) -> None:
+        """Have the index in the folder `git`, a copy of `original`, describe the mirror's files."""
+        folders, top, own = self._mirror.index, os.path.dirname(git), self._own
+        if git not in folders or "index" not in folders[git].copied:
+            return
+
+        def copy_of(path: str) -> Copy | None:
+            folder, _, name = f"{top}/{path}".rpartition("/")
+            index = folders.get(folder)
+            return (index.copied[name], index.own[name]) if index and name in index.copied else None
+
+        with open(f"{original}/index", "rb") as file:
+            status, hashing = os.fstat(file.fileno()), storage.get("extensions.objectformat")
+            content = restamped(file.read(), hashing or "sha1", copy_of)
+        place = f"{self._mirror.prefix}{git}/index"
+        # A process that still runs may have replaced it.
+        if (present := own.status(place)) and _marks(present) == folders[git].own["index"]:
+            with own.open(place) as shown:
+                if shown.read() == content:
+                    return
+            with open(own.descriptor(place, _REWRITE), "wb") as new:
+                new.write(content)
+                new.flush()
+                os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+                made = os.fstat(new.fileno())
+            folders[git].own["index"], self.newest = _marks(made), made.st_ctime_ns
 
     def _wanted(self, folder: str) -> tuple[dict[str, _Marks], dict[str, str]]:
         """The source of each entry, and where those lie that come from a layer."""

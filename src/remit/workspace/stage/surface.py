@@ -281,9 +281,6 @@ class Surface:
         staged = (self._stage.kept, *layers.of_copy(self._policy.places))
         is_command = order["kind"] != "serve" and not order.get("server")
         variables = environment(self._policy, self._temp, staged, commands=is_command)
-        if isinstance(self._shown, Mirror) and self._view.stand_ins:
-            # A mirror's files have new inodes, for which git would read each of them again.
-            variables = variables | {"GIT_CONFIG_PARAMETERS": "'core.checkstat=minimal'"}
         if launch.backend and not self._python:
             home, command = self._home, " ".join(re.findall(r"[\w.-]+", str(order)))
             await asyncio.to_thread(home.furnish, self._view, command, self.relocation)
