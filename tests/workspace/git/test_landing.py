@@ -1,5 +1,7 @@
 """What lands of a command's changes to git, and the traps on the way."""
 
+import os
+
 import pytest
 from support.git_twins import shell, state
 from support.repositories import repository
@@ -370,3 +372,11 @@ async def test_the_reflog_has_each_step_that_does_not_land(repo):
     async with opened(repo.parent) as sandbox:
         await sh(sandbox, "for n in 1 2; do git commit -q --allow-empty -m $n; done")
         assert await output(sandbox, "git show -s --format=%s HEAD@{1}") == "1\n"
+
+
+async def test_root_leaves_a_repository_to_its_owner(repo):
+    owner = os.geteuid() or 4321
+    shell(repo, f"chown -R {owner} .git")
+    await landed(repo, f"git switch -qc new/one; {COMMIT}; echo y >>a; git stash -q")
+    assert (repo / ".git/refs/heads/new/one").exists()
+    assert said(repo, f"find .git ! -uid {owner}") == ""

@@ -22,6 +22,7 @@ from remit.workspace.git.locks import (
     remove_stale_locks,
     under_way,
 )
+from remit.workspace.git.owners import for_its_owner
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.settings import in_file
 from remit.workspace.git.source import NO_BLOB, SUBMODULE, Source, content_of, opened, put
@@ -66,21 +67,25 @@ def check(folders: Sequence[str], earlier: Sequence[str]) -> None:
 def land_all(folders: Sequence[str]) -> None:
     """If this raises or is killed, `take_all_back` leaves each repository as it was."""
     for folder in folders:
-        _land(GitChange.load(folder))
+        change = GitChange.load(folder)
+        with for_its_owner(change.repository):
+            _land(change)
 
 
 def take_all_back(folders: Sequence[str]) -> bool:
     """False if someone has built on a change since. Only those that stand keep their folders."""
     for folder in reversed(folders):
-        if not _take_back(GitChange.load(folder)):
-            return False
+        change = GitChange.load(folder)
+        with for_its_owner(change.repository):
+            if not _take_back(change):
+                return False
         os.rename(folder, f"{folder}.taken-back")
     return True
 
 
 def take_objects(change: GitChange) -> None:
     """Only its objects, so that a person can merge a change that cannot land."""
-    with opened(change.repository, change.storage) as source:
+    with opened(change.repository, change.storage) as source, for_its_owner(change.repository):
         _take_objects(source, change)
 
 
