@@ -8,6 +8,7 @@ from remit.models.scripted import call
 
 HEAD = "echo 'ref: refs/heads/main' >src/HEAD"
 SETTINGS = "printf '[core]\\n\\tworktree = .\\n\\tfsmonitor = mine\\n' >src/config"
+SUBMODULE = "git -c protocol.file.allow=always submodule -q add $PWD lib"
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,8 @@ SETTINGS = "printf '[core]\\n\\tworktree = .\\n\\tfsmonitor = mine\\n' >src/conf
         ("mkdir -p .husky/_; git config core.hooksPath .husky/_", ".husky/post-checkout"),
         ("git config include.path ../src/shared", "src/shared"),
         ("hook src/check true; ln -s ../../src/check .git/hooks/pre-push", "src/check"),
+        (f"{SUBMODULE}; mkdir lib/hk; git -C lib config core.hooksPath hk", "lib/hk/pre-push"),
+        (f"{SUBMODULE}; rm .gitmodules; git -C lib config include.path $PWD/lib/own", "lib/own"),
     ],
 )
 def test_a_hook_or_settings_file_in_the_project_waits(team, setup, path):

@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from remit.core.repository import Repository, enclosing
+from remit.core.repository import Repository, enclosing, locate
 from remit.fs.links import route
 from remit.policy.paths import GIT, Places
 from remit.policy.patterns import below
 from remit.workspace.git.run import GitError
-from remit.workspace.git.settings import effective
-from remit.workspace.git.source import content_of
+from remit.workspace.git.settings import Setting, effective, storage
+from remit.workspace.git.source import SUBMODULE, content_of, opened
 
 _INCLUDE = re.compile(r"include(if\..*)?\.path", re.DOTALL)
 _PART = re.compile(r"(.*?)/(HEAD|config|commondir|hooks(/[^/.]+)?)", re.DOTALL | re.IGNORECASE)
@@ -29,19 +29,39 @@ _LONGEST_SETTINGS = 4096
 
 
 def with_obeyed(places: Places) -> Places:
-    """`places`, with the hooks and settings files of the repository around the workspace."""
+    """`places`, with the hooks and settings files of its repository and the submodules."""
     found: set[str] = set()
     if repository := enclosing(places.workspace):
-        # Settings that git cannot read make it run nothing.
-        with suppress(GitError):
-            found = {step for path in _obeyed(repository, places.home) for step in route(path)}
+        found = {step for path in _with_submodules(repository, places.home) for step in route(path)}
     outside = (p for p in found if GIT not in p.split("/") and below(places.workspace, p) is None)
     return places._replace(obeyed=tuple(sorted(outside)))
 
 
-def _obeyed(repository: Repository, home: str) -> Iterator[str]:
+def _with_submodules(repository: Repository, home: str) -> Iterator[str]:
+    # Settings that git cannot read make it run nothing.
+    with suppress(GitError):
+        settings = effective(repository, home)
+        yield from _obeyed(repository, settings, home)
+        for submodule in _submodules(repository, settings):
+            yield from _with_submodules(submodule, home)
+
+
+def _submodules(repository: Repository, settings: Sequence[Setting]) -> list[Repository]:
+    """Git finds them by the index, whatever `.gitmodules` says. Most repositories have none."""
+    if not any(map(os.path.exists, (f"{repository.top}/.gitmodules", f"{repository.own}/modules"))):
+        return []
+    with opened(repository, storage({key: value for key, value, _ in settings})) as source:
+        source.copy_index()
+        listed = source.git("ls-files", "--stage", "-z").split("\0")
+    names = {line.partition("\t")[2] for line in listed if line.startswith(SUBMODULE)}
+    tops = (os.path.join(repository.top, name) for name in names)
+    # Git follows no link to a submodule.
+    return [*filter(None, (locate(top) for top in tops if os.path.realpath(top) == top))]
+
+
+def _obeyed(repository: Repository, settings: Sequence[Setting], home: str) -> Iterator[str]:
     hooks = f"{repository.shared}/hooks"
-    for key, value, file in effective(repository, home):
+    for key, value, file in settings:
         path = home + value[1:] if value.startswith("~/") else value
         if _INCLUDE.fullmatch(key):
             yield os.path.join(os.path.dirname(file) or "/", path)
