@@ -43,10 +43,11 @@ class Lapses:
             self._touched.append(path)
 
     def notes(self, view: View, differences: Sequence[Difference]) -> Iterator[str]:
-        """Build tools link their products all the time, and do not mind copies."""
+        """Build tools link their products and stores all the time, and do not mind copies."""
         places = view.survey.places
         ignores = Ignores(places.workspace, partial(locate, view.layers))
-        linked = (path for path in self._linked if not ignores.outermost(path, folder=False))
+        inside = (path for path in self._linked if path.startswith(f"{places.workspace}/"))
+        linked = (path for path in inside if not ignores.outermost(path, folder=False))
         filled = ways_to(each.path for each in differences) if self._touched else {}
         touched = (path for path in self._touched if path not in filled)
         for note, paths in ((_CLOSED, self._closed), (_LINKED, linked), (_TOUCHED, touched)):
