@@ -37,9 +37,17 @@ class Lapses:
             self._linked.append(path)
         return left
 
-    def folder(self, path: str, status: os.stat_result, *earlier_ns: int) -> None:
-        """`touch` gives a folder two equal times, while a change to its entries moves only one."""
-        if status.st_atime_ns == status.st_mtime_ns not in earlier_ns:
+    def folder(
+        self, cursor: Cursor, path: str, source: str, status: os.stat_result, *earlier_ns: int
+    ) -> None:
+        """`touch` gives a folder two equal times, while a change to its entries moves only one.
+
+        A folder that was removed and made again has equal times too, but its parent is as new.
+        """
+        if status.st_atime_ns != status.st_mtime_ns or status.st_mtime_ns in earlier_ns:
+            return
+        parent = cursor.status(os.path.dirname(source))
+        if parent and parent.st_mtime_ns < status.st_mtime_ns:
             self._touched.append(path)
 
     def notes(self, view: View, differences: Sequence[Difference]) -> Iterator[str]:

@@ -164,7 +164,8 @@ class _Scan:
         own[name] = _marks(status)
         if stat.S_ISDIR(mode) and mode == was:
             if copied.get(name, _WAY) != _WAY and (last_ns or mirror.has_folder_times):
-                mirror.lapses.folder(path, status, last_ns, copied[name][2])
+                times = last_ns, copied[name][2]
+                mirror.lapses.folder(self._cursor, path, mirror.prefix + path, status, *times)
             return
         if not stat.S_ISDIR(mode):
             self._emptied(path)

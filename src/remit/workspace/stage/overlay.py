@@ -111,7 +111,7 @@ class Overlays:
                 both = stat.S_ISDIR(was)
                 if seen and both:
                     with suppress(OSError):
-                        self.lapses.folder(path, status, os.lstat(seen).st_mtime_ns)
+                        self.lapses.folder(cursor, path, source, status, os.lstat(seen).st_mtime_ns)
                 through = merges and both and not _is_opaque(cursor, source)
                 yield from self._inside(cursor, path, source, merges=through, existed=both)
             else:
