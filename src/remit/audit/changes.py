@@ -7,6 +7,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from remit.audit import stored
@@ -240,6 +241,9 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
         changes, refused = history.reversal()
         shared = [path for path, spans in history.spans.items() if len(spans) > 1]
         changes = dated(changes, workspace, history, int(records[0].at * 1e9) if records else 0)
+        holding = git.holding_repositories()
+        emptied = {each.path for each in changes if each.source is None and each.path in holding}
+        changes = [each for each in changes if each.path not in emptied]
         # Filing a record is the last step of its changes.
         since = os.stat(records[-1].folder).st_ctime_ns if records else 0
         with store.locked():
@@ -252,6 +256,9 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
                 )
             applied = store.commit(f"{run}/{UNDO}", sieve.changes.values(), git=git.folders)
             refused = {**sieve.refused, **git.refused}
+            for folder in sorted(emptied, reverse=True):
+                with suppress(OSError):
+                    os.rmdir(folder)
     for path in [path for path, why in refused.items() if why == CHANGED_SINCE][:_MOST_NAMED]:
         if (last := last_run_to_change(journal, path)) not in (None, run):
             refused[path] += f"; the last run to change it was {last}"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import PurePath
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ class Reversal(NamedTuple):
     folders: list[str]
     tracked: set[str]
     refused: dict[str, str]
+
+    def holding_repositories(self) -> set[str]:
+        """The folders around each repository that goes. They are empty only once it has."""
+        ended = (each.repository.own for each in map(GitChange.load, self.folders) if each.ends)
+        return {str(folder) for own in ended for folder in PurePath(own).parents}
 
 
 @contextmanager

@@ -60,6 +60,8 @@ def play(sequence, folder, meanwhile="exit"):
                 elif kind == "":
                     send([line.split("$ ", 1) for line in lines], plain / inside, team)
                     assert state(team.top) == state(plain)
+                    for name in (each.parent.name for each in plain.glob("*/.git/")):
+                        assert state(team.top / name) == state(plain / name)
         finally:
             watcher.kill()
     assert len(team.asked) == int(option(sequence, "asks", 0)), team.asked

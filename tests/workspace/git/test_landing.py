@@ -345,10 +345,10 @@ async def test_a_job_changes_no_git(repo):
     assert state(repo) == before
 
 
-async def test_a_new_repository_is_said_not_to_land(repo):
-    ran = await landed(repo, "mkdir new; cd new; echo 1 >a; git init -q")
-    assert "new/.git never lands" in ran.output
-    assert [path.name for path in (repo / "new").iterdir()] == ["a"]
+async def test_a_new_repository_in_an_ignored_folder_is_said_not_to_land(repo):
+    ran = await landed(repo, "mkdir new.log; cd new.log; echo 1 >a; git init -q")
+    assert "new.log/.git never lands" in ran.output
+    assert [path.name for path in (repo / "new.log").iterdir()] == ["a"]
 
 
 async def test_an_unsigned_commit_comes_with_the_command_that_signs_it(repo):

@@ -92,11 +92,11 @@ async def test_git_lands_with_the_files(tmp_path, workspace):
     assert git(workspace, "log", "--format=%s") == "second\nfirst\n"
 
 
-async def test_a_new_git_folder_never_reaches_the_workspace(tmp_path, workspace):
+async def test_the_settings_of_a_new_repository_never_reach_the_workspace(tmp_path, workspace):
     async with opened(tmp_path, tools=CODER) as sandbox:
         await output(sandbox, "git init -q sub; git -C sub config core.fsmonitor ./x; touch sub/x")
-        assert list(picture(workspace)) == ["sub", "sub/x"]
-        assert await output(sandbox, "git -C sub config core.fsmonitor") == "./x\n"
+        assert (workspace / "sub/x").exists()
+        assert "fsmonitor" not in (workspace / "sub/.git/config").read_text()
 
 
 async def test_a_public_certificate_is_no_secret(tmp_path, workspace):

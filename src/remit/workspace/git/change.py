@@ -10,7 +10,7 @@ from remit.workspace.git.reflogs import Logs
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Settings
 from remit.workspace.git.source import put, share
-from remit.workspace.git.state import State
+from remit.workspace.git.state import HEAD, State
 
 _FORMAT = 1
 _FILE = "change.json"
@@ -49,6 +49,20 @@ class GitChange(NamedTuple):
     lfs: str
     told: Sequence[str] = ()
     paths: Sequence[str] = ()
+
+    @property
+    def begins(self) -> bool:
+        """Whether it makes the repository, which has no HEAD until then."""
+        return not self.before.refs.get(HEAD, HEAD)
+
+    @property
+    def ends(self) -> bool:
+        return not self.after.refs.get(HEAD, HEAD)
+
+    @property
+    def shallow(self) -> str:
+        """If it begins a shallow clone, this file lists the commits whose parents are missing."""
+        return f"{self.folder}/shallow"
 
     @property
     def objects(self) -> str:

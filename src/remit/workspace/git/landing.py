@@ -11,7 +11,7 @@ from glob import glob
 from itertools import takewhile
 
 from remit.fs.folders import remove_tree
-from remit.workspace.git import lfs, reflogs
+from remit.workspace.git import founding, lfs, reflogs
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.locks import (
     NEW_INDEX,
@@ -47,6 +47,8 @@ _MOST_LOOSE = 100
 
 def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
     """Why `change` could not land now, once those of `earlier` for its repository had."""
+    if change.begins:
+        return founding.obstacle(change)
     states = [each.after for each in earlier if each.repository == change.repository]
     try:
         with opened(change.repository, change.storage) as source:
@@ -90,6 +92,17 @@ def take_objects(change: GitChange) -> None:
 
 
 def _land(change: GitChange) -> None:
+    if change.begins:
+        founding.begin(change, _land_in_place)
+    elif not change.ends:
+        _land_in_place(change)
+    elif why := obstacle(change):
+        raise GitError(f"git: {why}")
+    else:
+        founding.end(change)
+
+
+def _land_in_place(change: GitChange) -> None:
     with opened(change.repository, change.storage) as source, index_locked(source, change):
         present = _present(source, change)
         if why := _obstacle(source, change, present):
@@ -104,6 +117,11 @@ def _land(change: GitChange) -> None:
 
 
 def _take_back(change: GitChange) -> bool:
+    if change.begins:
+        back = change._replace(before=change.after, after=change.before)
+        return founding.take_back_beginning(change, lambda: not obstacle(back))
+    if change.ends:
+        return founding.take_back_end(change)
     has_begun = os.path.exists(mark_of(change))
     if not os.path.isdir(change.repository.own) or not (has_begun or holds_index(change)):
         return True
@@ -143,6 +161,10 @@ def _obstacle(source: Source, change: GitChange, present: State) -> str | None:
     if name := next(_differing(present, before), None):
         what = f"the index entry of {name}" if name in before.indexed else name
         return f"someone else has changed {what.removeprefix(BRANCHES)} meanwhile"
+    if change.ends:
+        indexed = (line.partition("\t")[2] for line in index_lines(source))
+        added = founding.addition(change, present, indexed)
+        return added and f"someone else has added {added.removeprefix(BRANCHES)} meanwhile"
     wanted = {name for name, value in after.refs.items() if value != before.refs[name]}
     wanted |= {after.followed()} if HEAD in wanted else set()
     repository = change.repository

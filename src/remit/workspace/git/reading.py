@@ -25,6 +25,7 @@ from remit.workspace.git.source import (
     Source,
     content_of,
     opened,
+    put,
 )
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import (
@@ -58,6 +59,7 @@ _UNSUPPORTED = {
 _NEVER = re.compile(r"hooks/.*|info/(exclude|attributes|sparse-checkout)")
 _UPSTREAM = re.compile(r"branch\..+\.(remote|merge)")
 _BRANCH = re.compile(rf"{SYMBOLIC}{BRANCHES}(?!.*\.\.)[^\x00-\x20~^:?*[\\]+")
+_REMOTE_HEAD = re.compile(rf"(refs/remotes/[\w-]+)/HEAD {SYMBOLIC}\1/[\w./-]+")
 # With more paths than this, git is quicker to list all than to match them.
 MOST_PATHS = 200
 
@@ -108,6 +110,8 @@ def read(
             if any(after):
                 change = _change(given, before, after, logs, folder)
                 _take_lfs(left, change)
+                if change.begins and (shallow := content_of(f"{given.folder}/shallow")):
+                    put(change.shallow, shallow)
                 yield _checked(given, source, change)
             else:
                 yield None
@@ -150,6 +154,9 @@ def _differences(
         raise GitError("HEAD names neither a branch nor a commit")
     odd = {name for name in refs - {HEAD} if not _is_plain_ref(name, was, now)}
     others = {key for key in keys if not _is_upstream(key, now.upstreams.get(key), given)}
+    if given.remotes is not None:
+        odd -= {name for name in odd if _REMOTE_HEAD.fullmatch(f"{name} {now.refs.get(name)}")}
+        others -= given.remotes.keys()
     # Git LFS adds this by itself.
     never += sorted(odd | others - {"lfs.repositoryformatversion"})
     refs, keys = refs - odd, keys - others
@@ -238,7 +245,8 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
     """Leave `source` with only checked objects, and pack those that the change needs."""
     tips, staged = _wanted(given, source, change)
     if wanted := tips | _blobs(staged):
-        with opened(given.repository, given.storage) as real:
+        empty = Repository(given.repository.top, given.folder, given.folder)
+        with opened(empty if change.begins else given.repository, given.storage) as real:
             real.borrow(*given.borrowed)
             left = source.pack(_new(given, source, wanted), into=f"{real.folder}/left")
             with open(f"{left}.pack", "rb") as pack:

@@ -68,12 +68,16 @@ def is_on(value: str | None) -> bool:
     return value is not None and value.lower() not in ("", "0", "false", "no", "off")
 
 
-def effective(repository: Repository, home: str) -> list[Setting]:
-    """All that the user's own git reads there, with included files, in its order."""
+def effective(repository: Repository | None, home: str) -> list[Setting]:
+    """All that the user's own git reads there, with included files, in its order.
+
+    Without a repository, these are the settings that a new one would get.
+    """
     passed = ("GIT_CONFIG_", "XDG_CONFIG_HOME")
     variables = {name: value for name, value in os.environ.items() if name.startswith(passed)}
-    variables |= {"HOME": home, "GIT_DIR": repository.own, "LC_ALL": "C"}
-    program = git_for(repository.top, reftable=os.path.isdir(f"{repository.shared}/reftable"))
+    top, own, shared = repository or (os.devnull,) * 3
+    variables |= {"HOME": home, "GIT_DIR": own, "LC_ALL": "C"}
+    program = git_for(top, reftable=os.path.isdir(f"{shared}/reftable"))
     asked = ("config", "--list", "--show-origin", "-z")
     fields = os.fsdecode(run_git(program, "/", asked, variables, as_user=True)).split("\0")
     files = (origin[5:] if origin.startswith("file:") else "" for origin in fields[:-1:2])
@@ -124,11 +128,17 @@ def storage(settings: Settings, *, reftable: bool = True) -> Settings:
 
 
 def write_settings(file: str, settings: Iterable[tuple[str, str]]) -> None:
-    with open(file, "w", encoding="utf-8", errors="surrogateescape") as written:
-        for key, value in settings:
-            section, *middle, name = key.split(".")
-            heading = f"{section} {_quoted('.'.join(middle))}" if middle else section
-            written.write(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
+    with open(file, "wb") as written:
+        written.write(as_file(settings))
+
+
+def as_file(settings: Iterable[tuple[str, str]]) -> bytes:
+    entries = []
+    for key, value in settings:
+        section, *middle, name = key.split(".")
+        heading = f"{section} {_quoted('.'.join(middle))}" if middle else section
+        entries.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
+    return "".join(entries).encode(errors="surrogateescape")
 
 
 def _quoted(text: str) -> str:

@@ -75,7 +75,7 @@ class StandIn:
     Its objects are in its own folder and in `store`. The real ones, which commands never see, are
     in the folders `borrowed`. `users` are the user's own settings. `is_hidden` tells the paths of
     the index whose files commands do not get, and `watched` are the real paths that it was made
-    from, besides git's own.
+    from, besides git's own. Only that of a new repository has `remotes`, which may land.
     """
 
     repository: Repository
@@ -88,6 +88,7 @@ class StandIn:
     is_hidden: Callable[[str], bool]
     watched: Sequence[str]
     borrowed: Sequence[str]
+    remotes: Settings | None = None
 
     @property
     def lfs(self) -> str:

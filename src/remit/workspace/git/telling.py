@@ -38,7 +38,9 @@ def described(
 
 def _head(before: State, after: State, commits: Commits) -> Iterator[str]:
     if (head := after.refs.get(HEAD)) and head != before.refs[HEAD]:
-        if head.startswith(SYMBOLIC):
+        if not before.refs[HEAD]:
+            yield "began a repository"
+        elif head.startswith(SYMBOLIC):
             yield f"switched to {head.removeprefix(SYMBOLIC + BRANCHES)}"
         else:
             yield f"{'committed' if head in commits else 'checked out'} {head[:7]}, on no branch"
@@ -51,6 +53,8 @@ def _refs(before: State, after: State, commits: Commits, users: Settings) -> Ite
         if old == new or not name.startswith(
             (BRANCHES, "refs/tags/", "refs/remotes/", "refs/notes/")
         ):
+            continue
+        if new and new.startswith(SYMBOLIC):
             continue
         if not new:
             yield f"deleted {short}, which was {str(old)[:7]}"

@@ -128,6 +128,13 @@ class Stage:
         judge = Judge(self._policy, view.survey.scopes.scratch)
         with mover() as moving:
             sorting = Sorting(judge, view, differences, moving, may_wait)
+        begun: list[str] = []
+        if any(each.path.endswith((f"/{GIT}", f"/{GIT}/HEAD")) for each in sorting.kept):
+            from remit.workspace.git.begun import begun_in, blank
+
+            begun = begun_in(sorting.kept, self._policy, judge, sorting.ignores)
+        differences, in_begun = split_off(begun, differences)
+        sorting.kept = split_off(begun, sorting.kept)[0]
         # A new folder is not named besides the files in it.
         folders = {os.path.dirname(each.path) for each in differences if each.source}
         dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
@@ -137,6 +144,10 @@ class Stage:
                 sieve = sifted(self._places, sorting.changes, view.since, sorting.ignores)
                 spare_moved(self._places, sieve, sorting, differences)
                 git = GitOutcome([], [], [], [])
+                stand_ins, in_git = {**view.stand_ins}, {**in_git}
+                for number, own in enumerate(begun):
+                    where, reading = f"{scratch}/blank-{number}", view.survey.scopes.reading
+                    stand_ins[own], in_git[own] = blank(own, in_begun[own], where, reading, judge)
                 if in_git:
                     from remit.workspace.git.judging import Circumstances
                     from remit.workspace.git.settling import settle_git
@@ -148,7 +159,7 @@ class Stage:
                         self._policy, judge, landing, staying, earlier, sorting.place
                     )
                     lost = against_git(self._places, sieve, dropped)
-                    git = settle_git(view.stand_ins, in_git, scratch, around, lost, may_wait)
+                    git = settle_git(stand_ins, in_git, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
                 if why := [
@@ -174,8 +185,8 @@ class Stage:
             why_kept = "; your grant does not let you write there" if sorting.has_diverted else ""
             notes.append(f"kept for later commands, not in the workspace: {names}{why_kept}")
         made = (each.path for each in sorting.kept if each.source and not each.seen)
-        if begun := [path for path in made if os.path.basename(path) == GIT]:
-            notes.append(f"{listed(self._places, begun)} never lands, and ends with your task")
+        if passing := [path for path in made if os.path.basename(path) == GIT]:
+            notes.append(f"{listed(self._places, passing)} never lands, and ends with your task")
         return settled._replace(notes=tuple(notes))
 
     def _note_on_held(self, of_jobs: Sequence[str]) -> None:

@@ -24,7 +24,9 @@ from remit.egress.package_settings import (
 from remit.fs.nodes import Cursor
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
+from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node
+from remit.workspace.git.settings import as_file, effective, shown
 from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import View
@@ -34,6 +36,11 @@ from remit.workspace.view.toolchains import settings, stores
 _MOST_ENTRIES = 100_000
 # A setting with a telling name, or an address with a password.
 _CREDENTIAL = re.compile(r"""(?i)(token|secret|passw|header|key)[\w-]*["']?\s*=|://[^/\s]*@""")
+# Git's settings that name a file of the host, which commands would not find.
+_GIT_PATH = re.compile(
+    r"core\.(hookspath|excludesfile|attributesfile)|commit\.template|blame\.ignorerevsfile"
+    r"|mailmap\.file|diff\.orderfile"
+)
 
 
 class Home:
@@ -73,6 +80,7 @@ class Home:
     def _put_links_and_settings(self, inward: Callable[[str], str], cursor: Cursor) -> None:
         """`inward` says where a process finds a real path."""
         files = {name: text.encode() for name, text in self._settings.items()}
+        files |= self._for_git
         if self._pnpm_store:
             # pnpm reads this variable from version 11, and this file until then.
             self.variables["pnpm_config_store_dir"] = self._pnpm_store
@@ -89,6 +97,15 @@ class Home:
             if self._placed.get(name) != entry:
                 self._placed[name] = entry
                 _put(cursor, self.folder + name, entry)
+
+    @cached_property
+    def _for_git(self) -> dict[str, bytes]:
+        """The user's global settings, for repositories that have no stand-in to carry them."""
+        with suppress(SandboxError):
+            users = (s for s in effective(None, self._real) if not _GIT_PATH.fullmatch(s.key))
+            if text := as_file(shown(users)):
+                return {"/.config/git/config": text}
+        return {}
 
     @cached_property
     def _pnpm_store(self) -> str | None:

@@ -1,0 +1,119 @@
+"""Making a repository that a command began, and taking it away again for `undo`.
+
+It is made and filled aside, and comes and goes by one rename.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from glob import glob
+
+from remit.core.repository import Repository
+from remit.fs.folders import remove_tree
+from remit.policy.paths import GIT
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.run import GitError, git
+from remit.workspace.git.settings import in_file
+from remit.workspace.git.source import content_of, opened, put
+from remit.workspace.git.state import HEAD, PASSING, SYMBOLIC, State
+
+
+def obstacle(change: GitChange) -> str | None:
+    top, own, _ = change.repository
+    if os.path.lexists(own):
+        return f"{top} has a repository already"
+    return None if os.path.realpath(top) == top else f"{top} lies behind a link"
+
+
+def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
+    """`land` makes a change in a repository that exists."""
+    if why := obstacle(change):
+        raise GitError(f"git: {why}")
+    top, own = change.repository.top, f"{_aside(change)}/{GIT}"
+    hashes = change.storage.get("extensions.objectformat", "sha1")
+    git("/", "init", "-q", "--template=", f"--object-format={hashes}", _aside(change))
+    for name in ("logs", "hooks", "info"):
+        os.makedirs(f"{own}/{name}", exist_ok=True)
+    if shallow := content_of(change.shallow):
+        put(f"{own}/shallow", shallow)
+    refs = change.after.refs
+    links = {n: v for n, v in refs.items() if n != HEAD and v and v.startswith(SYMBOLIC)}
+    first = os.fsdecode(content_of(f"{own}/{HEAD}")).strip()
+    land(
+        change._replace(
+            repository=(aside := Repository(top, own, own)),
+            before=change.before._replace(refs={**change.before.refs, HEAD: first}),
+            after=change.after._replace(refs={**refs, **dict.fromkeys(links)}),
+            lfs=f"{own}/lfs/objects",
+        )
+    )
+    with opened(aside, change.storage) as source:
+        for name, value in links.items():
+            source.git("symbolic-ref", name, value.removeprefix(SYMBOLIC))
+    put(_identity(change), b"%d" % os.stat(own).st_ino)
+    os.rename(own, change.repository.own)
+    os.rmdir(_aside(change))
+
+
+def addition(change: GitChange, present: State, indexed: Iterable[str]) -> str | None:
+    """What someone has added to a repository, and would lose if `change` took it away."""
+    own, known = change.repository.own, change.before
+    settings = {
+        key: value
+        for key, value in (in_file(f"{own}/config") | dict(present.upstreams)).items()
+        if not key.startswith(("core.", "extensions.", "lfs."))
+    }
+    index = dict.fromkeys(indexed, "present") | dict(present.indexed)
+    for now, was in zip((present.refs, index, present.progress, settings), known, strict=True):
+        for name, value in now.items():
+            if value and not was.get(name) and name not in PASSING:
+                return name
+    files = (glob(f"{name}/*", root_dir=own) for name in ("hooks", "info", "worktrees", "modules"))
+    return next((name for each in files for name in each if name != "info/refs"), None)
+
+
+def end(change: GitChange) -> None:
+    """A copy stays with the change, so that this can be taken back."""
+    shutil.copytree(change.repository.own, _removed(change), symlinks=True)
+    _remove(change)
+
+
+def take_back_beginning(change: GitChange, is_untouched: Callable[[], bool]) -> bool:
+    """False if someone has built on the repository since."""
+    remove_tree(_aside(change))
+    with suppress(FileNotFoundError):
+        if content_of(_identity(change)) == b"%d" % os.stat(change.repository.own).st_ino:
+            if not is_untouched():
+                return False
+            _remove(change)
+    return True
+
+
+def take_back_end(change: GitChange) -> bool:
+    remove_tree(_aside(change))
+    if os.path.isdir(_removed(change)) and not os.path.lexists(change.repository.own):
+        shutil.copytree(_removed(change), own := f"{_aside(change)}/{GIT}", symlinks=True)
+        os.rename(own, change.repository.own)
+        os.rmdir(_aside(change))
+    return True
+
+
+def _remove(change: GitChange) -> None:
+    os.mkdir(_aside(change))
+    os.rename(change.repository.own, f"{_aside(change)}/{GIT}")
+    remove_tree(_aside(change))
+
+
+def _aside(change: GitChange) -> str:
+    """The git folder lies in here under the name `.git`, so that no command sees it."""
+    return f"{change.repository.top}/.remit-{change.id}"
+
+
+def _identity(change: GitChange) -> str:
+    """This file tells the folder that Remit made from one that someone else has made there."""
+    return f"{change.folder}/made"
+
+
+def _removed(change: GitChange) -> str:
+    return f"{change.folder}/removed"
