@@ -52,7 +52,10 @@ def test_it_waits_for_approval_with_its_files(team, approve):
 
 @pytest.mark.parametrize(
     ("grant", "cause"),
-    [({"sandbox": "{workspace: copy}"}, "private copy"), ({"disallowedTools": "Write(.git/**)"}, ".git/**")],
+    [
+        ({"sandbox": "{workspace: copy}"}, "private copy"),
+        ({"disallowedTools": "Write(.git/**)"}, ".git/**"),
+    ],
 )
 def test_where_it_cannot_land_nothing_does(team, grant, cause):
     team = team(**grant)
@@ -73,6 +76,8 @@ def test_it_is_taken_back_if_a_later_part_fails(team, monkeypatch):
 
 
 def test_a_throwaway_one_gets_the_global_settings_less_credentials(team):
-    team = team(f"git config --global http.extraheader {SECRET}")
-    told = team.say("cd $TMPDIR; git init -q x; cd x; git branch --show-current; git config -l")
-    assert told.startswith("main\n") and "user.name=Ada" in told and SECRET not in told
+    ignoring = "echo '*.swp' >~/ignored; git config --global core.excludesFile '~/ignored'"
+    team = team(f"git config --global http.extraheader {SECRET}; {ignoring}")
+    told = team.say("cd $TMPDIR; git init -q x; cd x; touch a a.swp; git status -sb; git config -l")
+    assert told.startswith("## No commits yet on main\n?? a\n") and "a.swp" not in told
+    assert "user.name=Ada" in told and SECRET not in told

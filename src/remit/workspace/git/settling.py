@@ -1,34 +1,43 @@
 """Git's part in settling a command: what lands with its files, or why nothing of it does."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from remit.policy.changes import Fate
 from remit.workspace.changes.patches import left_out
+from remit.workspace.git.begun import blank
 from remit.workspace.git.judging import Circumstances, judge_git
 from remit.workspace.git.run import GitError
-from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.view import GitOutcome, Left
+from remit.workspace.stage.view import View
 
 _MOST_NAMED = 5
 _ONLY_A_MARK = [["ORIG_HEAD"], [], [], []]
 
 
 def settle_git(
-    stand_ins: Mapping[str, StandIn],
+    view: View,
     left: Left,
+    begun: Left,
     scratch: str,
     around: Circumstances,
     dropped: Sequence[str],
     may_land: bool,
 ) -> GitOutcome:
-    """Raises GitError if nothing of the command may land. `dropped` says which files cannot."""
+    """Raises GitError if nothing of the command may land. `dropped` says which files cannot.
+
+    `left` has the files that differ in the view's stand-ins, and `begun` those of new repositories.
+    """
     outcome = GitOutcome([], [], [], [])
-    for number, (path, files) in enumerate(left.items()):
-        given, folder = stand_ins[path], os.path.join(scratch, str(number))
+    for number, (path, files) in enumerate([*left.items(), *begun.items()]):
+        folder, reading = os.path.join(scratch, str(number)), view.survey.scopes.reading
+        if path in begun:
+            given, files = blank(path, files, f"{folder}-blank", reading, around.judge)
+        else:
+            given = view.stand_ins[path]
         (fate, reason), change, never, patch = judge_git(given, files, folder, around)
         top = around.policy.places.shown(given.repository.top)
-        name = f"git in {top}" if len(stand_ins) > 1 and top != "." else "git"
+        name = f"git in {top}" if len(view.stand_ins) + len(begun) > 1 and top != "." else "git"
         is_free = fate is Fate.APPLIED and may_land and not dropped
         # `git stash` and `pop` leave only this, which is no reason to fail or to ask.
         if change and not is_free and [*map(list, change.after)] == _ONLY_A_MARK:

@@ -130,7 +130,7 @@ class Stage:
             sorting = Sorting(judge, view, differences, moving, may_wait)
         begun: list[str] = []
         if any(each.path.endswith((f"/{GIT}", f"/{GIT}/HEAD")) for each in sorting.kept):
-            from remit.workspace.git.begun import begun_in, blank
+            from remit.workspace.git.begun import begun_in
 
             begun = begun_in(sorting.kept, self._policy, judge, sorting.ignores)
         differences, in_begun = split_off(begun, differences)
@@ -144,11 +144,7 @@ class Stage:
                 sieve = sifted(self._places, sorting.changes, view.since, sorting.ignores)
                 spare_moved(self._places, sieve, sorting, differences)
                 git = GitOutcome([], [], [], [])
-                stand_ins, in_git = {**view.stand_ins}, {**in_git}
-                for number, own in enumerate(begun):
-                    where, reading = f"{scratch}/blank-{number}", view.survey.scopes.reading
-                    stand_ins[own], in_git[own] = blank(own, in_begun[own], where, reading, judge)
-                if in_git:
+                if in_git or in_begun:
                     from remit.workspace.git.judging import Circumstances
                     from remit.workspace.git.settling import settle_git
 
@@ -159,7 +155,7 @@ class Stage:
                         self._policy, judge, landing, staying, earlier, sorting.place
                     )
                     lost = against_git(self._places, sieve, dropped)
-                    git = settle_git(stand_ins, in_git, scratch, around, lost, may_wait)
+                    git = settle_git(view, in_git, in_begun, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
                 if why := [

@@ -26,7 +26,8 @@ from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node
-from remit.workspace.git.settings import as_file, effective, shown
+from remit.workspace.git.settings import Setting, as_file, effective, shown
+from remit.workspace.git.source import content_of
 from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import View
@@ -36,10 +37,11 @@ from remit.workspace.view.toolchains import settings, stores
 _MOST_ENTRIES = 100_000
 # A setting with a telling name, or an address with a password.
 _CREDENTIAL = re.compile(r"""(?i)(token|secret|passw|header|key)[\w-]*["']?\s*=|://[^/\s]*@""")
-# Git's settings that name a file of the host, which commands would not find.
-_GIT_PATH = re.compile(
+# Git's settings that name a file of the host, which commands would not find, or that turn
+# addresses into those of SSH, which has no key here.
+_NOT_FOR_GIT = re.compile(
     r"core\.(hookspath|excludesfile|attributesfile)|commit\.template|blame\.ignorerevsfile"
-    r"|mailmap\.file|diff\.orderfile"
+    r"|mailmap\.file|diff\.orderfile|url\.(?!https?:).*"
 )
 
 
@@ -101,11 +103,22 @@ class Home:
     @cached_property
     def _for_git(self) -> dict[str, bytes]:
         """The user's global settings, for repositories that have no stand-in to carry them."""
-        with suppress(SandboxError):
-            users = (s for s in effective(None, self._real) if not _GIT_PATH.fullmatch(s.key))
-            if text := as_file(shown(users)):
-                return {"/.config/git/config": text}
-        return {}
+        found = {}
+        with suppress(SandboxError, OSError):
+            users = effective(None, self._real)
+            found["config"] = as_file(shown(s for s in users if not _NOT_FOR_GIT.fullmatch(s.key)))
+            folder = os.environ.get("XDG_CONFIG_HOME") or f"{self._real}/.config"
+            for key, name in (
+                ("core.excludesfile", "ignore"),
+                ("core.attributesfile", "attributes"),
+            ):
+                default = Setting(key, f"{folder}/git/{name}")
+                *_, (_, value, named_in) = default, *(s for s in users if s.key == key)
+                path = self._real + value[1:] if value.startswith("~/") else value
+                chosen = (stores.is_agents(self._policy, p) for p in (path, named_in) if p)
+                if os.path.isabs(path) and not any(chosen) and self._may_show(path):
+                    found[name] = content_of(os.path.realpath(path), settings.LARGEST)
+        return {f"/.config/git/{name}": text for name, text in found.items() if text}
 
     @cached_property
     def _pnpm_store(self) -> str | None:
