@@ -15,11 +15,12 @@ _SLACK_NS = 20_000_000
 @contextmanager
 def for_its_owner(repository: Repository) -> Iterator[None]:
     """What root makes in git's folders meanwhile goes to the owner of those."""
-    since, is_root = time_ns() - _SLACK_NS, os.geteuid() == 0 and os.path.isdir(repository.shared)
+    since, is_root = time_ns() - _SLACK_NS, os.geteuid() == 0
     try:
         yield
     finally:
-        if is_root and (owner := os.stat(repository.shared)).st_uid != 0:
+        is_there = os.path.isdir(repository.shared)
+        if is_root and is_there and (owner := os.stat(repository.shared)).st_uid != 0:
             for _, folders, files, inside in os.fwalk(repository.shared):
                 for name in (*folders, *files):
                     with suppress(OSError):
