@@ -118,8 +118,8 @@ def _land_in_place(change: GitChange) -> None:
 
 def _take_back(change: GitChange) -> bool:
     if change.begins:
-        back = change._replace(before=change.after, after=change.before)
-        return founding.take_back_beginning(change, lambda: not obstacle(back))
+        ending = change._replace(before=change.after, after=change.before)
+        return founding.take_back_beginning(change, lambda: not obstacle(ending))
     if change.ends:
         return founding.take_back_end(change)
     has_begun = os.path.exists(mark_of(change))
