@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 from support.browsers import chromium
@@ -132,8 +132,8 @@ def test_an_issue_is_answered_once_by_a_listed_person_and_by_nobody_else(service
 
     headers, body = service.heard("/copy")
     signed = {name: value for name, value in headers.items() if name.lower().startswith("x-")}
-    forged = httpx.post(service.hook, content=body.replace(b"Export", b"Import"), headers=signed)
-    replayed = httpx.post(service.hook, content=body, headers=signed)
+    forged = httpx2.post(service.hook, content=body.replace(b"Export", b"Import"), headers=signed)
+    replayed = httpx2.post(service.hook, content=body, headers=signed)
     assert (forged.status_code, replayed.status_code, replayed.json()["repeat"]) == (401, 200, True)
 
     claimed = remit("approve", approval, "--by", "ann@example.com")

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from support import needs
 from support.services import eventually, free_port, running
@@ -47,7 +47,7 @@ class Gitea:
 
     def __init__(self, port):
         self.url = f"http://localhost:{port}"
-        self.client = httpx.Client(
+        self.client = httpx2.Client(
             base_url=f"http://127.0.0.1:{port}/api/v1", auth=("admin", PASSWORD), timeout=60
         )
 
@@ -61,7 +61,7 @@ class Gitea:
         self.api("POST", "/admin/users", **account, must_change_password=False)
 
     def is_up(self):
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return self.client.get("/version").is_success
 
 

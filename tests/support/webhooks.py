@@ -5,7 +5,7 @@ import hmac
 import json
 import time
 
-import httpx
+import httpx2
 
 SECRET = "a-scripted-secret-0a1b2c3d4e5f"
 ISSUES = """
@@ -42,9 +42,9 @@ def generic_headers(body, name, secret=SECRET, age=0):
 
 def hook_url(link, fleet="fleet", trigger="issues"):
     """`link` is the one that `remit serve` printed."""
-    return str(httpx.URL(link).copy_with(path=f"/hooks/{fleet}/{trigger}", query=None))
+    return str(httpx2.URL(link).copy_with(path=f"/hooks/{fleet}/{trigger}", query=None))
 
 
 def deliver(url, body, **options):
     headers = github_headers(body, **options)
-    return httpx.post(url, content=body, headers=headers, timeout=120, trust_env=False)
+    return httpx2.post(url, content=body, headers=headers, timeout=120, trust_env=False)

@@ -9,7 +9,7 @@ import signal
 from contextlib import aclosing
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from support.cli import invoke
 from support.desk import SCRIPTS, Desk
@@ -196,7 +196,7 @@ async def test_the_web_handler_in_the_docs_streams_one_run(tmp_path, monkeypatch
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         exec(code, names := {})
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(names["app"])) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(names["app"])) as client:
             pages = [await client.post("http://app/issues/7", content="It broke.") for _ in "12"]
         assert len(server.requests) == 1
     for page in pages:

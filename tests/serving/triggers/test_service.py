@@ -9,7 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import httpx
+import httpx2
 import pytest
 from support import services
 from support.cli import REMIT, invoke
@@ -103,7 +103,7 @@ def test_500_deliveries_to_two_services_that_are_killed_make_one_run_each(
     numbers.sort(key=lambda number: number + chance.uniform(0, 10))
     kills = sorted(chance.sample(range(20, 480), 6))
     acknowledged, processes = [], {}
-    client = httpx.Client(timeout=120, trust_env=False)
+    client = httpx2.Client(timeout=120, trust_env=False)
 
     def start(port):
         command = [*REMIT, "serve", path, "--triggers", "--port", str(port), "--runs", "4"]
@@ -114,7 +114,7 @@ def test_500_deliveries_to_two_services_that_are_killed_make_one_run_each(
 
         def attempt():
             url = f"http://127.0.0.1:{ports[next(turns) % 2]}/hooks/fleet/issues"
-            with suppress(httpx.TransportError):
+            with suppress(httpx2.TransportError):
                 return client.post(url, content=body, headers=github_headers(body)).json()["run"]
 
         acknowledged.append((number, eventually(attempt)))
