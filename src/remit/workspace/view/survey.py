@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -117,10 +117,20 @@ class Survey:
 
     def _still_holds(self, found: Found, watched: dict[str, _Stamp]) -> bool:
         try:
-            listed = all(self.listing(path) is was for path, was in found.listings.items())
+            listed = all(self.listing(path) is found.listings[path] for path in self._stale(found))
         except OSError:
             return False
         return listed and all(self.stamp(path) == was for path, was in watched.items())
+
+    def _stale(self, found: Found) -> Iterator[str]:
+        """The folders that may have changed. Each command waits for this loop twice."""
+        if self.copy:
+            yield from found.listings
+            return
+        for path, listing in found.listings.items():
+            (stamp, latest), status = self._listings[path], os.lstat(path)
+            if latest is not listing or stamp != ((status.st_ino, status.st_ctime_ns),):
+                yield path
 
     def _access(self, path: str, folder: bool, program: bool) -> Permission:
         reading = self.scopes.reading
