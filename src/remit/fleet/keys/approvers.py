@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from remit.fleet.findings import Findings, Invalid, did_you_mean, quoted
-from remit.fleet.keys.limits import called_names, refuse_misspelt
+from remit.fleet.keys.called import called_name, called_names
 from remit.fleet.keys.sandbox import located
-from remit.fleet.resolving.resolver import mcp_parts
 from remit.fleet.syntax.table import Value
 from remit.fleet.values import Agent
 from remit.policy.approvers import EVERY_TOOL, Approvers, parse_entry
-from remit.policy.builtins import BUILTINS, built_in
 from remit.policy.flow import is_open_exit
 
 
@@ -57,21 +55,14 @@ def _never_waits(tool: str, agents: Mapping[str, Agent]) -> bool:
 
 def _tool(name: str, value: Value, agents: Mapping[str, Agent], *, partial: bool) -> str:
     """A key that names nothing is an error, since anybody could answer the tool that was meant."""
-    known = called_names(agents)
     servers = {f"mcp__{server}" for agent in agents.values() for server in agent.mcp_servers}
-    if name in (EVERY_TOOL, *known, *servers):
+    if name in (EVERY_TOOL, *servers):
         return name
-    if name.startswith("mcp__") and f"mcp__{mcp_parts(name)[0]}" in known and "*" not in name:
-        refuse_misspelt(name, value, known)
-        return name
-    if name in agents:
-        return agents[name].tool_name
-    if (canonical := built_in(name)) in BUILTINS:
-        return str(canonical)
+    if called := called_name(name, value, agents):
+        return called
     if partial:
         return name
     message = f"the approvers of {quoted(name)} bind nothing, since no agent holds such a tool"
-    fix = (
-        did_you_mean(name, known) or 'name a tool, an agent or an MCP server with no scope, or "*"'
-    )
+    advice = 'name a tool, an agent or an MCP server with no scope, or "*"'
+    fix = did_you_mean(name, called_names(agents)) or advice
     raise Invalid("unknown-tool", value.at, message, fix)
