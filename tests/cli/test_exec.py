@@ -38,8 +38,10 @@ def test_a_denied_command_does_not_run_and_is_recorded(fleet):
     assert "rm" in remit("denials").stdout
 
 
-def test_a_command_whose_only_work_is_dropped_does_not_exit_with_0(fleet):
-    done = run(fleet, "cp", "a b.txt", "notes.txt")
+@pytest.mark.parametrize("beside", ["true", "echo copied", "echo more > allowed.md"])
+def test_a_command_whose_change_is_dropped_does_not_exit_with_0(tmp_path, beside):
+    fleet = Fixture(tmp_path, {"runner": {"tools": "Read, Write(*.md), Bash"}}, workspace={"a": ""})
+    done = run(fleet, f"cp a notes.txt && {beside}")
     assert (done.returncode, "dropped the change to notes.txt" in done.stdout) == (1, True)
 
 

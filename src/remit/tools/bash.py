@@ -251,7 +251,7 @@ async def _run(
 ) -> Result:
     async with site.sandbox.network.ledger.reporting(permit.report):
         ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
-    output, code, stopped, (changed, notes, waits, refused, landed, git_failed) = ran
+    output, code, stopped, (changed, notes, waits, refused, landed, git_failed, dropped) = ran
     output, held = noted(output, jobs.notes_on(command, site)), None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]
@@ -264,7 +264,7 @@ async def _run(
             ok,
             changed,
             held=held,
-            exit_code=int(not ok),
+            exit_code=int(not ok or refused or dropped),
             **landed._asdict(),
         )
     ending = f"[stopped: {stopped}]" if stopped else f"[exit code {code}]"

@@ -44,7 +44,8 @@ class Settled(NamedTuple):
 
     `held` names the changes that wait for approval, and says why. A command is `refused` if it
     changed something and all of that was dropped, or if a shell would have failed at some of it.
-    With `git_failed`, what git has printed is no longer true.
+    With `git_failed`, what git has printed is no longer true. With `dropped`, at least one of its
+    changes was thrown away.
     """
 
     changed: tuple[str, ...] = ()
@@ -53,6 +54,7 @@ class Settled(NamedTuple):
     refused: bool = False
     landed: Landed = Landed()
     git_failed: bool = False
+    dropped: bool = False
 
     @classmethod
     def refusing(cls, error: ChangeError | GitError) -> Self:
@@ -351,7 +353,9 @@ class Stage:
             )
         did_nothing = bool(reasons) and not (applied.changed or waits)
         refused = did_nothing or FORBIDDEN in sieve.left_out.values()
-        return Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
+        return Settled(
+            applied.changed, tuple(notes), waits, refused, applied.landed, dropped=bool(reasons)
+        )
 
 
 def _overtaken(copied: Sequence[str]) -> list[str]:
