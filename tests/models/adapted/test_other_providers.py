@@ -33,6 +33,20 @@ async def test_calls_and_results_make_the_round_trip(monkeypatch, capfd, spec):
     assert capfd.readouterr() == ("", "")
 
 
+async def test_what_is_set_for_openai_reaches_no_other_provider(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private\nAuthorization: Bearer private")
+    monkeypatch.setenv("OPENAI_ORG_ID", "private")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "private")
+    monkeypatch.setenv("VLLM_API_KEY", "its-own")
+    sent = {}
+    for spec in (FORCED, "vllm:any"):
+        async with served(monkeypatch, spec, "a") as (model, server):
+            await model.reply(FIRST)
+        (sent[spec],) = server.headers
+    assert str(sent[FORCED]).count("private") == 4 and "private" not in str(sent["vllm:any"])
+    assert sent["vllm:any"]["authorization"] == "Bearer its-own"
+
+
 async def test_cost_and_a_request_without_tools(monkeypatch):
     async with served(monkeypatch, FORCED, "a") as (model, server):
         reply = await model.reply(replace(FIRST, tools=(), messages=[Prompt("\udce9")]))

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -74,7 +75,28 @@ def _at_its_own(
     if "http_client" not in takes or not ("openai_client" in takes or target.adapter == "google"):
         return provider, None
     connections = _connections(target, provider.base_url, environment)
+    if "openai_client" in takes:
+        withhold = partial(_withhold, _meant_for_openai(environment), provider.client.api_key)
+        connections.event_hooks["request"].append(withhold)
     return kind(**options, http_client=connections), connections
+
+
+def _meant_for_openai(environment: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The headers that OpenAI's SDK takes from the environment, whichever provider it calls."""
+    lines = environment.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    lines.append(f"OpenAI-Organization: {environment.get('OPENAI_ORG_ID', '')}")
+    lines.append(f"OpenAI-Project: {environment.get('OPENAI_PROJECT_ID', '')}")
+    pairs = (line.partition(":") for line in lines)
+    return [(name.strip(), value.strip()) for name, _, value in pairs]
+
+
+async def _withhold(headers: list[tuple[str, str]], key: str, request: httpx2.Request) -> None:
+    """Take `headers` out of a request. One of them may have displaced the provider's own `key`."""
+    for name, value in headers:
+        if request.headers.get(name) == value:
+            del request.headers[name]
+            if name.lower() == "authorization":
+                request.headers[name] = f"Bearer {key}"
 
 
 def _at(endpoint: Endpoint, kind: Any, connections: httpx2.AsyncClient) -> Any:
