@@ -131,20 +131,33 @@ def test_a_session_ends_with_time_signing_out_or_the_list(provider, monkeypatch)
         assert first.get("/").status == 403
 
 
-def test_an_answer_needs_a_recent_sign_in(visitor, provider, tmp_path, monkeypatch):
-    approval = Desk(tmp_path).run(SCRIPTS).approvals[0].id
+def test_every_request_needs_a_recent_sign_in(visitor, provider, tmp_path, monkeypatch):
+    waiting = Desk(tmp_path).run(SCRIPTS)
+    approval, run = waiting.approvals[0].id, f"/runs/{waiting.run}"
     page = f"/approvals/{approval}"
     sign_in(visitor, provider, {"groups": ["staff"]})
     form = {"csrf": visitor.csrf_on(page), "answer": "reject"}
     with monkeypatch.context() as later:
         later.setattr(signin, "RENEW_SECONDS", 0)
-        later.setattr(signin, "ANSWER_SECONDS", 0)
-        assert "needs a recent sign-in" in visitor.post(page, form).text
-        assert (answered(approval), visit(visitor, "/runs").status) == (None, 200)
-        assert sign_in(visitor, provider, {"groups": ["staff"]}, page).status == 303
-        assert visitor.csrf_on(page) == form["csrf"]
-        assert "not on this console's list" in sign_in(visitor, provider, {"groups": []}, page).text
+        later.setattr(signin, "TRUSTED_SECONDS", 0)
+        for path in (page, f"{run}/cancel", f"{run}/resume", f"{run}/changes"):
+            assert "needs a recent sign-in" in visitor.post(path, form).text
+        assert {visitor.get(path).status for path in ("/", "/waiting", run)} == {401}
+        assert sign_in(visitor, provider, {"groups": ["staff"]}, run).status == 303
+    assert visitor.csrf_on(page) == form["csrf"]
+    with monkeypatch.context() as later:
+        later.setattr(signin, "RENEW_SECONDS", 0)
+        assert "not on this console's list" in sign_in(visitor, provider, {"groups": []}).text
     assert (visitor.post(page, form).status, answered(approval)) == (403, None)
+
+
+def test_a_session_that_needs_renewing_can_still_be_signed_out(visitor, provider, monkeypatch):
+    sign_in(visitor, provider, ANN)
+    form = {"csrf": visitor.csrf_on("/")}
+    with monkeypatch.context() as later:
+        later.setattr(signin, "TRUSTED_SECONDS", 0)
+        assert visitor.post("/sign-out", form).status == 303
+    assert visitor.get("/").status == 403
 
 
 def test_a_form_needs_the_public_origin_and_its_own_sessions_secret(visitor, provider, tmp_path):

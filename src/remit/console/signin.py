@@ -33,11 +33,12 @@ from remit.journal.sign_outs import has_signed_out, sign_out
 from remit.policy.approvers import is_listed
 
 SESSION_SECONDS = 12 * 3600
-# An answer needs the provider's recent word on who the person is. Opening an approval asks for
-# that again sooner, which leaves time to read it.
-ANSWER_SECONDS = 30 * 60
+# Every request needs the provider's recent word on who the person is. Opening a page asks for that
+# again sooner, which leaves time to read it.
+TRUSTED_SECONDS = 30 * 60
 RENEW_SECONDS = 10 * 60
-_TOO_OLD = "Your answer was not recorded: it needs a recent sign-in. Reload the page to renew it."
+_TOO_OLD = "Nothing was done: this needs a recent sign-in. Reload the page to renew it."
+_SIGN_OUT = "/sign-out"
 _SIGNED_OUT = "/signed-out"
 # A browser drops a cookie of over 4,096 bytes, and encoding adds a third.
 _LARGEST_SESSION = 2800
@@ -63,7 +64,7 @@ class SignIn:
     base = ""
 
     def __init__(self, sharing: Sharing, journal: Journal) -> None:
-        self.routes = [Route("/sign-out", self._sign_out, methods=["POST"])]
+        self.routes = [Route(_SIGN_OUT, self._sign_out, methods=["POST"])]
         self._journal = journal
         self._sharing = sharing
         self._provider: Any = OAuth().register(
@@ -105,11 +106,12 @@ class SignIn:
             if path == _SIGNED_OUT:
                 return refuse(f"You have signed out. To sign in, open {self._sharing.origin}/", 200)
             if visitor := await asyncio.to_thread(self._visitor, session):
-                age = time.time() - session["since"] if path.startswith("/approvals/") else 0
-                if request.method == "POST" and age > ANSWER_SECONDS:
-                    return refuse(_TOO_OLD)
-                if not is_page or age <= RENEW_SECONDS:
+                age = time.time() - session["since"]
+                if age <= (RENEW_SECONDS if is_page else TRUSTED_SECONDS) or path == _SIGN_OUT:
                     return visitor
+                if not is_page:
+                    # At this status, a page that updates by itself reloads.
+                    return refuse(_TOO_OLD, 401)
                 session.clear()
                 # The forms in the person's other tabs stay good.
                 session["renews"] = {visitor.person.verified: visitor.csrf}

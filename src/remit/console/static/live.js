@@ -3,6 +3,7 @@
 
 const POLL_MS = 1000;
 const SLOWEST_MS = 10000;
+const RENEWAL_MS = 60000;
 let pending = null;
 let timer = null;
 let version = document.body.dataset.version;
@@ -65,6 +66,13 @@ function showCount(title) {
   document.title = count ? `(${count}) ${title}` : title;
 }
 
+// Loading a page signs in again. Tabs share the session, so one of them does it for all.
+function renewSignIn() {
+  if (Date.now() - localStorage.getItem("renewed") < RENEWAL_MS) return;
+  localStorage.setItem("renewed", Date.now());
+  location.reload();
+}
+
 // XMLHttpRequest parses a page without any of the HTML sinks that the policy forbids.
 export function poll() {
   clearTimeout(timer);
@@ -79,6 +87,7 @@ export function poll() {
     const pause = Math.min(Math.max(POLL_MS, 3 * (performance.now() - sent)), SLOWEST_MS);
     timer = setTimeout(poll, document.hidden ? SLOWEST_MS : pause);
     document.getElementById("offline").hidden = [200, 304].includes(request.status);
+    if (request.status === 401) renewSignIn();
     if (request.status !== 200) return;
     version = request.getResponseHeader("ETag");
     show(request.response);
