@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import signal
 import threading
 from collections import Counter
@@ -21,6 +22,7 @@ from support.with_settings import open_journal
 from remit.core.errors import RemitError
 from remit.core.people import Person
 from remit.fleet.load import load_fleet
+from remit.journal import journal as journals
 from remit.journal.events import CANCELLED, Began
 from remit.journal.holders import is_held
 from remit.journal.lease import Lease
@@ -48,8 +50,7 @@ def temporal():
 class Cluster:
     def __init__(self, tmp_path, stack, model):
         self.fleet = Desk(tmp_path)
-        # Each test has its own task queue, which is named after the fleet.
-        self.fleet.path = self.fleet.path.rename(tmp_path / tmp_path.name)
+        self.fleet.path = self.fleet.path.rename(tmp_path / "ours")
         self.journal = stack.enter_context(open_journal())
         self.model = model
         self._stack = stack
@@ -68,6 +69,11 @@ class Cluster:
             self.journal.approvals.answer(
                 approval.id, approved=True, by=Person("tester"), reason=None
             )
+
+    def workflow(self, client, run):
+        request = self.journal.runs.get(run).request
+        name = queue.task_queue(self.journal, request.fleet_id, request.path)
+        return client.get_workflow_handle(f"{name}/{run}")
 
     def count(self, status):
         return sum(entry.status == status for entry in self.journal.runs.latest(1000))
@@ -125,7 +131,7 @@ def test_a_run_cancelled_in_the_queue_never_starts(cluster):
     async def workflows_end():
         temporal = await queue.connect()
         for run in (by_console, by_command):
-            await temporal.get_workflow_handle(run).result()
+            await cluster.workflow(temporal, run).result()
 
     asyncio.run(asyncio.wait_for(workflows_end(), 120))
     eventually(lambda: cluster.journal.approvals.pending(kept))
@@ -176,12 +182,35 @@ def test_a_worker_refuses_other_grants_and_other_workspaces(cluster, tmp_path):
     assert cluster.model.requests == []
 
 
-def test_a_worker_takes_no_run_of_another_fleet(cluster, tmp_path):
-    other = remit("run", Desk(tmp_path / "other").path, "other", "--queue").stdout.strip()
-    cluster.submit("ours")
-    cluster.worker()
-    eventually(lambda: cluster.count("waiting"))
-    assert cluster.journal.events(other) == []
+def test_a_worker_takes_the_runs_of_its_id_and_journal_alone(cluster, tmp_path, postgres):
+    def named(folder, name):
+        config = folder / "remit.toml"
+        config.write_text(f'id = "{name}"\n{config.read_text()}')
+        return folder
+
+    async def submit(folder, journal):
+        request = request_for(journal, load_fleet(folder), "Go.", queued=True)
+        return (await queue.submit(client := await queue.connect(), journal, request)).id, client
+
+    async def scene():
+        other, _ = await submit(namesake, cluster.journal)
+        foreign, client = await submit(cluster.fleet.path, elsewhere)
+        await submit(release, cluster.journal)
+        return other, foreign, client
+
+    async def attempts(client, run):
+        name = queue.task_queue(elsewhere, "desk", "")
+        history = await client.get_workflow_handle(f"{name}/{run}").fetch_history()
+        return [e for e in history.events if e.HasField("workflow_task_started_event_attributes")]
+
+    namesake = named(Desk(tmp_path / "a").path.rename(tmp_path / "a/ours"), "other")
+    release = shutil.copytree(named(cluster.fleet.path, "desk"), tmp_path / "release-2")
+    settings = replace(cluster.journal.settings, database_url=services.new_schema(postgres))
+    with journals.open_journal(settings) as elsewhere:
+        other, foreign, client = asyncio.run(scene())
+        cluster.worker()
+        eventually(lambda: cluster.count("waiting"))
+        assert (cluster.journal.events(other), asyncio.run(attempts(client, foreign))) == ([], [])
 
 
 def test_a_worker_that_is_stopped_hands_its_run_on(cluster):
@@ -278,14 +307,15 @@ def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_name(cluster, tmp_pat
 
 
 def test_a_fleet_whose_name_is_not_utf_8_can_be_queued(cluster, tmp_path):
-    request = request_for(cluster.journal, load_fleet(cluster.fleet.path), "Go.", queued=True)
+    fleet = load_fleet(cluster.fleet.path.rename(tmp_path / "caf\udce9"))
+    request = request_for(cluster.journal, fleet, "Go.", queued=True)
 
     async def submit():
         client = await queue.connect()
-        run, *_ = await queue.submit(client, cluster.journal, replace(request, fleet="caf\udce9"))
-        return await client.get_workflow_handle(run).describe()
+        run, *_ = await queue.submit(client, cluster.journal, request)
+        return await cluster.workflow(client, run).describe()
 
-    assert asyncio.run(submit()).task_queue == "remit/caf\\udce9"
+    assert asyncio.run(submit()).task_queue == f"remit/{cluster.journal.id()}/caf\\udce9"
 
 
 def test_a_submitter_without_the_shared_journal_is_warned(cluster, monkeypatch):

@@ -66,13 +66,6 @@ def test_a_reason_reaches_temporal_and_the_log_as_utf_8(tmp_path, caplog):
     assert r"caf\udce9 is outside" in caplog.text
 
 
-def test_a_run_of_another_journal_is_not_retried_for_ever(tmp_path):
-    said, environment = [], ActivityEnvironment()
-    worker = FleetWorker(
-        load_fleet(Desk(tmp_path).path), None, read_settings(), Options(notify=said.append)
-    )
-    with pytest.raises(ApplicationError, match="same REMIT_DATABASE_URL"):
-        asyncio.run(environment.run(worker.carry_on, "r0123456789ab"))
-    environment.info = replace(environment.info, attempt=3)
-    assert asyncio.run(environment.run(worker.carry_on, "r0123456789ab")) == "failed"
-    assert "same REMIT_DATABASE_URL" in said[1]
+def test_a_run_that_was_pruned_is_not_retried(tmp_path):
+    worker = FleetWorker(load_fleet(Desk(tmp_path).path), None, read_settings(), Options())
+    assert asyncio.run(ActivityEnvironment().run(worker.carry_on, "r0123456789ab")) == "pruned"

@@ -66,7 +66,7 @@ def submit(journal: "Journal", request: "RunRequest", *, as_json: bool) -> None:
     if not journal.settings.database_url:
         say("warning: REMIT_DATABASE_URL is not set, so only a worker on this journal can take it")
     if run.is_new:
-        say(f"queued for the workers of {request.fleet}. To follow it: remit resume {run.id}")
+        say(f"queued for the workers of {request.fleet_id}. To follow it: remit resume {run.id}")
 
 
 async def hand_over(journal: "Journal", entry: "RunEntry") -> None:

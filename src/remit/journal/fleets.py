@@ -20,9 +20,14 @@ def plain_id(fleet: Fleet) -> str:
     return visible(fleet.id or fleet.folder.name)
 
 
+def id_in(request: RunRequest) -> str:
+    """A request of an earlier release has only the fleet's name."""
+    return request.fleet_id or visible(request.fleet)
+
+
 def is_run_of(request: RunRequest, fleet: Fleet) -> bool:
     """A folder's name alone does not say so, except among workers."""
-    has_its_id = (bool(fleet.id) or request.queued) and request.fleet_id == plain_id(fleet)
+    has_its_id = (bool(fleet.id) or request.queued) and id_in(request) == plain_id(fleet)
     return has_its_id or request.path == str(fleet.path)
 
 

@@ -1,5 +1,6 @@
 """Opening the journal, and reading runs from it. Every method blocks."""
 
+from secrets import token_hex
 from types import TracebackType
 from typing import Self
 
@@ -22,6 +23,16 @@ class Journal:
         self.settings = settings
         self.runs = Runs(database)
         self.approvals = Approvals(database)
+
+    def id(self) -> str:
+        """A name that tells it from every other journal, however it is reached."""
+        sql = "SELECT value FROM meta WHERE name = 'id'"
+        if not (rows := self.database.query(sql)):
+            with self.database.transaction():
+                insert = "INSERT INTO meta VALUES ('id', ?) ON CONFLICT DO NOTHING"
+                self.database.change(insert, [token_hex(6)])
+            rows = self.database.query(sql)
+        return str(rows[0][0])
 
     def events(self, run: str, *, after: int = 0) -> list[tuple[int, Event]]:
         """The events of `run` in order, each with the number to pass as `after` next time."""

@@ -234,19 +234,18 @@ def stalled_runs(journal: Journal) -> list[RunEntry]:
 def unattended(journal: Journal, fleets: Sequence[str]) -> dict[str, float]:
     """The runs of `fleets` that nobody holds, but that are triggered, answered or left half way.
 
-    A fleet is given by its name or its id. Each run comes with the time of its last change, and the
-    oldest is first.
+    A fleet is given by its id. Each run comes with the time of its last change, oldest first.
     """
     marks = ", ".join("?" * len(fleets))
     sql = f"""
         SELECT id, updated, holder, expires FROM runs
         WHERE status IN ('queued', 'running', 'waiting')
-        AND (fleet IN ({marks}) OR fleet_id IN ({marks})) AND CASE status
+        AND fleet_id IN ({marks}) AND CASE status
             WHEN 'queued' THEN started_by IS NOT NULL AND handed_over = 0
             WHEN 'waiting' THEN {_ANSWERED}
             ELSE 1 = 1
         END ORDER BY started"""
-    rows = journal.database.query(sql, list(map(visible, fleets)) * 2) if fleets else []
+    rows = journal.database.query(sql, fleets) if fleets else []
     return {run: at for run, at, holder, expires in rows if not still_holds(holder, expires)}
 
 

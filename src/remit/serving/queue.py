@@ -1,9 +1,11 @@
 """Handing runs to workers, through Temporal."""
 
 import asyncio
+from pathlib import PurePath
 
 from remit.core.errors import RemitError
 from remit.core.text import visible
+from remit.journal.fleets import id_in
 from remit.journal.journal import Journal
 from remit.journal.keys import KeyedRun, create_once
 from remit.journal.runs import RunEntry, RunRequest
@@ -40,8 +42,10 @@ async def connect() -> Client:
     return client
 
 
-def task_queue(fleet: str) -> str:
-    return f"remit/{visible(fleet)}"
+def task_queue(journal: Journal, fleet_id: str, path: str) -> str:
+    """So no worker is given a run of another journal or fleet. `path` may be one agent's file."""
+    agent = f"/{visible(PurePath(path).stem)}" if path.lower().endswith(".md") else ""
+    return f"remit/{journal.id()}/{fleet_id}{agent}"
 
 
 async def hand_over(client: Client, journal: Journal, entry: RunEntry) -> None:
@@ -49,7 +53,7 @@ async def hand_over(client: Client, journal: Journal, entry: RunEntry) -> None:
     if entry.status == "failed":
         await requeue(journal, entry.id)
     # In this order, a crash in between only wakes it once more.
-    await wake(client, entry.request.fleet, entry.id)
+    await _wake(client, journal, entry)
     await asyncio.to_thread(journal.runs.mark_handed_over, entry)
 
 
@@ -59,15 +63,18 @@ async def submit(client: Client, journal: Journal, request: RunRequest) -> Keyed
         entry = await asyncio.to_thread(journal.runs.get, run.id)
         # Whoever first gave the key may have died before Temporal had the run.
         if entry.request.queued and entry.status == "queued":
-            await wake(client, request.fleet, run.id)
+            await _wake(client, journal, entry)
     return run
 
 
-async def wake(client: Client, fleet: str, run: str) -> None:
+async def _wake(client: Client, journal: Journal, entry: RunEntry) -> None:
     """Have a worker look at the run. Its workflow starts if need be, so this can be repeated."""
+    run, request = entry.id, entry.request
+    name = await asyncio.to_thread(task_queue, journal, id_in(request), request.path)
     try:
+        # A workflow stays on the queue on which it began, so its id names that queue.
         await client.start_workflow(
-            RunWorkflow.run, run, id=run, task_queue=task_queue(fleet), start_signal=WAKE
+            RunWorkflow.run, run, id=f"{name}/{run}", task_queue=name, start_signal=WAKE
         )
     except RPCError as error:
         raise RemitError(

@@ -17,11 +17,12 @@ from remit.core.text import visible
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
+from remit.journal.fleets import plain_id
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
 from remit.models.specs import check_model
 from remit.runtime.lifecycle import runs
-from remit.runtime.lifecycle.dispatcher import MOST_REFUSALS, Dispatcher, give_up
+from remit.runtime.lifecycle.dispatcher import MOST_REFUSALS, Dispatcher, give_up, require_distinct
 from remit.runtime.options import Options
 from remit.serving import queue
 from remit.serving.workflow import CARRY_ON, RunWorkflow
@@ -60,11 +61,7 @@ class FleetWorker:
         except JournalError:
             raise
         except RemitError:
-            reason = "it is not in this journal; use the same REMIT_DATABASE_URL as its submitter"
-            if attempt < MOST_REFUSALS:
-                raise RemitError(reason) from None
-            self._options.notify(f"{run}: {reason}")
-            return "failed"
+            return "pruned"
         try:
             workspace = self._workspace_for(request.workspace)
             # Temporal tries again only after it has given up on the earlier holder.
@@ -111,10 +108,12 @@ async def serve(
         # Answers and deliveries are only written to the journal. This tells Temporal of them.
         hand_over = partial(queue.hand_over, client)
         dispatcher = Dispatcher(journal, options, hand_over, fleets, queued=True)
-        for fleet in fleets:
+        names = [queue.task_queue(journal, plain_id(fleet), str(fleet.path)) for fleet in fleets]
+        require_distinct([name.split("/", 2)[2] for name in names])
+        for fleet, name in zip(fleets, names, strict=True):
             worker = Worker(
                 client,
-                task_queue=queue.task_queue(fleet.name),
+                task_queue=name,
                 workflows=[RunWorkflow],
                 activities=[FleetWorker(fleet, workspace, settings, options).carry_on],
                 max_concurrent_activities=most,

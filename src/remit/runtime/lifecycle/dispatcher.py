@@ -17,7 +17,7 @@ from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
-from remit.journal.fleets import claim_id
+from remit.journal.fleets import claim_id, id_in, plain_id
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
@@ -53,14 +53,16 @@ class Dispatcher:
         queued: bool = False,
         most: int = 16,
     ) -> None:
-        _require_distinct([fleet.name for fleet in fleets], "rename one of the folders")
-        # Workers know a fleet by its name, and triggers by its id.
-        names = [fleet.name if queued else claim_id(journal, fleet) for fleet in fleets]
-        _require_distinct(names, "give one another id in its remit.toml")
+        if queued:
+            ids = [plain_id(fleet) for fleet in fleets]
+        else:
+            # A webhook's address has the name of its fleet's folder.
+            require_distinct([fleet.name for fleet in fleets], "rename one of the folders")
+            require_distinct(ids := [claim_id(journal, fleet) for fleet in fleets])
         self._journal = journal
         self._options = options
         self._hand_over = hand_over
-        self._fleets = dict(zip(names, fleets, strict=True))
+        self._fleets = dict(zip(ids, fleets, strict=True))
         self._queued = queued
         self._most = most
         self._serving: asyncio.Task[None] | None = None
@@ -171,7 +173,7 @@ class Dispatcher:
     def _owner_of(self, entry: RunEntry) -> str | None:
         """Which of its fleets the run belongs to, if it is one to take up unasked."""
         request = entry.request
-        name = request.fleet if request.queued else request.trigger and request.fleet_id
+        name = id_in(request) if request.queued or request.trigger else None
         return name if request.queued == self._queued and name in self._fleets else None
 
     async def _try_later(self, run: str, error: Exception) -> None:
@@ -221,7 +223,9 @@ async def give_up(
     await announce_failure(journal.settings, options, request.fleet, run, request.agent)
 
 
-def _require_distinct(names: Sequence[str], fix: str) -> None:
+def require_distinct(
+    names: Sequence[str], fix: str = "give one another id in its remit.toml"
+) -> None:
     if twice := {name for name in names if names.count(name) > 1}:
         raise RemitError(f"two fleets are called '{min(twice)}'; {fix}")
 

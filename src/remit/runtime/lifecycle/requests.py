@@ -9,7 +9,7 @@ from remit.core.values import Json, as_text
 from remit.fleet.places import workspace_of
 from remit.fleet.resolving.graph import roots
 from remit.fleet.values import Agent, Fleet
-from remit.journal.fleets import claim_id, plain_id
+from remit.journal.fleets import claim_id, id_in, plain_id
 from remit.journal.journal import Journal
 from remit.journal.runs import RunEntry, RunRequest
 from remit.models.model import Model
@@ -72,7 +72,7 @@ def request_for(
 
 
 def _id_of(journal: Journal, fleet: Fleet, *, is_keyed: bool, queued: bool) -> str:
-    """Namesakes go to the same workers, so they are one fleet there.
+    """Namesakes with no `id` go to the same workers, so they are one fleet there.
 
     Namesakes may also share a day's count, since that can only stop them sooner.
     """
@@ -123,10 +123,9 @@ def continued(
     entry = journal.runs.get(run)
     before = entry.request
     require_agents(entry)
-    # Workers know a fleet by its name. Elsewhere a namesake would get this one's workspace.
-    same = (
-        before.fleet == fleet.name if before.queued and queued else before.path == str(fleet.path)
-    )
+    # Workers know a fleet by its id. Elsewhere another checkout would get this one's workspace.
+    on_workers = before.queued and queued
+    same = id_in(before) == plain_id(fleet) if on_workers else before.path == str(fleet.path)
     if not same or agent not in (None, before.agent):
         raise RemitError(
             f"{entry.id} was a run of {before.agent} in {before.path}; only that agent can go on"
