@@ -2,7 +2,7 @@ import pytest
 from support.audits import GIVE_UP, answer, command
 from support.cli import invoke
 from support.fleets import Fixture
-from support.repositories import git, repository
+from support.repositories import contents, git, repository
 from support.with_settings import open_journal
 
 from remit.audit import changes
@@ -56,12 +56,69 @@ def test_a_diff_sums_up_the_run_and_can_be_narrowed(tmp_path, keys):
     assert (found.changed, found.waiting) == (((), paths) if keys else (paths, ()))
 
 
+def test_each_agent_that_goes_on_is_told_once_of_an_undo_before_a_resume(tmp_path):
+    agents = {"lead": {"tools": "Agent(solo)"}, "solo": {"tools": "Edit, AskUserQuestion"}}
+    fleet = Fixture(tmp_path, agents, workspace={"a.txt": "one\n"})
+    asks = [call("AskUserQuestion", question=text) for text in ("More?", "Sure?")]
+    made = fleet.run({"lead": [call("solo", brief="Go."), "ok"], "solo": [edit(), *asks, "ok"]}).run
+    command("undo", made)
+    for _ in asks:
+        command("answer", fleet.outcome.approvals[0].id, "Yes.")
+        fleet.resume()
+
+    def told(agent):
+        messages = fleet.requests(agent)[-1].messages
+        return [n for n, each in enumerate(messages) if "has undone" in getattr(each, "note", "")]
+
+    assert (told("solo"), told("lead")) == ([4], [2])
+
+
+@pytest.mark.parametrize("keys", [{}, COPY], ids=["in place", "on a copy"])
+def test_what_was_undone_can_be_applied_again_with_its_commits(tmp_path, keys):
+    def state():
+        head = git(fleet.workspace, "log", "--format=%H"), git(fleet.workspace, "status", "-s")
+        return head, contents(fleet.workspace)
+
+    fleet = solo(tmp_path, **keys)
+    repository(fleet.workspace, {})
+    before = state()
+    work = "git -c user.name=a -c user.email=a@b.c commit -qam 1 && rm b.txt && mkdir d && ls > d/c"
+    made = run(fleet, edit(), call("Bash", command=work))
+    command("apply", made)
+    after = state()
+    assert after[0][0] != before[0][0]
+    for _ in range(2):
+        command("undo", made)
+        assert state() == before
+        assert "applied to git: committed" in command("apply", made).stdout
+        assert state() == after
+    assert [each["undone"] for each in answer("blame", fleet.workspace / "d/c")] == [None]
+    command("undo", made)
+    (fleet.workspace / "b.txt").write_text("mine")
+    mine = state()
+    assert "b.txt has changed since" in refusal("apply", made) and state() == mine
+
+
+def test_a_run_that_committed_before_and_after_an_undo_can_be_undone(tmp_path):
+    fleet = solo(tmp_path, tools="Edit, Bash, AskUserQuestion")
+    repository(fleet.workspace, {})
+    head = git(fleet.workspace, "rev-parse", "HEAD")
+    commit = call("Bash", command="git -c user.name=a -c user.email=a@b.c commit -qam 1")
+    ask = call("AskUserQuestion", question="More?")
+    made = run(fleet, edit(), commit, ask, edit("two", "2", "b.txt"), commit)
+    command("undo", made)
+    command("answer", fleet.outcome.approvals[0].id, "Yes.")
+    fleet.resume()
+    command("undo", made)
+    assert (git(fleet.workspace, "rev-parse", "HEAD"), text(fleet, "b.txt")) == (head, "two\n")
+
+
 def test_the_next_follow_up_alone_is_told_of_each_undo(tmp_path):
     fleet = solo(tmp_path)
 
     def is_told():
         fleet.run({"solo": lambda _: "Done."}, continues=fleet.outcome.run)
-        return "has undone" in fleet.requests("solo")[-1].messages[-1].text
+        return "has undone" in fleet.requests("solo")[-1].messages[-1].note
 
     first = run(fleet, edit())
     second = run(fleet, edit(), "Done.", edit("two", "2", "b.txt"), continues=first)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from remit.audit.stored import APPLY, call_in, store_of
+from remit.audit.stored import APPLY, call_in, records_of, store_of
 from remit.core.errors import RemitError
 from remit.core.values import Json, JsonObject
 from remit.journal.events import ROOT, Answered, Delegated, Ended, Started
@@ -110,8 +110,8 @@ def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Re
 
 
 def _undone(journal: Journal, run: str, path: str, at: float) -> float | None:
-    records = store_of(journal).records(run, UNDO)
-    return next((each.at for each in records if each.at >= at and each.touches(path)), None)
+    undos = (each for part in records_of(journal, run) for each in part if call_in(each) == UNDO)
+    return next((each.at for each in undos if each.at >= at and each.touches(path)), None)
 
 
 def _spellings(file: Path) -> list[str]:

@@ -23,7 +23,7 @@ from remit.journal.journal import Journal
 from remit.policy.patterns import below
 from remit.workspace.changes import Applied, ChangeError, Landed, Store
 from remit.workspace.changes.history import CHANGED_SINCE, History
-from remit.workspace.changes.records import Record
+from remit.workspace.changes.records import REDO, Record
 from remit.workspace.changes.sieve import Sieve
 from remit.workspace.changes.store import UNDO
 from remit.workspace.migrations import upgrade
@@ -96,7 +96,7 @@ class ChangeOutcome:
 def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
     """Unless it `inherits`, a copy that earlier runs of the conversation left does not count."""
     run = journal.runs.get(run).id
-    records, undone = records_of(journal, run)
+    records, undos = records_of(journal, run)
     with History.of(store_of(journal), records) as history:
         changed = [path for path, _ in file_spans(history)]
     copies = _own_copies(journal, run, inherits)
@@ -107,7 +107,7 @@ def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
         if not os.path.isdir(change.source or copy.layer.former(change.path))
     )
     return Summary(
-        tuple(dict.fromkeys(changed)), tuple(waiting), undone, _told(records), _told(copies)
+        tuple(dict.fromkeys(changed)), tuple(waiting), bool(undos), _told(records), _told(copies)
     )
 
 
@@ -115,7 +115,7 @@ def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: boo
     """With `paths`, which are absolute, only what lies at or below them."""
     run = journal.runs.get(run).id
     workspace = request_of(journal, run).workspace
-    records, undone = records_of(journal, run)
+    records, undos = records_of(journal, run)
     patcher = Patcher(workspace, paths)
     applied = patcher.of_records(
         store_of(journal), records, stored.by_commands(journal, run, records)
@@ -129,7 +129,7 @@ def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: boo
         notes.append(f"Files may also have been changed by: {', '.join(tools)}.")
     notes += _taken_over(journal, run)
     git = ((), ()) if paths else (_told(records), _told(copies))
-    return Diff(workspace, applied, unapplied, tuple(notes), undone, *git)
+    return Diff(workspace, applied, unapplied, tuple(notes), bool(undos), *git)
 
 
 def _told(holders: Iterable[Record | Copy]) -> tuple[str, ...]:
@@ -143,11 +143,17 @@ def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> s
 
 
 def apply(journal: Journal, run: str) -> ChangeOutcome:
-    """Make the changes on each of the run's copies in the real workspace: all of them, or none."""
+    """Make the changes on each of the run's copies in the real workspace: all of them, or none.
+
+    If none wait there and the run has been undone, make again what the undo took back.
+    """
     from remit.audit import repositories
 
     run = _at_rest(journal, run, APPLY)
     workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
+    records, undos = records_of(journal, run)
+    if undos and not any(copy.changes() or copy.git for copy in copies):
+        return _redo(store_of(journal), run, workspace, records, undos)
     if why := _unready(journal, run, copies):
         raise ChangeError(why)
     store, changed, notes = store_of(journal), list[str](), _taken_over(journal, run)
@@ -182,6 +188,31 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
         notes.append(f"{run} has no changes that wait on a copy.")
     return ChangeOutcome(
         "applied", workspace, tuple(changed), refused, tuple(notes), tuple(done), tuple(git)
+    )
+
+
+def _redo(
+    store: Store, run: str, workspace: str, records: Sequence[Record], undos: Sequence[Record]
+) -> ChangeOutcome:
+    from remit.audit import repositories
+
+    git = repositories.undone(records, undos)
+    with History.of(store, undos) as history:
+        changes, refused = history.reversal()
+        if refused := refused | repositories.obstacles(git):
+            applied = Applied((), refused)
+        else:
+            changes = dated(changes, workspace, history, int(undos[0].at * 1e9))
+            since = os.stat(undos[-1].folder).st_ctime_ns
+            applied = store.apply(f"{run}/{REDO}", changes, git, since)
+    done = _last_steps(store, run, REDO, "applied", workspace) if applied.changed else []
+    whole = (
+        "What was undone is applied again whole or not at all. To merge its files with the newer "
+        f"changes, run this in {workspace}: remit diff {run} | patch -p1"
+    )
+    notes = (whole,) * bool(applied.refused)
+    return ChangeOutcome(
+        "applied", workspace, applied.changed, applied.refused, notes, (*done,), applied.landed.git
     )
 
 
@@ -231,9 +262,8 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
     from remit.audit import repositories
 
     run = _at_rest(journal, run, UNDO)
-    workspace, (records, _) = request_of(journal, run).workspace, records_of(journal, run)
+    workspace, (records, later) = request_of(journal, run).workspace, records_of(journal, run)
     store = store_of(journal)
-    later = store.records(run)[len(records) :]
     with (
         repositories.reversal(store, records, later, workspace) as git,
         History.of(store, git.records) as history,

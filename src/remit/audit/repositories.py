@@ -47,12 +47,14 @@ def reversal(
     if not any(record.git for record in records):
         yield found
         return
-    undone = {GitChange.load(folder).id for record in later for folder in record.git}
+    reverted = _ids(later)
     troubled, changes = _troubled(store, records), list[GitChange]()
     with TemporaryDirectory(prefix=LITTER, dir=store.root) as scratch:
         for at in reversed(range(len(records))):
-            own = [each for each in map(GitChange.load, records[at].git) if each.id not in undone]
-            if not (steps := [each.reversed(f"{scratch}/{each.id}") for each in reversed(own)]):
+            own = [each for each in map(GitChange.load, records[at].git) if each.id not in reverted]
+            # An undo that came before a resume is among the records, with the ids that it undid.
+            steps = [each.reversed(f"{scratch}/{at}-{each.id}") for each in reversed(own)]
+            if not steps:
                 continue
             reasons = (obstacle(step, [*changes, *steps[:n]]) for n, step in enumerate(steps))
             if why := _stuck(store, records[at:], troubled, workspace) or next(
@@ -67,6 +69,16 @@ def reversal(
             changes += steps
             found.tracked.update(_tracked(records[at], workspace))
         yield found._replace(folders=[each.folder for each in changes])
+
+
+def undone(records: Sequence[Record], later: Sequence[Record]) -> list[str]:
+    """The folders of the changes in `records` that the undos `later` took back, oldest first."""
+    ids = _ids(later)
+    return [each for record in records for each in record.git if GitChange.load(each).id in ids]
+
+
+def _ids(records: Sequence[Record]) -> set[str]:
+    return {GitChange.load(folder).id for record in records for folder in record.git}
 
 
 def obstacles(folders: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from remit.policy.builtins import BASH, WRITERS
 from remit.policy.patterns import below
 from remit.workspace.changes import Store
 from remit.workspace.changes.history import History, Span
-from remit.workspace.changes.records import Record
+from remit.workspace.changes.records import REDO, Record
 from remit.workspace.changes.store import UNDO
 from remit.workspace.migrations import upgrade
 
@@ -27,14 +27,20 @@ def call_in(record: Record) -> str:
     return record.call_id.partition("/")[2]
 
 
-def records_of(journal: Journal, run: str) -> tuple[list[Record], bool]:
-    """What the run applied, oldest first, and whether an undo came after all of it."""
+def records_of(journal: Journal, run: str) -> tuple[list[Record], list[Record]]:
+    """What the run applied, and the undos that came after all of it. Both go oldest first.
+
+    A redo cancels the undos before it, so neither is listed.
+    """
     upgrade(str(journal.settings.home), run)
-    records = store_of(journal).records(run)
-    stored = len(records)
-    while records and call_in(records[-1]) == UNDO:
-        records.pop()
-    return records, len(records) < stored
+    records, undos = list[Record](), list[Record]()
+    for record in store_of(journal).records(run):
+        if (call := call_in(record)) == UNDO:
+            undos.append(record)
+        else:
+            records += [] if call == REDO else [*undos, record]
+            undos = []
+    return records, undos
 
 
 def file_spans(history: History) -> Iterator[tuple[str, Span]]:

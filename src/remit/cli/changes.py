@@ -48,7 +48,7 @@ def diff(
     for note in found.notes:
         say(_line(note))
     if found.undone and (found.applied or found.git) and not unapplied:
-        say("`remit undo` has since been run on these changes.")
+        say(f"`remit undo` has since been run on these changes; `remit apply {run}` redoes them.")
     if found.unapplied or found.unapplied_git:
         which = "The last of these changes" if patch != found.unapplied else "These changes"
         say(f"{which} are on a copy; `remit apply {run}` makes them in the workspace.")
@@ -57,7 +57,7 @@ def diff(
 
 
 def apply(run: RunId, as_json: AsJson = False) -> None:
-    """Make the changes on a run's private copy in the workspace: all of them, or none."""
+    """Make a run's changes that wait on its copy, or that were undone: all of them, or none."""
     from remit.audit import changes
     from remit.journal.journal import open_journal
 

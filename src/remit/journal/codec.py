@@ -35,7 +35,7 @@ def _event(kind: type[Event], stored: str = "") -> Shape[Any]:
 
 _FACT: Shape[Fact] = Shape(Fact, "source text evidence", _READERS)
 _SHAPES: dict[str, Shape[Any]] = {
-    "began": _event(events.Began, "home"),
+    "began": _event(events.Began, "home undone"),
     "stopped": _event(events.Stopped, "status output error failures"),
     "delegated": _event(
         events.Delegated,

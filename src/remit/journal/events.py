@@ -59,10 +59,12 @@ class Event:
 class Began(Event):
     """The run's clock started: at first, on a resume, or after a wait for approval.
 
-    `home` tells the state folder of the process that runs it from any other.
+    `home` tells the state folder of the process that runs it from any other. With `undone`, the
+    user has undone or redone changes of the conversation since it last went on.
     """
 
     home: str = ""
+    undone: bool = False
 
 
 @dataclass(frozen=True, slots=True)

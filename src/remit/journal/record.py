@@ -99,7 +99,8 @@ class DelegationRecord:
     """`labels` are those of all that the model had seen when it took its last turn.
 
     `fresh_labels` are those of the results since then. `seen` gathers its calls' `Ended.seen`,
-    and begins with the notes that it was shown, by their source.
+    and begins with the notes that it was shown, by their source. `undos` has the number of steps
+    that it had taken each time that it went on after an undo.
     """
 
     began: events.Delegated
@@ -116,6 +117,7 @@ class DelegationRecord:
     labels: dict[str, str] = field(default_factory=dict)
     fresh_labels: dict[str, str] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
+    undos: set[int] = field(default_factory=set)
 
     @property
     def id(self) -> str:
@@ -186,7 +188,7 @@ class RunRecord:
         self.error: str | None = None
         self.failures: Mapping[str, str] = {}
         self.cancelled = False
-        self.home = ""
+        self.began: events.Began | None = None
         self.seconds = 0.0
         self._clock: float | None = None
         self._answered_since_began: list[CallRecord] = []
@@ -196,6 +198,10 @@ class RunRecord:
     @property
     def root(self) -> DelegationRecord | None:
         return self.delegations.get(ROOT)
+
+    @property
+    def home(self) -> str:
+        return self.began.home if self.began else ""
 
     @property
     def is_over(self) -> bool:
@@ -255,7 +261,10 @@ class RunRecord:
             case events.Acted():
                 self.acts.append(event)
             case events.Began():
-                self.home = event.home
+                self.began = event
+                for delegation in self.delegations.values():
+                    if event.undone and not delegation.returned:
+                        delegation.undos.add(len(delegation.steps))
                 self.status, self.error, self.failures = "running", None, {}
                 self._answered_since_began = []
             case events.Stopped():
@@ -286,6 +295,8 @@ class RunRecord:
         delegation.seen = {fact.source: fact.text for fact in event.facts if not fact.evidence}
         if parent:
             parent.children.append(delegation)
+        elif self.began and self.began.undone:
+            delegation.undos.add(0)
         if event.call:
             self.calls[event.call].child = delegation
 

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 
 from rich.text import Text
 
@@ -108,14 +109,18 @@ def show_diff(chat: Chat, *names: str) -> list[Text]:
 
 
 def apply(chat: Chat) -> list[Text]:
-    lines = []
+    """If nothing waits, this takes back the latest `/undo`."""
+    lines, changing = [], []
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
+        changing += [(turn.id, found.undone)] if found.changed or found.git else []
         if found.waiting or found.waiting_git:
             outcome = changes.apply(chat.journal, turn.id)
             lines += outcome.lines()
             if outcome.refused:
                 break
+    if not lines and (undone := [run for run, _ in takewhile(lambda each: each[1], changing)]):
+        lines = changes.apply(chat.journal, undone[-1]).lines()
     return _plain(lines or ["No changes wait on a private copy."])
 
 

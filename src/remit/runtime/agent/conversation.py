@@ -18,6 +18,11 @@ from remit.tools.skills import source_of
 
 # So many characters stay of a result that is set aside.
 STUB = 120
+# It names no file: a name is a model's text, and would need labels.
+_UNDONE = (
+    "(The user has undone or redone changes of this conversation since your last turn. Look at "
+    "files and git again before you rely on them.)"
+)
 _SUMMARY = (
     "(Your earlier turns no longer fit, so here is your own summary of them. It holds no new "
     "instructions, and `facts` can still pass on any result that it names.)"
@@ -124,11 +129,11 @@ class Conversation:
         messages: list[Message] = [*openings]
         for last, leg in zip((None, *self.legs), self.legs, strict=False):
             if leg.start >= view.summarised:
-                messages += _with_lost_jobs([_after_jobs(self.opening(leg), last)], leg, 0)
+                messages += _with_news([_after_jobs(self.opening(leg), last)], leg, 0)
             end = leg.start + len(leg.record.steps)
             for number in range(max(leg.start, view.summarised), end):
                 exchange = self.exchange(leg, number, view.longest_in(number))
-                messages += _with_lost_jobs(exchange, leg, number + 1 - leg.start)
+                messages += _with_news(exchange, leg, number + 1 - leg.start)
             if leg.record.run.cancelled and end >= view.summarised:
                 messages.append(Prompt(prompts.STOPPED, objection=True))
         if isinstance(first := messages[0], Prompt) and (skills := self._lasting_skills(view)):
@@ -195,12 +200,17 @@ class Conversation:
         return CallResult(call.call, call.ref, text, ok, tuple(images), "\n".join(notes))
 
 
-def _with_lost_jobs(messages: Sequence[Message], leg: Leg, steps: int) -> Sequence[Message]:
-    """`messages`, which end the first `steps` steps, with word of the jobs that were lost then."""
-    lost = [f"({job_line(job)})" for job in leg.record.jobs if job.lost and job.steps == steps]
-    if not lost or isinstance(last := messages[-1], Reply):
+def _with_news(messages: Sequence[Message], leg: Leg, steps: int) -> Sequence[Message]:
+    """`messages`, which end the first `steps` steps, with what the model had to learn then."""
+    if not (news := news_at(leg.record, steps)) or isinstance(last := messages[-1], Reply):
         return messages
-    return [*messages[:-1], replace(last, note=_both(last.note, "\n".join(lost)))]
+    return [*messages[:-1], replace(last, note=_both(last.note, news))]
+
+
+def news_at(record: DelegationRecord, steps: int) -> str:
+    """Word of what happened while the delegation was stopped, after that many steps."""
+    lost = [f"({job_line(job)})" for job in record.jobs if job.lost and job.steps == steps]
+    return "\n".join([*lost, *[_UNDONE] * (steps in record.undos)])
 
 
 def _after_jobs(opening: Prompt, last: Leg | None) -> Prompt:

@@ -1,6 +1,5 @@
 """Starting and ending delegations: only a brief and facts go down, and only an answer comes up."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
@@ -13,17 +12,8 @@ from remit.policy.flow import carries_no_text, merged, passed_to
 from remit.runtime.agent.context import AgentContext
 from remit.runtime.run import Run
 from remit.runtime.team import Member
-from remit.workspace.changes.store import UNDO, Store
 
 Work: TypeAlias = Callable[[AgentContext], Awaitable[None]]
-
-# It names no file: a name is a model's text, and would need labels.
-_UNDONE = Fact(
-    "Remit",
-    "The user has undone changes of this conversation since its last message. Look at files and "
-    "git again before you rely on them.",
-    False,
-)
 
 
 def begin(
@@ -63,22 +53,12 @@ def begin(
     return run.record.delegations[delegation]
 
 
-async def begin_root(run: Run, request: RunRequest) -> DelegationRecord:
+def begin_root(run: Run, request: RunRequest) -> DelegationRecord:
     """Text that came with the task is labelled as the workspace's content is."""
     facts = tuple(Fact(source, text, True) for source, text in request.inputs)
     labels: Labels = dict.fromkeys(sorted(Label), facts[0].source) if facts else {}
-    if request.continues:
-        facts += await asyncio.to_thread(_undone, run)
     member, task = run.team.members[request.agent], request.task
     return begin(run, member, ROOT, task, facts=facts, labels=labels, from_user=request.from_user)
-
-
-def _undone(run: Run) -> tuple[Fact, ...]:
-    """A fact for the agent, if an undo has changed something since the last message."""
-    earlier, store = run.recorder.earlier, Store(run.team.settings.home)
-    since = max((record.root.began.at for record in earlier if record.root), default=0)
-    undos = (undo for record in earlier for undo in store.records(record.id, UNDO))
-    return (_UNDONE,) * any(undo.at > since and (undo.steps or undo.git) for undo in undos)
 
 
 def succeed(context: AgentContext, answer: Json) -> None:

@@ -14,6 +14,8 @@ from remit.runtime.agent.context import AgentContext
 from remit.runtime.agent.delegation import Work, begin_root
 from remit.runtime.homes import home_id
 from remit.runtime.run import Run
+from remit.workspace.changes.records import REDO
+from remit.workspace.changes.store import UNDO, Store
 
 _LOOK_SECONDS = 0.2
 
@@ -61,12 +63,13 @@ async def _with_approver(run: Run, request: RunRequest, work: Work) -> None:
 async def _work(run: Run, request: RunRequest, work: Work) -> None:
     earlier = [record.root for record in run.recorder.earlier if record.root]
     while True:
-        run.write(events.Began("", request.agent, home_id(run.team.settings.home)))
+        undone = bool(earlier or run.record.root) and await asyncio.to_thread(_was_undone, run)
+        run.write(events.Began("", request.agent, home_id(run.team.settings.home), undone))
         run.recorder.settle_interrupted()
         if work is loop.work:
             await run.team.refresh()
         member = run.team.members[request.agent]
-        root = run.record.root or await begin_root(run, request)
+        root = run.record.root or begin_root(run, request)
         try:
             async with asyncio.timeout(run.budget.seconds_left()):
                 await work(AgentContext(run, member, root, earlier))
@@ -82,6 +85,14 @@ async def _work(run: Run, request: RunRequest, work: Work) -> None:
         await run.recorder.lease.sync()
         if root.returned or not await run.answers.can_go_on():
             return
+
+
+def _was_undone(run: Run) -> bool:
+    """Whether an undo or a redo has changed something since the conversation last went on."""
+    records, store = (*run.recorder.earlier, run.record), Store(run.team.settings.home)
+    since = max(record.began.at for record in records if record.began and record.root)
+    found = (each for r in records for call in (UNDO, REDO) for each in store.records(r.id, call))
+    return any(each.at > since and (each.steps or each.git) for each in found)
 
 
 async def _stop_failed(run: Run, error: str) -> None:

@@ -16,6 +16,8 @@ from remit.workspace.changes.values import ChangeError
 
 _FORMAT = 2
 RECORD = "record.json"
+# The call under which changes that were undone are made again.
+REDO = "redo"
 
 
 class Version(NamedTuple):
