@@ -9,8 +9,9 @@ from remit.policy.changes import Changed, Fate, Judge, Ruling
 from remit.policy.decision import Policy
 from remit.policy.grant import Grant
 from remit.policy.paths import GIT, PathRule, Places
+from remit.policy.patterns import below
 from remit.policy.rules import Rule
-from remit.policy.verdicts import Decision, Verdict
+from remit.policy.verdicts import Decision, Verdict, strictest
 
 # No rule lets an agent write there. As a deny or ask rule, this binds what git commands change.
 REPOSITORY = Rule(WRITE, f"{GIT}/**")
@@ -43,10 +44,11 @@ class GitFacts(NamedTuple):
     """`stuck` are paths whose index entry changed, while their working file cannot.
 
     `unveiled` are those at which the index got withheld content. `lost` says which refs and
-    stashes of others would lose commits. `progress` pairs the old and new text of each changed
-    file of an unfinished operation.
+    stashes of others would lose commits, and which remotes change. `progress` pairs the old and new
+    text of each changed file of an unfinished operation. The repository's files begin at `top`.
     """
 
+    top: str
     placed: Sequence[Placed] = ()
     stuck: Sequence[str] = ()
     unveiled: Sequence[str] = ()
@@ -54,12 +56,21 @@ class GitFacts(NamedTuple):
     progress: Mapping[str, tuple[str, str]] = {}
 
 
-def repository_decision(policy: Policy) -> Decision:
-    """Whether the agent's commands may change a repository at all."""
+def repository_decision(policy: Policy, top: str = "/") -> Decision:
+    """Whether the agent's commands may change a repository at all.
+
+    The rules for its folder `top` bind too, unless the workspace lies in that folder.
+    """
     if not policy.grant.rules_for(*WRITERS):
         return Decision(Verdict.DENY, None, f"{policy.agent} holds neither Write nor Edit")
-    bans = policy.writable._replace(writes=False, allow=(PathRule("Write", None),), within=())
-    return bans.by_rules(f"{policy.places.workspace}/{GIT}/HEAD")
+    workspace, writable = policy.places.workspace, policy.writable
+    bans = writable._replace(writes=False, allow=(PathRule("Write", "//**"),), within=())
+    decision = bans.by_rules(f"{workspace}/{GIT}/HEAD")
+    if below(workspace, top) is not None or decision.verdict is Verdict.DENY:
+        return decision
+    if not writable._replace(ask=()).enters(top):
+        return Decision(Verdict.DENY, None, f"{policy.agent} may not write in that folder")
+    return strictest([decision, bans.by_rules(f"{top}/{GIT}/HEAD")])
 
 
 def changes_repository(grant: Grant) -> Literal["yes", "with approval"] | None:
@@ -79,7 +90,7 @@ def git_ruling(
     in_history: Callable[[Sequence[int]], Collection[int]],
 ) -> Ruling:
     """`in_history` gets positions in `facts.placed`, and gives those that a real commit has."""
-    decision, shown = repository_decision(policy), policy.places.shown
+    decision, shown = repository_decision(policy, facts.top), policy.places.shown
     if decision.verdict is Verdict.DENY:
         return Ruling(Fate.DROPPED if decision.rule else Fate.KEPT, decision.reason)
     if why := _objection(facts, shown):

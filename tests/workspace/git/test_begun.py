@@ -1,5 +1,7 @@
 """Repositories that a command begins: what lands of them, what fails, and `undo`."""
 
+import os
+
 import pytest
 from support.audits import command
 from support.cli import invoke
@@ -81,3 +83,42 @@ def test_a_throwaway_one_gets_the_global_settings_less_credentials(team):
     told = team.say("cd $TMPDIR; git init -q x; cd x; touch a a.swp; git status -sb; git config -l")
     assert told.startswith("## No commits yet on main\n?? a\n") and "a.swp" not in told
     assert "user.name=Ada" in told and SECRET not in told
+
+
+def test_one_in_an_ignored_folder_lands(team):
+    team = team()
+    team.send(BEGIN.replace("deep/new", "x.log/new"))
+    assert team.say("git -C x.log/new log --format=%s") == "first\n"
+
+
+def test_one_in_an_ignored_folder_stays_on_the_stage_if_its_files_do(team):
+    team = team(tools="Read, Write(src/**), Bash")
+    [ended] = team.send(BEGIN.replace("deep/new", "x.log/new"))
+    assert not ended.exit_code and "not in the workspace" in ended.text
+    assert not (team.top / "x.log").exists()
+
+
+def test_a_clone_without_blobs_lands_as_pip_makes_it(team):
+    team = team("git init -q --bare s.log; git push -q s.log main release")
+    serving = "git config --global uploadpack.allowFilter true"
+    clone = f"{serving}; git clone -q --filter=blob:none file://$PWD/s.log x.log; cd x.log"
+    assert "partial clone" in team.say(clone)
+    assert (
+        team.say(f"{clone}; git remote set-url origin https://example.invalid/x") == "[no output]"
+    )
+    shell(new := team.top / "x.log", "git fsck; git gc -q; git remote set-url origin ../s.log")
+    assert "?" in shell(new, "git rev-list --objects --all --missing=print").stdout
+    assert shell(new, "git status -s; git show origin/release:both").stdout.endswith("release\n")
+
+
+def test_an_ask_rule_on_its_folder_binds_an_empty_one(team):
+    team = team(ask="Write(deep/**)")
+    team.send("git init -q deep", approve=False)
+    assert team.asked and not (team.top / "deep").exists()
+
+
+def test_one_that_root_begins_goes_to_the_owner_of_its_folder(team):
+    owner = os.geteuid() or 4321
+    team = team(f"mkdir new; chmod 777 new; chown {owner} new")
+    team.send("git init -q new; git -C new commit -q --allow-empty -m first")
+    assert shell(team.top, f"find new/.git ! -uid {owner}").stdout == ""

@@ -345,12 +345,6 @@ async def test_a_job_changes_no_git(repo):
     assert state(repo) == before
 
 
-async def test_a_new_repository_in_an_ignored_folder_is_said_not_to_land(repo):
-    ran = await landed(repo, "mkdir new.log; cd new.log; echo 1 >a; git init -q")
-    assert "new.log/.git never lands" in ran.output
-    assert [path.name for path in (repo / "new.log").iterdir()] == ["a"]
-
-
 async def test_an_unsigned_commit_comes_with_the_command_that_signs_it(repo):
     shell(repo, "git config commit.gpgsign true; git config gpg.program false")
     base = said(repo, "git rev-parse HEAD")[:12]
@@ -380,3 +374,13 @@ async def test_root_leaves_a_repository_to_its_owner(repo):
     await landed(repo, f"git switch -qc new/one; {COMMIT}; echo y >>a; git stash -q")
     assert (repo / ".git/refs/heads/new/one").exists()
     assert said(repo, f"find .git ! -uid {owner}") == ""
+
+
+@pytest.mark.parametrize(
+    "grant", [{"deny": ["Write(lib/**)"]}, {"tools": ["Read", "Write(src/**)", "Bash"]}]
+)
+async def test_a_repository_in_a_folder_that_the_agent_may_not_write_never_changes(repo, grant):
+    before = state(lib := repository(repo / "lib", {"a": ""}))
+    async with opened(repo.parent, **{"tools": CODER, **grant}) as sandbox:
+        assert "git in lib" in await output(sandbox, "git -C lib commit -q --allow-empty -m x")
+    assert state(lib) == before

@@ -61,3 +61,10 @@ def test_write_cannot_make_such_a_folder(tmp_path, usual, setup, path):
     shell(usual(fleet.workspace), setup)
     fleet.run({"solo": [call("Write", file_path=path, content="x"), "Done."]})
     assert "denied" in fleet.results("solo")[0] and not (fleet.workspace / path).exists()
+
+
+def test_a_new_repository_does_not_free_the_hooks_of_the_one_around_it(team):
+    made = team("hook src/hk/pre-push true; git config core.hooksPath src/hk", inside="src")
+    made.send("git init -q")
+    made.send("echo '# mine' | tee hk/pre-push", approve=False)
+    assert "the user's git runs it" in made.asked[0]

@@ -152,7 +152,10 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert "sandbox" not in team.say("git status")
     assert team.runs[1] in command("undo", team.runs[0]).stdout
     shell(team.top, "echo y >>b; git commit -qam y")
-    assert "no longer be applied, because of git: someone else" in team.say("git status")
+    told = team.say("git log -1 --format=%s user/main")
+    assert told.startswith("y\n") and "no longer be applied, because of git: someone else" in told
+    team.send("git rebase --autostash user/main")
+    assert team.say("git status -s; git log -2 --format=%s").startswith("x\ny\n")
 
 
 def test_undo_needs_no_object_that_gc_has_taken(team):
@@ -189,3 +192,39 @@ def test_undo_goes_on_where_it_stopped(team):
     shell(team.top, "git update-ref HEAD HEAD~")
     command("undo", team.runs[0])
     assert state(team.top) == before
+
+
+@pytest.mark.parametrize("grant", [{}, COPY])
+def test_a_new_remote_lands_once_it_is_approved(team, grant):
+    team, add = team(lead=grant), "git remote add up https://git.example/r"
+    team.send(add, approve=False)
+    assert "the remote up to https://git.example/r" in team.asked[0]
+    assert "up" not in team.say("git remote")
+    team.send(f"{add}; git fetch -q . topic:refs/remotes/up/topic; git branch -qu up/topic")
+    assert team.say("git rev-parse --abbrev-ref @{u}") == "up/topic\n"
+    if grant:
+        command("apply", team.runs[-1])
+    assert said(team, "git remote get-url up") == "https://git.example/r"
+    command("undo", team.runs[-1 if grant else -2])
+    assert said(team, "git remote") == ""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git remote add mine ./src",
+        "git remote add mine ext::true",
+        "git config remote.plain.uploadpack mine",
+        "git remote set-url --add plain https://git.example/second",
+        "git config remote.plain.fetch '+refs/heads/*:refs/heads/*'",
+        "git config remote.plain.promisor true",
+        "git remote set-url login https://git.example/other",
+    ],
+)
+def test_any_other_change_to_a_remote_fails(team, script):
+    remotes = {"plain": "https://git.example/r", "login": f"https://a:{SECRET}@git.example/r"}
+    team = team("; ".join(f"git remote add {name} {url}" for name, url in remotes.items()))
+    before = said(team, "cat .git/config")
+    [ended] = team.send(f"echo x >>a; {script}")
+    assert ended.exit_code and "remote." in ended.text and not ended.changed
+    assert said(team, "cat .git/config") == before and SECRET not in ended.text

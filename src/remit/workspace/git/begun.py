@@ -24,10 +24,9 @@ from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import HEAD, State
 from remit.workspace.stage.view import Difference
 
-_INSTEAD = "; in $TMPDIR, or in a folder that git ignores, it lasts until your task ends"
+_INSTEAD = "; in $TMPDIR, it lasts until your task ends"
 _UNSUPPORTED = {
     r"objects/info/alternates": "it borrows the objects of another",
-    r"objects/pack/.*\.promisor": "it is a partial clone",
     r"reftable/.*": "it keeps its refs in a reftable",
     r"info/sparse-checkout": "it is a sparse checkout",
 }
@@ -36,17 +35,12 @@ _INITIAL = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|symlinks|ignorecase"
     r"|precomposeunicode)|extensions\.objectformat"
 )
-_REMOTE = re.compile(r"remote\.(\w[\w-]*)\.url")
-# Not a path, whose hooks the user's `git push` would run, nor a helper's `name::address`.
-_PLAIN_ADDRESS = re.compile(
-    r"((https?|git|ssh)://(git@)?\w[\w.-]*(:\d+)?/|git@\w[\w.-]*:)[\w~/][\w.~/+%-]*", re.ASCII
-)
 
 
 def begun_in(
     kept: Sequence[Difference], policy: Policy, judge: Judge, ignores: Ignores
 ) -> list[str]:
-    """The new git folders that are to land. Throwaway ones stay on the stage."""
+    """The new git folders that are to land. One stays on the stage only if its files do."""
     decision = repository_decision(policy)
     if decision.verdict is Verdict.DENY and not decision.rule:
         return []
@@ -55,7 +49,8 @@ def begun_in(
         top, name = os.path.split(folder := path.removesuffix(f"/{HEAD}"))
         if name != GIT or seen or not source or stat.S_ISDIR(mode):
             continue
-        if judge.never_leaves(top) or ignores.outermost(top, folder=True):
+        is_diverted = not judge.may_fill(top) and ignores.outermost(top, folder=True)
+        if judge.never_leaves(top) or is_diverted:
             continue
         if folder != path or stat.S_ISLNK(mode) or content_of(source, 7) == b"gitdir:":
             found.append(folder)
@@ -96,11 +91,10 @@ def blank(
         State({}, {}, {}, {}),
         set(),
         storage,
-        users | (remotes := _plain_remotes(made)),
+        users,
         lambda name: os.path.lexists(f"{top}/{name}") and not sorter.is_visible(name),
         (),
         (),
-        remotes,
     )
     return stand_in, {name: place for name, place in left.items() if not _is_template(name, place)}
 
@@ -128,20 +122,8 @@ def _objections(
         yield "its list of shallow commits is damaged"
 
 
-def _plain_remotes(made: Settings) -> Settings:
-    """The address of each remote that has a plain one, and which of its branches are fetched."""
-    found = {}
-    for key, address in made.items():
-        if (remote := _REMOTE.fullmatch(key)) and _PLAIN_ADDRESS.fullmatch(address):
-            found[key], name = address, remote[1]
-            usual = rf"\+refs/heads/(\*|[\w./-]+):refs/remotes/{name}/\1"
-            if re.fullmatch(usual, fetched := made.get(f"remote.{name}.fetch", "")):
-                found[f"remote.{name}.fetch"] = fetched
-    return found
-
-
 def _is_template(name: str, place: str | None) -> bool:
     """Git's template has these, and they do nothing. So nobody is told that they do not land."""
     if name == "info/exclude":
         return all(line.startswith(b"#") for line in content_of(place or "").splitlines())
-    return name.startswith("hooks/") and name.endswith(".sample")
+    return name == "description" or (name.startswith("hooks/") and name.endswith(".sample"))

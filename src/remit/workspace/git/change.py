@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from remit.core.repository import Repository
+from remit.workspace.git import remotes
 from remit.workspace.git.reflogs import Logs
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Settings
@@ -58,6 +59,17 @@ class GitChange(NamedTuple):
     @property
     def ends(self) -> bool:
         return not self.after.refs.get(HEAD, HEAD)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it begins a partial clone. In any other repository, a commit that names a
+        missing object could give a name to content that the command was not shown."""
+        return self.begins and remotes.is_partial(self.after.upstreams)
+
+    @property
+    def checking(self) -> str:
+        """The option with which git checks its objects."""
+        return "--fsck-objects" if self.is_partial else "--strict"
 
     @property
     def shallow(self) -> str:

@@ -15,8 +15,8 @@ from remit.policy.paths import GIT
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.run import GitError, git
 from remit.workspace.git.settings import in_file
-from remit.workspace.git.source import content_of, opened, put
-from remit.workspace.git.state import HEAD, PASSING, SYMBOLIC, State
+from remit.workspace.git.source import content_of, put
+from remit.workspace.git.state import PASSING, State
 
 
 def obstacle(change: GitChange) -> str | None:
@@ -27,7 +27,7 @@ def obstacle(change: GitChange) -> str | None:
 
 
 def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
-    """`land` makes a change in a repository that exists."""
+    """`land` fills the new repository."""
     if why := obstacle(change):
         raise GitError(f"git: {why}")
     top, own = change.repository.top, f"{_aside(change)}/{GIT}"
@@ -37,20 +37,7 @@ def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
         os.makedirs(f"{own}/{name}", exist_ok=True)
     if shallow := content_of(change.shallow):
         put(f"{own}/shallow", shallow)
-    refs = change.after.refs
-    links = {n: v for n, v in refs.items() if n != HEAD and v and v.startswith(SYMBOLIC)}
-    first = os.fsdecode(content_of(f"{own}/{HEAD}")).strip()
-    land(
-        change._replace(
-            repository=(aside := Repository(top, own, own)),
-            before=change.before._replace(refs={**change.before.refs, HEAD: first}),
-            after=change.after._replace(refs={**refs, **dict.fromkeys(links)}),
-            lfs=f"{own}/lfs/objects",
-        )
-    )
-    with opened(aside, change.storage) as source:
-        for name, value in links.items():
-            source.git("symbolic-ref", name, value.removeprefix(SYMBOLIC))
+    land(change._replace(repository=Repository(top, own, own), lfs=f"{own}/lfs/objects"))
     put(_identity(change), b"%d" % os.stat(own).st_ino)
     os.rename(own, change.repository.own)
     os.rmdir(_aside(change))

@@ -13,6 +13,7 @@ from remit.policy.git import GitFacts, Placed, git_ruling
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
+from remit.workspace.git.remotes import addresses
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
@@ -107,6 +108,7 @@ class _Inquiry:
         withheld -= {each.oid for each in indexed if each.oid in withheld and self._is_known(each)}
         paths = {name: os.path.join(self._top, name) for name in sorted(after.indexed)}
         return GitFacts(
+            self._top,
             placed=[Placed(self._changed(each), each.oid in withheld) for each in self._contents],
             stuck=[
                 path
@@ -115,7 +117,7 @@ class _Inquiry:
                 or (self._given.is_hidden(name) and path not in around.landing)
             ],
             unveiled=[paths[each.path] for each in indexed if each.oid in withheld],
-            lost=[*self._lost_refs(), *self._lost_stashes()],
+            lost=[*self._lost_refs(), *self._lost_stashes(), *self._remotes()],
             progress={
                 n: (before.progress[n] or "", text or "") for n, text in after.progress.items()
             },
@@ -146,6 +148,8 @@ class _Inquiry:
     def patch(self) -> str:
         """The new commits, then what is staged beyond them. The command's own index is not used."""
         source, after, shown = self._source, self._change.after, ""
+        if self._change.is_partial:
+            return left_out("Recorded by a partial clone", (c.path for c in self._contents))
         if self.commits:
             asked = ("log", "-p", "--cc", "--no-walk", "--format=", "--stdin")
             shown = source.git(*asked, given=lines(reversed(self.commits)))
@@ -165,7 +169,9 @@ class _Inquiry:
         is_shown = is_new or not self._given.is_hidden(content.path)
         certificate = is_shown and secrets.may_be_certificate(os.path.basename(path))
         if certificate and content.mode not in NO_BLOB:
-            certificate = secrets.is_certificate(self._source.run("cat-file", "blob", content.oid))
+            certificate = secrets.is_certificate(
+                b"".join(self._source.blobs([content.oid]).values())
+            )
         return Changed(path, "link" if content.mode == LINK else "file", is_new, certificate)
 
     @cached_property
@@ -206,6 +212,13 @@ class _Inquiry:
         """Whether someone else began the rebase that rewrites `name`."""
         is_rebased = (self._given.state.progress.get(_REBASED) or "").strip() == name
         return is_rebased and not any(each.after.progress.get(_REBASED) for each in self._earlier)
+
+    def _remotes(self) -> Iterator[str]:
+        """The user's `git push` goes where a remote says. Only a new repository's are free."""
+        before, is_own = addresses(self._change.before.upstreams), self._change.begins
+        for name, address in addresses(self._change.after.upstreams).items():
+            if before[name] or not (is_own or any(each.begins for each in self._earlier)):
+                yield f"sets the remote {name} to {address}" if address else f"removes {name}"
 
     def _lost_stashes(self) -> Iterator[str]:
         for line in set(self._change.before.stashes()) - set(self._change.after.stashes()):

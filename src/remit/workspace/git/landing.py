@@ -23,6 +23,7 @@ from remit.workspace.git.locks import (
     under_way,
 )
 from remit.workspace.git.owners import for_its_owner
+from remit.workspace.git.remotes import REMOTE
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.settings import in_file
 from remit.workspace.git.source import NO_BLOB, SUBMODULE, Source, content_of, opened, put
@@ -105,7 +106,7 @@ def _land(change: GitChange) -> None:
 def _land_in_place(change: GitChange) -> None:
     with opened(change.repository, change.storage) as source, index_locked(source, change):
         present = _present(source, change)
-        if why := _obstacle(source, change, present):
+        if not change.begins and (why := _obstacle(source, change, present)):
             raise GitError(f"git: {why}")
         _take_objects(source, change)
         _keep_replaced(source, change, present)
@@ -154,6 +155,9 @@ def _present(source: Source, change: GitChange) -> State:
 def _differing(present: State, expected: State) -> Iterator[str]:
     for now, was in zip(present[:3], expected[:3], strict=True):
         yield from (n for n, value in was.items() if now.get(n) != value and n not in PASSING)
+    for key, value in expected.upstreams.items():
+        if key.startswith(REMOTE) and present.upstreams.get(key) != value:
+            yield key
 
 
 def _obstacle(source: Source, change: GitChange, present: State) -> str | None:
@@ -165,6 +169,8 @@ def _obstacle(source: Source, change: GitChange, present: State) -> str | None:
         indexed = (line.partition("\t")[2] for line in index_lines(source))
         added = founding.addition(change, present, indexed)
         return added and f"someone else has added {added.removeprefix(BRANCHES)} meanwhile"
+    if why := reflogs.obstacle(source, change.reflog.logs):
+        return why
     wanted = {name for name, value in after.refs.items() if value != before.refs[name]}
     wanted |= {after.followed()} if HEAD in wanted else set()
     repository = change.repository
@@ -197,9 +203,11 @@ def _take_objects(source: Source, change: GitChange) -> None:
     """Git names each object by its content as it takes it in. Object files are never copied."""
     with suppress(FileNotFoundError), open(f"{change.pack}.pack", "rb") as pack:
         count = int.from_bytes(os.pread(pack.fileno(), 4, 8))
-        taking = ("unpack-objects", "-q") if count < _MOST_LOOSE else ("index-pack", "--stdin")
+        taking = ["unpack-objects", "-q"] if count < _MOST_LOOSE else ["index-pack", "--stdin"]
+        if change.is_partial:
+            taking = ["index-pack", "--stdin", "--promisor"]
         real = f"{change.repository.shared}/objects"
-        source.git(*taking, "--strict", given=pack, GIT_OBJECT_DIRECTORY=real)
+        source.git(*taking, change.checking, given=pack, GIT_OBJECT_DIRECTORY=real)
     lfs.bring(lfs.names_in(change.new_lfs), [change.new_lfs], change.lfs)
     entries = (each for each in change.after.entries() if each.tag in "HM")
     blobs = {each.oid for each in entries if each.mode != SUBMODULE}
@@ -265,12 +273,16 @@ def _prepare_index(source: Source, entries: State) -> None:
 def _swap_refs(source: Source, refs: Mapping[str, str | None], present: State, why: str) -> None:
     """Deletions come first, since a branch `a` is in the way of `a/b`."""
     nothing = "0" * len(source.empty_tree)
-    was = {n: "" if n in MARKS else f" {present.refs.get(n) or nothing}" for n in refs}
+    was = {name: present.refs.get(name) or nothing for name in refs}
+    was = {n: "" if n in MARKS or v.startswith(SYMBOLIC) else f" {v}" for n, v in was.items()}
+    links = {n: value for n, value in refs.items() if value and value.startswith(SYMBOLIC)}
     deletions = [f"delete {name}{was[name]}" for name, oid in refs.items() if not oid]
-    updates = [f"update {name} {oid}{was[name]}" for name, oid in refs.items() if oid]
+    updates = [f"update {n} {oid}{was[n]}" for n, oid in refs.items() if oid and n not in links]
     for steps in filter(None, (deletions, updates)):
         given = lines(["start", *steps, "commit"])
         source.git("update-ref", "--no-deref", "-m", why, "--stdin", given=given)
+    for name, value in links.items():
+        source.git("symbolic-ref", "-m", why, name, value.removeprefix(SYMBOLIC))
 
 
 def _swap_stashes(source: Source, present: list[str], wanted: list[str]) -> None:
@@ -281,12 +293,7 @@ def _swap_stashes(source: Source, present: list[str], wanted: list[str]) -> None
     for _ in present[same:] if same else ():
         source.git("reflog", "delete", "--updateref", "--rewrite", f"{STASH}@{{0}}")
     for line in wanted[same:]:
-        header, _, text = line.partition("\t")
-        oid, _, rest = header.partition(" ")
-        name, _, rest = rest.partition(" <")
-        email, _, when = rest.rpartition("> ")
-        who = {"NAME": name, "EMAIL": email, "DATE": f"@{when}"}
-        variables = {f"GIT_COMMITTER_{part}": value for part, value in who.items()}
+        oid, text, variables = reflogs.parts(line)
         message = ("-m", text) if text else ()
         source.git("update-ref", "--create-reflog", *message, STASH, oid, given=b"", **variables)
 

@@ -7,8 +7,9 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 
-from remit.core.repository import Repository, enclosing, locate
+from remit.core.repository import Repository, locate
 from remit.fs.links import route
 from remit.policy.paths import GIT, Places
 from remit.policy.patterns import below
@@ -29,10 +30,15 @@ _LONGEST_SETTINGS = 4096
 
 
 def with_obeyed(places: Places) -> Places:
-    """`places`, with the hooks and settings files of its repository and the submodules."""
-    found: set[str] = set()
-    if repository := enclosing(places.workspace):
-        found = {step for path in _with_submodules(repository, places.home) for step in route(path)}
+    """`places`, with the hooks and settings files of its repositories and their submodules.
+
+    Every repository around the workspace counts, since a command can begin a nearer one.
+    """
+    around = filter(
+        None, map(locate, (places.workspace, *map(str, PurePath(places.workspace).parents)))
+    )
+    paths = (path for each in around for path in _with_submodules(each, places.home))
+    found = {step for path in paths for step in route(path)}
     outside = (p for p in found if GIT not in p.split("/") and below(places.workspace, p) is None)
     return places._replace(obeyed=tuple(sorted(outside)))
 

@@ -14,15 +14,19 @@ _SLACK_NS = 20_000_000
 
 @contextmanager
 def for_its_owner(repository: Repository) -> Iterator[None]:
-    """What root makes in git's folders meanwhile goes to the owner of those."""
+    """What root makes in git's folders meanwhile goes to the owner of those.
+
+    A new repository goes to the owner of its files' folder, since git distrusts any other.
+    """
     since, is_root = time_ns() - _SLACK_NS, os.geteuid() == 0
+    owned = repository.shared if os.path.isdir(repository.shared) else repository.top
     try:
         yield
     finally:
         is_there = os.path.isdir(repository.shared)
-        if is_root and is_there and (owner := os.stat(repository.shared)).st_uid != 0:
+        if is_root and is_there and (owner := os.stat(owned)).st_uid != 0:
             for _, folders, files, inside in os.fwalk(repository.shared):
-                for name in (*folders, *files):
+                for name in (".", *folders, *files):
                     with suppress(OSError):
                         _hand_over(name, inside, owner, since)
 

@@ -13,7 +13,7 @@ from glob import glob
 from typing import NamedTuple
 
 from remit.core.repository import Repository
-from remit.workspace.git import lfs, reflogs
+from remit.workspace.git import lfs, reflogs, remotes
 from remit.workspace.git.change import Entries, GitChange
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import in_file, is_on, storage
@@ -29,7 +29,7 @@ from remit.workspace.git.source import (
 )
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import (
-    BRANCHES,
+    BRANCH,
     HEAD,
     MARKS,
     PASSING,
@@ -56,9 +56,10 @@ _UNSUPPORTED = {
     "shallow": "the depth of a shallow clone cannot change here",
     "commondir": "git's folder cannot be moved here",
 }
-_NEVER = re.compile(r"hooks/.*|info/(exclude|attributes|sparse-checkout)")
-_UPSTREAM = re.compile(r"branch\..+\.(remote|merge)")
-_BRANCH = re.compile(rf"{SYMBOLIC}{BRANCHES}(?!.*\.\.)[^\x00-\x20~^:?*[\\]+")
+# Git makes these by itself, and can do without them. Of any other file, the model is told.
+_BYPRODUCT = re.compile(
+    r"[A-Z_]+|.*\.lock|gc\..*|info/refs|(objects|logs|lfs|rr-cache|rebase-merge|sequencer)/.*"
+)
 _REMOTE_HEAD = re.compile(rf"(refs/remotes/[\w-]+)/HEAD {SYMBOLIC}\1/[\w./-]+")
 # With more paths than this, git is quicker to list all than to match them.
 MOST_PATHS = 200
@@ -91,7 +92,7 @@ def read(
     for name in left.keys() - ({"shallow"} if is_as_deep else set()):
         if why := _UNSUPPORTED.get(name.partition("/")[0]):
             raise GitError(why)
-    never += (name for name in left if _NEVER.fullmatch(name))
+    never += (name for name in left if not (_TAKEN.fullmatch(name) or _BYPRODUCT.fullmatch(name)))
     own = _assembled(given, left, f"{folder}/left")
     repository = Repository(given.repository.top, own, own)
     try:
@@ -150,13 +151,11 @@ def _differences(
         {name for name in {*old, *new} if old.get(name) != new.get(name)}
         for old, new in zip(was, now, strict=True)
     )
-    if HEAD in refs and not re.fullmatch(rf"{_BRANCH.pattern}|[0-9a-f]+", now.refs[HEAD] or ""):
+    head = re.compile(rf"{SYMBOLIC}{BRANCH.pattern}|[0-9a-f]+")
+    if HEAD in refs and not head.fullmatch(now.refs[HEAD] or ""):
         raise GitError("HEAD names neither a branch nor a commit")
     odd = {name for name in refs - {HEAD} if not _is_plain_ref(name, was, now)}
-    others = {key for key in keys if not _is_upstream(key, now.upstreams.get(key), given)}
-    if given.remotes is not None:
-        odd -= {name for name in odd if _REMOTE_HEAD.fullmatch(f"{name} {now.refs.get(name)}")}
-        others -= given.remotes.keys()
+    others = keys - _landing_settings(given, keys, was, now)
     # Git LFS adds this by itself.
     never += sorted(odd | others - {"lfs.repositoryformatversion"})
     refs, keys = refs - odd, keys - others
@@ -173,17 +172,28 @@ def _differences(
 
 
 def _is_plain_ref(name: str, *states: State) -> bool:
-    is_symbolic = any((state.refs.get(name) or "").startswith(SYMBOLIC) for state in states)
-    return not is_symbolic and not name.startswith("refs/replace/")
+    values = (state.refs.get(name) or "" for state in states)
+    links = (f"{name} {value}" for value in values if value.startswith(SYMBOLIC))
+    return all(map(_REMOTE_HEAD.fullmatch, links)) and not name.startswith("refs/replace/")
 
 
-def _is_upstream(key: str, value: str | None, given: StandIn) -> bool:
-    """A remote that is a path would have its hooks run by the user's `git push`."""
-    if not _UPSTREAM.fullmatch(key) or value is None:
-        return bool(_UPSTREAM.fullmatch(key))
-    if key.endswith(".remote"):
-        return f"remote.{value}.url" in given.users
-    return bool(_BRANCH.fullmatch(SYMBOLIC + value))
+def _landing_settings(given: StandIn, keys: set[str], was: State, now: State) -> set[str]:
+    """A clone of a folder or a bundle lands without its remote. Other remotes land, or fail."""
+    plain, ends = set(), (was.upstreams, now.upstreams)
+    for key in sorted(key for key in keys if key.startswith(remotes.REMOTE)):
+        # Commands see an address without its login, and `undo` could not put that back.
+        is_as_shown = was.upstreams.get(key) == given.users.get(key)
+        if is_as_shown and all(remotes.is_plain(key, end, is_new=given.is_blank) for end in ends):
+            plain.add(key)
+        elif not given.is_blank:
+            raise GitError(
+                f"{key} cannot change here, since a remote lands only with one https, http, git "
+                "or ssh address and no login; give `git fetch` or `git push` the address itself"
+            )
+        elif key.endswith(".promisor"):
+            raise GitError("a partial clone lands only with a plain address, and with all trees")
+    known = given.users | {key: now.upstreams.get(key) for key in plain}
+    return plain | {key for key in keys if remotes.is_upstream(key, now.upstreams.get(key), known)}
 
 
 def _index_differences(
@@ -209,7 +219,7 @@ def _index_differences(
 def _change(
     given: StandIn, before: State, after: State, logs: reflogs.Logs, folder: str
 ) -> GitChange:
-    """In a reftable, one entry stands for the command. `git switch -` needs the last checkout."""
+    """If `logs` cannot be used, one entry stands for all. `git switch -` needs the checkout."""
     texts = [text for line in logs.get(HEAD, ()) if (text := line.partition("\t")[2].strip())]
     texts = texts or ["remit"]
     checkouts = [text for text in texts if text.startswith("checkout: ")]
@@ -248,16 +258,16 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
         empty = Repository(given.repository.top, given.folder, given.folder)
         with opened(empty if change.begins else given.repository, given.storage) as real:
             real.borrow(*given.borrowed)
-            left = source.pack(_new(given, source, wanted), into=f"{real.folder}/left")
+            left = source.pack(_new(given, source, change, wanted), into=f"{real.folder}/left")
             with open(f"{left}.pack", "rb") as pack:
-                real.git("index-pack", "--strict", "--stdin", given=pack, **UNSYNCED)
+                real.git("index-pack", change.checking, "--stdin", given=pack, **UNSYNCED)
             for file in glob(f"{real.objects}/pack/*"):
                 shutil.move(file, f"{source.objects}/pack")
     source.borrow(f"{given.folder}/objects")
     # A false object could have misled the first look.
     tips, staged = _wanted(given, source, change)
     if wanted := tips | _blobs(staged):
-        source.pack(_new(given, source, wanted), into=change.pack)
+        source.pack(_new(given, source, change, wanted), into=change.pack)
     return Reading(change, source, tips, staged)
 
 
@@ -270,9 +280,9 @@ def _wanted(given: StandIn, source: Source, change: GitChange) -> tuple[set[str]
     return {*commits}, _beyond(source, after.resolved(), list(after.contents()))
 
 
-def _new(given: StandIn, source: Source, wanted: set[str]) -> list[str]:
+def _new(given: StandIn, source: Source, change: GitChange, wanted: set[str]) -> list[str]:
     """What `wanted` need, less withheld content: a pack must not have the note under its name."""
-    needed = source.needed(wanted, given.tips)
+    needed = source.needed(wanted, given.tips, with_gaps=change.is_partial)
     hidden = (oid for oid in needed if os.path.exists(f"{given.store}/{oid[:2]}/{oid[2:]}"))
     withheld = withheld_among(source, hidden)
     return [oid for oid in needed if oid not in withheld]

@@ -1,4 +1,4 @@
-"""A command's entries in the reflogs of HEAD and the branches, by which `HEAD@{1}` counts."""
+"""A command's entries in the reflogs of HEAD and all branches, by which `HEAD@{1}` counts."""
 
 import os
 import re
@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from remit.core.repository import Repository
+from remit.workspace.git.run import WRITES_REFLOGS, version
 from remit.workspace.git.source import Source, content_of
-from remit.workspace.git.state import BRANCHES, HEAD, State
+from remit.workspace.git.state import HEAD, State, reflogs
 
 # By ref, oldest first. A line is as git stores it, without the former object at its start.
 Logs = Mapping[str, Sequence[str]]
@@ -20,7 +21,7 @@ _LONGEST = 2000
 def added(folder: str, left: Mapping[str, str | None], source: Source, state: State) -> Logs:
     """What a command has added to the stand-in at `folder`, and so brought it to `state`."""
     logs = {}
-    for name in (name for name in state.refs if name == HEAD or name.startswith(BRANCHES)):
+    for name in state.logged():
         if file := left.get(f"logs/{name}"):
             old, new = _entries(f"{folder}/logs/{name}"), _entries(file)
             # `git gc` drops old entries.
@@ -41,20 +42,57 @@ def chained(former: str, log: Sequence[str]) -> str:
     return "".join(map("{} {}".format, [former, *map(_object, log)], log))
 
 
+def parts(entry: str) -> tuple[str, str, dict[str, str]]:
+    """Its object, its text, and the variables with which git gives it that name and time."""
+    header, _, text = entry.removesuffix("\n").partition("\t")
+    oid, _, rest = header.partition(" ")
+    name, _, rest = rest.partition(" <")
+    email, _, when = rest.rpartition("> ")
+    who = {"NAME": name, "EMAIL": email, "DATE": f"@{when}"}
+    return oid, text, {f"GIT_COMMITTER_{part}": value for part, value in who.items()}
+
+
+def obstacle(source: Source, logs: Logs) -> str | None:
+    """An older git notes one entry as it moves a ref, and can add no other to a reftable."""
+    if any(log[1:] for log in logs.values()) and not _can_write(source):
+        return (
+            "in a reftable, only git 2.52 or later can record several steps of one command; "
+            "move HEAD once in each command"
+        )
+    return None
+
+
 @contextmanager
 def writing(source: Source, logs: Logs, before: State, after: State) -> Iterator[None]:
-    """Put `logs` in place of what git notes while it moves each ref there in one step.
-
-    No git command only adds an entry, so a reftable keeps those that git has made.
-    """
-    files = {n: _file(source.repository, n) for n in logs if _ends_at(logs[n], after.resolved(n))}
-    sizes = {name: os.path.getsize(f) if os.path.isfile(f) else 0 for name, f in files.items()}
+    """Put `logs` in place of what git notes while it moves each ref there in one step."""
+    names = [n for n in logs if _ends_at(logs[n], after.resolved(n)) and _can_write(source)]
+    sizes = _sizes(source, names)
     yield
-    for name in (name for name, file in files.items() if content_of(file, 1)):
+    for name, size in _sizes(source, names).items():
         former = before.resolved(name) or "0" * len(source.empty_tree)
-        with open(files[name], "ab") as file:
-            file.truncate(min(sizes[name], file.tell()))
-            file.write(os.fsencode(chained(former, logs[name])))
+        if source.has_reftable:
+            for _ in range(size - sizes[name]):
+                source.git("reflog", "delete", f"{name}@{{0}}")
+            for oid, text, variables in map(parts, logs[name]):
+                source.run("reflog", "write", "--", name, former, oid, text, given=b"", **variables)
+                former = oid
+        elif size:
+            with open(_file(source.repository, name), "ab") as file:
+                file.truncate(min(sizes[name], size))
+                file.write(os.fsencode(chained(former, logs[name])))
+
+
+def _can_write(source: Source) -> bool:
+    return not source.has_reftable or version(source.program) >= WRITES_REFLOGS
+
+
+def _sizes(source: Source, names: Sequence[str]) -> dict[str, int]:
+    """In entries for a reftable, and else in bytes. A link counts as no log."""
+    if source.has_reftable:
+        found = reflogs(source, source.look_up(names))
+        return {name: len(found.get(name, ())) for name in names}
+    files = {name: _file(source.repository, name) for name in names}
+    return {name: os.path.getsize(f) if content_of(f, 1) else 0 for name, f in files.items()}
 
 
 def _file(repository: Repository, name: str) -> str:

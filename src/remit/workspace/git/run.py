@@ -19,6 +19,7 @@ _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "",
     "LC_ALL": "C",
 }
+_READS_REFTABLES, WRITES_REFLOGS = (2, 45), (2, 52)
 _NO_PROGRAMS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 
 
@@ -68,23 +69,22 @@ def system_git() -> str:
 
 
 def git_for(top: str, *, reftable: bool) -> str:
-    """The git for the repository at `top`. The system's may be too old to read a reftable."""
-    if not reftable or _reads_reftables(system_git()):
+    """The git for the repository at `top`. The system's may be too old for a reftable."""
+    if not reftable:
         return system_git()
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        program = shutil.which("git", path=folder)
-        is_safe = program and not any(
-            below(path, top) for path in (program, os.path.realpath(program))
-        )
-        if program and is_safe and _reads_reftables(program):
+    found = (shutil.which("git", path=each) for each in filter(os.path.isabs, os.get_exec_path()))
+    safe = (p for p in found if p and not (below(p, top) or below(os.path.realpath(p), top)))
+    programs = [system_git(), *safe]
+    for needed in (WRITES_REFLOGS, _READS_REFTABLES):
+        if program := next((each for each in programs if version(each) >= needed), None):
             return program
     raise GitError("it keeps its refs in a reftable, which needs git 2.45 or later on PATH")
 
 
 @cache
-def _reads_reftables(program: str) -> bool:
-    version = run_git(program, "/", ["version"], {}).split()[2].split(b".")
-    return (int(version[0]), int(version[1])) >= (2, 45)
+def version(program: str) -> tuple[int, int]:
+    major, minor, *_ = run_git(program, "/", ["version"], {}).split()[2].split(b".")
+    return int(major), int(minor)
 
 
 def lines(items: Iterable[str], end: str = "\n") -> bytes:

@@ -86,11 +86,18 @@ def effective(repository: Repository | None, home: str) -> list[Setting]:
 
 
 def in_file(file: str) -> Settings:
-    """What one file sets, without those that it includes."""
+    """What one file sets, without those that it includes.
+
+    A remote's setting can have several values, which are joined by line ends.
+    """
     if not os.path.isfile(file):
         return {}
     listed = git("/", "config", "--file", file, "--no-includes", "--list", "-z")
-    return dict(map(_entry, os.fsdecode(listed).split("\0")[:-1]))
+    found: Settings = {}
+    for key, value in map(_entry, os.fsdecode(listed).split("\0")[:-1]):
+        is_further = key in found and key.startswith("remote.")
+        found[key] = f"{found[key]}\n{value}" if is_further else value
+    return found
 
 
 def _entry(text: str) -> tuple[str, str]:

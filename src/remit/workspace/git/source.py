@@ -48,7 +48,7 @@ class Source:
             "GIT_COMMON_DIR": folder,
             "GIT_INDEX_FILE": self.index,
         }
-        self._program = git_for(repository.top, reftable=self.has_reftable)
+        self.program = git_for(repository.top, reftable=self.has_reftable)
         for name in ("objects/pack", "empty"):
             os.makedirs(f"{folder}/{name}")
         for name in _LINKED:
@@ -72,7 +72,7 @@ class Source:
     def run(self, *arguments: str, given: bytes | BinaryIO = b"", **variables: str) -> bytes:
         variables, folder = self.variables | variables, f"{self.folder}/empty"
         folder = variables.get("GIT_WORK_TREE", folder)
-        return run_git(self._program, folder, arguments, variables, given, inherited=self.inherited)
+        return run_git(self.program, folder, arguments, variables, given, inherited=self.inherited)
 
     def git(self, *arguments: str, given: bytes | BinaryIO = b"", **variables: str) -> str:
         return os.fsdecode(self.run(*arguments, given=given, **variables))
@@ -105,12 +105,14 @@ class Source:
         asked = ("diff-index", "--cached", "--raw", "-z", "--no-abbrev", commit or self.empty_tree)
         return list(contents_in(self.git(*asked)))
 
-    def needed(self, wanted: Iterable[str], known: Iterable[str]) -> list[str]:
+    def needed(
+        self, wanted: Iterable[str], known: Iterable[str], *, with_gaps: bool = False
+    ) -> list[str]:
         """The objects that `wanted` lead to and `known` do not."""
-        asked = lines([*wanted, *(f"^{oid}" for oid in known)])
-        return self.git(
-            "rev-list", "--objects", "--no-object-names", "--stdin", given=asked
-        ).split()
+        walk = lines([*wanted, *(f"^{oid}" for oid in known)])
+        missing = f"--missing={'allow-any' if with_gaps else 'error'}"
+        asked = ("rev-list", "--objects", "--no-object-names", missing, "--stdin")
+        return self.git(*asked, given=walk).split()
 
     def pack(self, oids: Iterable[str], *, into: str) -> str:
         """Make a pack and its index, whose names are `into` and a suffix."""

@@ -22,14 +22,14 @@ from remit.workspace.git.carried import Carrier
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.reflogs import chained, objects_in
 from remit.workspace.git.run import lines
-from remit.workspace.git.settings import Settings, without_credentials
+from remit.workspace.git.settings import Setting, Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
 from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, put, share
 from remit.workspace.git.state import (
     BRANCHES,
-    HEAD,
     STASH,
     SYMBOLIC,
+    USERS,
     Entry,
     State,
     index_lines,
@@ -75,7 +75,7 @@ class StandIn:
     Its objects are in its own folder and in `store`. The real ones, which commands never see, are
     in the folders `borrowed`. `users` are the user's own settings. `is_hidden` tells the paths of
     the index whose files commands do not get, and `watched` are the real paths that it was made
-    from, besides git's own. Only that of a new repository has `remotes`, which may land.
+    from, besides git's own.
     """
 
     repository: Repository
@@ -88,7 +88,11 @@ class StandIn:
     is_hidden: Callable[[str], bool]
     watched: Sequence[str]
     borrowed: Sequence[str]
-    remotes: Settings | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it stands for a repository that does not exist yet."""
+        return not self.state.refs
 
     @property
     def lfs(self) -> str:
@@ -125,21 +129,21 @@ def _store_folder(repository: Repository, tops: Sequence[str], reading: PathPoli
 
 def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> StandIn | None:
     repository, tops, reading, writing, *_ = request
-    effective = settings.effective(repository, reading.places.home)
+    copied, kept = (_loaded(folders, repository) for folders in (request.copied, request.kept))
+    effective = _with_upstreams(settings.effective(repository, reading.places.home), copied + kept)
     carrier = Carrier(repository, reading, writing, target)
     users = carrier.users_own(effective)
     source = Source(repository, settings.storage(users), scratch)
-    copied, kept = (_loaded(folders, repository) for folders in (request.copied, request.kept))
     borrowed = [f"{repository.shared}/objects", *(each.objects for each in (*copied, *kept))]
     source.borrow(*borrowed)
     real = read_state(source)
-    logs = _reflogs(source, real)
+    logs = reflogs(source, real.logged())
     _copy_index(source)
     inside = "/".join(below(reading.places.workspace, repository.top) or ())
     if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
         return None
 
-    state = _overlaid(source, real, copied)
+    state = _overlaid(source, real, copied).after([_overtaking(real, copied)])
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
     store = ObjectStore(folder, source, sorter)
     _add_entries(logs, copied)
@@ -198,9 +202,10 @@ def _lfs_folder(repository: Repository, users: Settings) -> str:
     return os.path.join(repository.shared, users.get("lfs.storage", "lfs"), "objects")
 
 
-def _reflogs(source: Source, state: State) -> dict[str, list[str]]:
-    names = [name for name in state.refs if name.startswith(BRANCHES)]
-    return reflogs(source, [*names, *([HEAD] if state.resolved() else [])])
+def _with_upstreams(real: Sequence[Setting], changes: Sequence[GitChange]) -> list[Setting]:
+    changed = {key: value for each in changes for key, value in each.after.upstreams.items()}
+    others = [each for each in real if each.key not in changed]
+    return others + [Setting(key, value) for key, value in changed.items() if value]
 
 
 def _add_entries(logs: dict[str, list[str]], changes: Sequence[GitChange]) -> None:
@@ -222,6 +227,13 @@ def _overlaid(source: Source, state: State, changes: Sequence[GitChange]) -> Sta
     if state.indexed:
         _rewrite_index(source, lambda: write_index(source, state))
     return state._replace(indexed={})
+
+
+def _overtaking(real: State, copied: Sequence[GitChange]) -> State:
+    """A copy's branches cover the user's. One that the user has moved since gets a new name."""
+    first = State({}, {}, {}, {}).after(each.before for each in reversed(copied)).refs
+    moved = (n for n in first if n.startswith(BRANCHES) and real.refs.get(n) != first[n])
+    return State({USERS + n.removeprefix(BRANCHES): real.refs.get(n) for n in moved}, {}, {}, {})
 
 
 def _rewrite_index(source: Source, rewrite: Callable[[], object]) -> None:

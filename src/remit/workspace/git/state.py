@@ -11,6 +11,10 @@ from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import DELETED, Content, Source, content_of, put
 
 HEAD, STASH, SYMBOLIC, BRANCHES = "HEAD", "refs/stash", "ref: ", "refs/heads/"
+REMOTES = "refs/remotes/"
+# On a private copy, the user's own branches appear below this name, as in `git log user/main`.
+USERS = "refs/user/"
+BRANCH = re.compile(rf"{BRANCHES}(?!.*\.\.)[^\x00-\x20~^:?*[\\]+")
 MARKS = ("ORIG_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD")
 # Git overwrites these all the time, so someone else's value there is no conflict.
 PASSING = ("ORIG_HEAD", "FETCH_HEAD")
@@ -45,7 +49,7 @@ class State(NamedTuple):
 
     `refs` has HEAD and the marks, each with an object or `ref: ` and a name; the stash has a line
     for each entry, oldest first. `indexed` has a line for each stage of a path. `progress` has the
-    content of files. `upstreams` has settings such as `branch.main.remote`.
+    content of files. `upstreams` has the settings of remotes and upstreams.
     """
 
     refs: Mapping[str, str | None]
@@ -70,6 +74,12 @@ class State(NamedTuple):
             if (value := self.refs.get(name) or "").startswith(SYMBOLIC):
                 name = value.removeprefix(SYMBOLIC)
         return name
+
+    def logged(self) -> list[str]:
+        """The refs whose reflogs count. `git pull --rebase` goes by those of remote branches."""
+        direct = (n for n, value in self.refs.items() if value and not value.startswith(SYMBOLIC))
+        names = [name for name in direct if name.startswith((BRANCHES, REMOTES))]
+        return [*names, HEAD] if self.resolved() else names
 
     def stashes(self) -> list[str]:
         return (self.refs.get(STASH) or "").split("\n")[:-1]

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.remotes import addresses
 from remit.workspace.git.settings import Settings, is_on
 from remit.workspace.git.source import Content
 from remit.workspace.git.state import BRANCHES, HEAD, STASH, SYMBOLIC, State
@@ -26,6 +27,8 @@ def described(
     before, after = change.before, change.after
     told = [*_head(before, after, commits), *_refs(before, after, commits, users)]
     told += (*_stashes(before, after), *_operations(before, after))
+    for name, address in addresses(after.upstreams).items():
+        told.append(f"set the remote {name} to {address}" if address else f"removed {name}")
     if not told and after.indexed:
         more = f" and {len(after.indexed) - 1:,} more" if len(after.indexed) > 1 else ""
         told.append(f"changed the index at {min(after.indexed)}{more}")
@@ -54,7 +57,7 @@ def _refs(before: State, after: State, commits: Commits, users: Settings) -> Ite
             (BRANCHES, "refs/tags/", "refs/remotes/", "refs/notes/")
         ):
             continue
-        if new and new.startswith(SYMBOLIC):
+        if (new or old or "").startswith(SYMBOLIC):
             continue
         if not new:
             yield f"deleted {short}, which was {str(old)[:7]}"
