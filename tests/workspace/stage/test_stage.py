@@ -3,7 +3,6 @@
 import asyncio
 import os
 import ssl
-import struct
 from pathlib import Path
 
 import pytest
@@ -189,40 +188,7 @@ async def test_a_folder_outside_the_workspace_is_judged_too(tmp_path, workspace)
 
 async def test_what_is_no_plain_file_or_is_set_user_id_stays_out(tmp_path, workspace):
     async with opened(tmp_path, tools=CODER) as sandbox:
-        ran = await sh(sandbox, "mkfifo pipe; echo x > a; ln a b; chmod 4755 a; chmod 0 b")
+        ran = await sh(sandbox, "mkfifo pipe; echo x > a; ln a b; chmod 4755 a")
     assert "dropped the change to pipe" in ran.output
     found = [path.lstat() for path in workspace.iterdir()]
-    assert [(each.st_nlink, each.st_mode & 0o7000) for each in found] == [(1, 0)] * 2
-
-
-async def test_what_cannot_land_as_in_a_shell_is_said(tmp_path, workspace):
-    repository(workspace, {"a": "a", "key": "", "deps/x": "", "src/x": "", ".gitignore": "out\n"})
-    for folder in ("deps", "src"):
-        os.utime(workspace / folder, (1e9, 1e9))
-    async with opened(tmp_path, tools=CODER) as sandbox:
-        assert "the time of the folder deps did not" in await output(sandbox, "touch deps")
-        assert "key can still be read by its owner" in await output(sandbox, "chmod 000 key")
-        assert "hard links become separate copies: a, b]" in await output(sandbox, "ln a b")
-        usual = "touch src/y src deps/z; rm deps/z; mkdir out; touch out/a; ln out/a out/b"
-        assert await output(sandbox, usual) == ""
-        assert await output(sandbox, "true") == ""
-
-
-async def test_new_files_take_on_a_folders_default_access_list(tmp_path, workspace):
-    # The owner and this user by name may do all, the group may read, and others nothing.
-    entries = [(1, 7, -1), (2, 7, os.getuid()), (4, 5, -1), (16, 7, -1), (32, 0, -1)]
-    default = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
-    for folder in (plain := tmp_path / "plain", staged := workspace / "team"):
-        folder.mkdir()
-        os.setxattr(folder, "system.posix_acl_default", default)
-    command = "mkdir d; touch f d/f own; chmod 600 own; ln -s f link"
-    await (await asyncio.create_subprocess_shell(command, cwd=plain)).wait()
-    async with opened(tmp_path, tools=CODER) as sandbox:
-        await output(sandbox, f"cd team; {command}")
-
-    def rights(path):
-        lists = [name for name in os.listxattr(path) if "posix_acl" in name]
-        return path.stat().st_mode, {name: os.getxattr(path, name) for name in lists}
-
-    for name in ("d", "f", "d/f", "own"):
-        assert rights(staged / name) == rights(plain / name), name
+    assert [(each.st_nlink, each.st_mode & 0o7000) for each in found] == [(2, 0)] * 2

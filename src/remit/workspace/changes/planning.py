@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -77,6 +78,8 @@ class Preparer:
         self._root, self._record, self._pieces, self._mover = f"{root}/", record, pieces, mover
         self._files, self._bytes = MOST_KEPT_FILES, MOST_KEPT_BYTES
         self.kept: dict[str, list[str]] = {}
+        # For each twin, where the first file that has it was built.
+        self._twins: dict[str, str] = {}
 
     def step(self, number: int, group: Group, slot: str) -> Step:
         """`slot` is a free name on the mount of the group's path."""
@@ -89,10 +92,13 @@ class Preparer:
         if not private:
             self._join_group(group, slot)
             self._take_on_access_list(group, slot)
+        if old and new and stat.S_ISREG(old[""].mode) and stat.S_ISREG(new[""].mode):
+            self._inherit(path, slot)
+        for name, change in new.items():
+            if change.twin and not private:
+                self._link(change.twin, slot + name)
         places = ((name, self._mover.target.at(slot + name)) for name in new)
         tree = {name: Version.of(os.lstat(last, dir_fd=folder)) for name, (folder, last) in places}
-        if old and new and stat.S_ISREG(old[""].mode) and stat.S_ISREG(tree[""].mode):
-            self._inherit(path, slot)
         if not private:
             self._keep_new(number, slot, tree)
         status = self._mover.target.status(slot)
@@ -129,7 +135,7 @@ class Preparer:
         mover, movable = self._mover, self._movable(new)
         moved: set[str] = set()  # The sources that have gone to the slot.
         modes: dict[str, int] = {}
-        for name, (_, source, _, mode, mtime_ns, _) in new.items():
+        for name, (_, source, _, mode, mtime_ns, *_) in new.items():
             to, is_inside = slot + name, name in movable and os.path.dirname(str(source)) in moved
             if is_inside or (name in movable and mover.can_rename(str(source), to)):
                 if not is_inside:
@@ -149,6 +155,18 @@ class Preparer:
         for to, mode in reversed(modes.items()):
             if stat.S_IMODE(mode):
                 mover.target.chmod(to, mode)
+
+    def _link(self, twin: str, place: str) -> None:
+        """Make the file at `place` a hard link. Where that cannot be, it stays a copy."""
+        mover = self._mover
+        if twin not in self._twins:
+            self._twins[twin] = twin if mover.is_same(twin, place) else place
+        if (first := self._twins[twin]) != place:
+            (here, name), (there, new_name) = mover.source.at(first), mover.target.at(place)
+            with suppress(OSError):
+                spare = f".remit-{os.urandom(8).hex()}"
+                os.link(name, spare, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
+                os.rename(spare, new_name, src_dir_fd=there, dst_dir_fd=there)
 
     def _join_group(self, group: Group, slot: str) -> None:
         """A set-group-id folder hands its group to what is made in it, and its bit to folders."""
@@ -173,12 +191,11 @@ class Preparer:
             is_undo = isinstance(source, str) and source.startswith(self._root)
             if is_undo or name in group.old or stat.S_ISLNK(kind):
                 continue
-            # A list cannot be set if it names a user whom this container does not know.
-            with suppress(OSError), closing(self._mover.target.descriptor(slot + name)) as new:
+            with closing(self._mover.target.descriptor(slot + name)) as new:
                 mode = stat.S_IMODE(os.fstat(new).st_mode)
-                os.setxattr(new, _ACCESS_LIST, default)
+                _set_list(new, _ACCESS_LIST, default)
                 if stat.S_ISDIR(kind):
-                    os.setxattr(new, _DEFAULT_LIST, default)
+                    _set_list(new, _DEFAULT_LIST, default)
                 if asked := _BEFORE_UMASK.get(mode & 0o777):
                     mode = mode & ~0o777 | os.fstat(new).st_mode & asked
                 os.fchmod(new, mode)
@@ -189,7 +206,7 @@ class Preparer:
         Through a second hard link, a later command could write to the real workspace unjudged.
         """
         sources, found = self._mover.source, set[str]()
-        for name, (_, source, _, mode, mtime_ns, move) in reversed(new.items()):
+        for name, (_, source, _, mode, mtime_ns, move, _) in reversed(new.items()):
             status = sources.status(source) if move and isinstance(source, str) else None
             if not status or status.st_mode != mode or mtime_ns:
                 continue
@@ -207,18 +224,53 @@ class Preparer:
     def _inherit(self, path: str, slot: str) -> None:
         """A replaced file keeps its owner and extended attributes, as if written in place."""
         with (
-            suppress(OSError, AttributeError),
+            suppress(FileNotFoundError, PermissionError),
             closing(self._mover.target.descriptor(slot)) as new,
             closing(self._mover.source.descriptor(path)) as old,
         ):
-            mode = stat.S_IMODE(os.fstat(new).st_mode)
+            mode, attributes = stat.S_IMODE(os.fstat(new).st_mode), _attributes(old)
+            access_list = attributes.pop(_ACCESS_LIST, None)
             give_owner(new, os.fstat(old))
-            try:
-                for name in (name for name in os.listxattr(old) if name.startswith(_INHERITED)):
-                    os.setxattr(new, name, os.getxattr(old, name))
-            finally:
-                # A new owner or access list changes the mode.
-                os.fchmod(new, mode)
+            if attributes:
+                os.fchmod(new, mode | stat.S_IWUSR)
+            for name, value in attributes.items():
+                # Some mounts give all files one security label, and refuse to set any.
+                with suppress(OSError):
+                    os.setxattr(new, name, value)
+            if access_list:
+                _set_list(new, _ACCESS_LIST, access_list)
+            # A new owner or access list changes the mode.
+            os.fchmod(new, mode)
+
+
+def _attributes(descriptor: int) -> dict[str, bytes]:
+    try:
+        names = [name for name in os.listxattr(descriptor) if name.startswith(_INHERITED)]
+    except (OSError, AttributeError):
+        return {}
+    return {name: os.getxattr(descriptor, name) for name in names}
+
+
+def _set_list(descriptor: int, kind: str, access_list: bytes) -> None:
+    """This fails if the list names a user whom a container does not know. Without its list, a file
+    would be open to other people than in a shell."""
+    try:
+        os.setxattr(descriptor, kind, access_list)
+    except OSError as error:
+        raise OSError(0, f"its access list cannot be set ({error.strerror})") from None
+
+
+def parted(groups: Iterable[Group], real: Cursor) -> tuple[str, ...]:
+    """The files that are replaced while another hard link keeps their old content."""
+    swaps = [group for group in groups if not (group.in_place or group.private)]
+    if not (linked := [g.path for g in swaps if g.new and has_other_links(real, g.path)]):
+        return ()
+    going = {g.path + name: real.status(g.path + name) for g in swaps for name in g.old}
+    names = Counter(status.st_ino for status in going.values() if status)
+    found = ((path, going.get(path)) for path in linked)
+    return tuple(
+        path for path, status in found if status and status.st_nlink > names[status.st_ino]
+    )
 
 
 def has_other_links(cursor: Cursor, path: str) -> bool:

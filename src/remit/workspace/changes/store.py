@@ -21,7 +21,7 @@ from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Mover, mover
 from remit.workspace.changes import steps
 from remit.workspace.changes.pieces import Pieces
-from remit.workspace.changes.planning import Group, Preparer, grouped, has_other_links
+from remit.workspace.changes.planning import Group, Preparer, grouped, parted
 from remit.workspace.changes.programs import Programs
 from remit.workspace.changes.records import RECORD, Record, Step
 from remit.workspace.changes.sieve import Sieve
@@ -77,8 +77,7 @@ class Store:
         try:
             with Cursor() as real:
                 groups = [*grouped(private, real, private=True), *grouped(changes, real)]
-                swaps = (g.path for g in groups if g.new and not (g.in_place or g.private))
-                unlinked = tuple(path for path in swaps if has_other_links(real, path))
+                unlinked = parted(groups, real)
             taken = self._perform(call_id, groups, git) if groups or git else []
         except OSError as error:
             standing = ", ".join(step.path for step in self._recover())

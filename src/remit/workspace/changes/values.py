@@ -24,7 +24,8 @@ class Change(NamedTuple):
     new time. `expected` is what the author saw at `path`: a stamp, a `content_id`, or None.
 
     `mode` and `mtime_ns` are the source's, unless they are given. A mode with no permissions leaves
-    those to the umask. With `move`, the source may be taken away.
+    those to the umask. With `move`, the source may be taken away. Files with one `twin`
+    become hard links to each other, and to the file at that path if it has their content.
     """
 
     path: str
@@ -33,6 +34,7 @@ class Change(NamedTuple):
     mode: int = 0
     mtime_ns: int | None = None
     move: bool = False
+    twin: str = ""
 
 
 class Landed(NamedTuple):

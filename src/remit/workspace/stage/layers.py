@@ -63,6 +63,14 @@ def mode_of(path: str) -> int:
         return 0
 
 
+def time_of(path: str | None) -> int:
+    """When the entry itself was last changed, or 0 if there is none."""
+    try:
+        return os.lstat(path or "").st_mtime_ns
+    except OSError:
+        return 0
+
+
 def names_in(folder: str) -> list[str]:
     """Nothing if there is no such folder, or a link is on the way."""
     try:

@@ -22,10 +22,16 @@ from remit.policy.paths import GIT
 from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
 from remit.workspace.git.restamping import Copy, restamped
-from remit.workspace.stage.lapses import Lapses
-from remit.workspace.stage.layers import locate
+from remit.workspace.stage.layers import locate, time_of
 from remit.workspace.stage.relocation import NamesMirror, Relocation
-from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
+from remit.workspace.stage.view import (
+    DEEPEST_CHANGE,
+    FIXED_MODE,
+    Difference,
+    View,
+    link_of,
+    opened_up,
+)
 from remit.workspace.view.scopes import ways_to
 
 # The fields of a `Stamp`, as a plain tuple, which is quicker to make and can be stored.
@@ -42,7 +48,7 @@ _PASSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EEXIST
 # Two entries have no source: a folder that only leads to an area, and a link to the real path.
 _WAY: _Marks = (stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 _SIGNPOST: _Marks = (stat.S_IFLNK, 0, 0, 0, 0)
-_NAMES_MIRROR = "it is a binary file that names the mirror"
+_NAMES_MIRROR = "it is a binary file that names the mirror, the copy on which commands work here"
 
 
 class FolderIndex(NamedTuple):
@@ -71,9 +77,8 @@ class Mirror:
         self.earlier: dict[str, _Marks] = {}
         # The files that such a process wrote, and that count as copies for as long as it runs.
         self.adopted: set[str] = set()
-        self.lapses = Lapses()
-        # Under a running process, `show` does not give folders the time of their sources.
-        self.has_folder_times = False
+        # The new time of each folder in which `differences` has just found one.
+        self.times: dict[str, int] = {}
         # The files that `show` could not bring in step, because such a process is writing to them.
         self.behind: set[str] = set()
         self._is_indexed = False
@@ -86,7 +91,6 @@ class Mirror:
                 self.relocation = Relocation()
                 self.differences(view, busy=False)
             self.relocation, self._is_indexed = relocation, False
-            self.has_folder_times = self.handed is None
             with Cursor() as sources, Cursor() as own:
                 filling = _Filling(self, view, signposts, sources, own)
                 filling.folder("")
@@ -103,7 +107,7 @@ class Mirror:
 
     def differences(self, view: View, *, busy: bool) -> list[Difference]:
         """What has changed since `show`. While it is `busy`, each source is a snapshot."""
-        self.handed, self.earlier, self.lapses = {} if busy else None, {}, Lapses()
+        self.handed, self.earlier, self.times = {} if busy else None, {}, {}
         with Cursor() as cursor, Cursor() as snapshots:
             snapshots.remove(f"{self.prefix}.snapshots")
             opened_up(cursor, self.prefix)
@@ -128,7 +132,7 @@ class _Scan:
     """One pass that finds what processes have changed in a mirror."""
 
     def __init__(self, mirror: Mirror, view: View, cursor: Cursor, snapshots: Cursor) -> None:
-        self._mirror, self._cursor, self._snapshots = mirror, cursor, snapshots
+        self._mirror, self._view, self._cursor, self._snapshots = mirror, view, cursor, snapshots
         self._entries = cache(view.entries)
         self.found: list[Difference] = []
 
@@ -156,21 +160,24 @@ class _Scan:
 
     def _changed(self, folder: str, name: str) -> None:
         mirror, path = self._mirror, f"{folder}/{name}"
-        own, copied = mirror.of(folder)
-        if (status := mirror.lapses.status(self._cursor, path, mirror.prefix + path)) is None:
+        own, (status, closed) = mirror.of(folder).own, opened_up(self._cursor, mirror.prefix + path)
+        if status is None:
             return
         _wait_out_tick(status.st_ctime_ns)
         mode, (was, _, last_ns, *_) = status.st_mode, own.get(name, _unsettled(0))
         own[name] = _marks(status)
-        if stat.S_ISDIR(mode) and mode == was:
-            if copied.get(name, _WAY) != _WAY and (last_ns or mirror.has_folder_times):
-                times = last_ns, copied[name][2]
-                mirror.lapses.folder(self._cursor, path, mirror.prefix + path, status, *times)
-            return
         if not stat.S_ISDIR(mode):
             self._emptied(path)
+        else:
+            if status.st_mtime_ns != last_ns and self._view.holds(path):
+                mirror.times[path] = status.st_mtime_ns
+            if mode == was and not closed:
+                return
         source, obstacle = self._handed_over(path, status)
-        self.found.append(self._difference(folder, name, source, mode)._replace(obstacle=obstacle))
+        found = self._difference(folder, name, source, mode)
+        if stat.S_ISDIR(was) and path in self._view.areas:
+            found, obstacle = found._replace(seen=path), FIXED_MODE
+        self.found.append(found._replace(obstacle=closed or obstacle, link=link_of(status)))
 
     def _deleted(self, folder: str, name: str) -> None:
         self._emptied(f"{folder}/{name}")
@@ -233,13 +240,27 @@ class _Filling:
         index, (wanted, places) = self._mirror.of(folder), self._wanted(folder)
         if is_behind := wanted != index.copied or len(wanted) != len(index.own):
             self._update(folder, wanted, places)
+        is_idle = self._mirror.handed is None
         for name, marks in index.copied.items():
             if stat.S_ISDIR(marks[0]):
-                has_other_time = self.folder(f"{folder}/{name}") or index.own[name][2] != marks[2]
-                # A folder can be a target of `make`. Under a running process, time never goes back.
-                if has_other_time and marks != _WAY and self._mirror.handed is None:
-                    self._own.set_time(f"{self._mirror.prefix}{folder}/{name}", marks[2])
+                path, shown_ns = f"{folder}/{name}", index.own[name][2]
+                time_ns = marks[2] if marks != _WAY else self._time_of_way(path)
+                if self.folder(path) or not shown_ns or (is_idle and time_ns not in (0, shown_ns)):
+                    index.own[name] = _unsettled(index.own[name][0], self._date(path, time_ns))
         return is_behind
+
+    def _time_of_way(self, path: str) -> int:
+        return time_of(locate(self._view.survey.copy, path)) if path in self._view.areas else 0
+
+    def _date(self, folder: str, time_ns: int) -> int:
+        """Give a folder the time of its source, for `make`, and return the time that it now has.
+
+        Under a running process, time never goes back.
+        """
+        place = self._mirror.prefix + folder
+        if time_ns and self._mirror.handed is None:
+            self._own.set_time(place, time_ns)
+        return status.st_mtime_ns if (status := self._own.status(place)) else 0
 
     def restamp(self, git: str, original: str, storage: Mapping[str, str]) -> None:
         """Have the index in the folder `git`, a copy of `original`, describe the mirror's files."""
@@ -437,7 +458,7 @@ class _Filling:
 
 def _with_whole_folders_held(found: list[Difference], view: View) -> list[Difference]:
     """If an old build product must stay, new records beside it would make it look up to date."""
-    stale = [each.path for each in found if each.obstacle and os.path.lexists(each.path)]
+    stale = [d.path for d in found if d.obstacle == _NAMES_MIRROR and os.path.lexists(d.path)]
     if not stale:
         return found
     ignores = _ignores_of(view)
@@ -467,9 +488,9 @@ def _marks_at(cursor: Cursor, places: Mapping[str, str]) -> dict[str, _Marks]:
     return found
 
 
-def _unsettled(mode: int) -> _Marks:
+def _unsettled(mode: int, time_ns: int = 0) -> _Marks:
     """Marks that no entry has, so that the next scan looks at it closely."""
-    return mode, 0, 0, 0, 0
+    return mode, 0, time_ns, 0, 0
 
 
 def _translate_outward(

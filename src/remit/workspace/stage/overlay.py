@@ -15,9 +15,15 @@ from remit.policy.patterns import below
 from remit.sandbox.inside.renames import MOVING
 from remit.sandbox.profile import Overlay
 from remit.workspace.changes import ChangeError
-from remit.workspace.stage.lapses import Lapses
-from remit.workspace.stage.layers import Layer, locate, mode_of, names_in
-from remit.workspace.stage.view import DEEPEST_CHANGE, Difference, View, opened_up
+from remit.workspace.stage.layers import Layer, locate, mode_of, names_in, time_of
+from remit.workspace.stage.view import (
+    DEEPEST_CHANGE,
+    FIXED_MODE,
+    Difference,
+    View,
+    link_of,
+    opened_up,
+)
 from remit.workspace.view.scopes import ways_to
 
 _OPAQUE = "user.overlay.opaque"
@@ -37,10 +43,14 @@ def can_show(view: View, *own: str) -> bool:
 
 
 class Overlays:
-    """One command's overlays. It writes below `folder`; `shared` is the run's temp folder."""
+    """One command's overlays. It writes below `folder`; `shared` is the run's temp folder.
+
+    `differences` fills `times` with the new time of each folder that has one.
+    """
 
     def __init__(self, view: View, folder: str, shared: str) -> None:
-        self._view, self.lapses = view, Lapses()
+        self._view, self.times = view, dict[str, int]()
+        self._tops: dict[str, os.stat_result] = {}
         os.makedirs(folder, mode=0o700, exist_ok=True)
         self._folder = tempfile.mkdtemp(prefix="overlay-", dir=folder)
         found = view.found
@@ -73,6 +83,9 @@ class Overlays:
             os.mkdir(folder + name)
         if os.path.isdir(area):
             os.chmod(f"{folder}/upper", mode_of(area) | 0o500)
+            time_ns = time_of(locate(view.survey.copy, area))
+            os.utime(f"{folder}/upper", ns=(time_ns, time_ns))
+        self._tops[area] = os.lstat(f"{folder}/upper")
         return Overlay(area, tuple(path for path in lowers if stat.S_ISDIR(mode_of(path))), folder)
 
     def may_have_shown_hidden(self) -> bool:
@@ -84,7 +97,12 @@ class Overlays:
         found: list[Difference] = []
         with Cursor() as cursor:
             for area, _, folder in self.mounts:
-                opened_up(cursor, upper := f"{folder}/upper")
+                was, top = self._tops[area], os.lstat(upper := f"{folder}/upper")
+                if top.st_mode != was.st_mode:
+                    opened_up(cursor, upper)
+                    found.append(Difference(area, upper, area, top.st_mode, obstacle=FIXED_MODE))
+                if top.st_mtime_ns != was.st_mtime_ns:
+                    self.times[area] = top.st_mtime_ns
                 found += self._inside(cursor, area, upper, merges=True, existed=True)
         return found
 
@@ -100,23 +118,22 @@ class Overlays:
             if name.startswith(MOVING):
                 raise ChangeError(f"{folder}: it was stopped halfway through moving a folder there")
             path, source, seen = f"{folder}/{name}", f"{upper}/{name}", before.get(name)
-            status, was = self.lapses.status(cursor, path, source), mode_of(seen) if seen else 0
+            (status, obstacle), was = opened_up(cursor, source), mode_of(seen) if seen else 0
             if status is None or (stat.S_ISCHR(status.st_mode) and not status.st_rdev):
                 yield from self._deleted(path, seen)
                 continue
             mode = status.st_mode
             if stat.S_ISDIR(mode):
-                if mode != was:
-                    yield self._difference(path, source, seen, mode)
+                if mode != was or obstacle:
+                    yield self._difference(path, source, seen, mode, obstacle)
                 both = stat.S_ISDIR(was)
-                if seen and both:
-                    with suppress(OSError):
-                        self.lapses.folder(cursor, path, source, status, os.lstat(seen).st_mtime_ns)
+                if status.st_mtime_ns != time_of(seen):
+                    self.times[path] = status.st_mtime_ns
                 through = merges and both and not _is_opaque(cursor, source)
                 yield from self._inside(cursor, path, source, merges=through, existed=both)
             else:
                 yield from (each for each in self._deleted(path, seen) if each.path != path)
-                yield self._difference(path, source, seen, mode)
+                yield self._difference(path, source, seen, mode, obstacle, link_of(status))
 
     def _deleted(self, path: str, seen: str | None) -> Iterator[Difference]:
         mode = mode_of(seen) if seen else 0
@@ -125,10 +142,18 @@ class Overlays:
                 yield from self._deleted(f"{path}/{name}", place)
         yield self._difference(path, None, seen, mode)
 
-    def _difference(self, path: str, source: str | None, seen: str | None, mode: int) -> Difference:
+    def _difference(
+        self,
+        path: str,
+        source: str | None,
+        seen: str | None,
+        mode: int,
+        obstacle: str = "",
+        link: int = 0,
+    ) -> Difference:
         """Nothing recorded what the command saw, but what has not changed since is still that."""
         if not seen:
-            return Difference(path, source, None, mode)
+            return Difference(path, source, None, mode, None, obstacle, link)
         stamp, folder = _OVERTAKEN, os.path.dirname(path)
         with suppress(OSError):
             status, known = os.lstat(seen), self._view.found.listings.get(folder)
@@ -138,7 +163,7 @@ class Overlays:
             is_moved = seen == path and known and os.lstat(folder).st_ino != known.inode
             if not is_moved and (stat.S_ISDIR(status.st_mode) or not is_newer):
                 stamp = Stamp.of(status)
-        return Difference(path, source, seen, mode, stamp)
+        return Difference(path, source, seen, mode, stamp, obstacle, link)
 
     def close(self) -> None:
         remove_tree(self._folder)

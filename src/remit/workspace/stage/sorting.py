@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import defaultdict
 from functools import cached_property
 
 from remit.fs.ignores import Ignores
@@ -15,7 +16,7 @@ from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import planted_repository
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
-from remit.workspace.stage.view import Difference, View
+from remit.workspace.stage.view import CLOSED, FIXED_MODE, Difference, View
 from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
@@ -27,7 +28,7 @@ class Sorting:
 
     `ignored` names the outermost of `kept` that the agent might expect in the workspace. `gated`
     and `dropped` give the reason for each path. Unless the caller `may_wait`, what would be gated
-    is dropped.
+    is dropped. `linked` has the names of each file with hard links of which one is to land.
     """
 
     def __init__(
@@ -43,10 +44,39 @@ class Sorting:
         self.ignored: set[str] = set()
         # Whether a rule kept on the stage a file that the agent might expect in the workspace.
         self.has_diverted = False
+        # The obstacle of each ignored path that stays on the stage because of one.
+        self.obstructed: dict[str, str] = {}
         self._new_folders: set[str] = set()
+        # The new folders that have an obstacle, which holds for what is in them too.
+        self._blocked: dict[str, str] = {}
+        self._unchanged: set[str] = set()
         self._real.tell_apart(contested(difference.path for difference in differences))
         for difference in differences:
             self._sort(difference)
+        self.linked = self._join_links()
+
+    def may_date(self, folder: str) -> bool:
+        """Whether the real folder may get a new time."""
+        changed = Changed(folder, "folder", False)
+        return self._judge.ruling(changed, lambda: False).fate is Fate.APPLIED
+
+    def _join_links(self) -> list[list[str]]:
+        """Give changes their twins. What a person later writes under one name shows under the
+        other, so a name that is hidden or needs approval is never joined."""
+        names = defaultdict[int, list[str]](list)
+        for each in self._differences:
+            if each.link and not self._judge.never_leaves(each.path):
+                names[each.link].append(each.path)
+        landing = {change.path for change in self.changes} if names else set()
+        linked = [paths for paths in names.values() if paths[1:] and landing.intersection(paths)]
+        twins, access = dict[str, str](), self._view.survey.access
+        for paths in linked:
+            allowed = (path for path in paths if path in landing and path not in self.gated)
+            if free := [path for path in allowed if access(path, False, False) != "none"]:
+                twins |= dict.fromkeys(free, max(free, key=self._unchanged.__contains__))
+        if twins:
+            self.changes = [each._replace(twin=twins.get(each.path, "")) for each in self.changes]
+        return linked
 
     @cached_property
     def ignores(self) -> Ignores:
@@ -60,8 +90,9 @@ class Sorting:
         return Ignores(self._view.survey.places.workspace, find)
 
     def _sort(self, difference: Difference) -> None:
-        path, source, seen, mode, stamp, obstacle = difference
+        path, source, seen, mode, stamp, obstacle, link = difference
         folder, _, name = path.rpartition("/")
+        obstacle = obstacle or self._blocked.get(folder, "")
         if source and stat.S_IFMT(mode) not in _KINDS:
             if not stat.S_ISSOCK(mode):
                 self.dropped[path] = "it is not a file, a link or a folder"
@@ -75,12 +106,17 @@ class Sorting:
         shown = folder not in self._new_folders and name in self._view.real(folder)
         if kind == "folder" and source and not seen:
             self._new_folders.add(path)
+            if obstacle:
+                self._blocked[path] = obstacle
             if status and stat.S_ISDIR(status.st_mode):
                 return
         # Skip the deletion of what was only ever on the stage.
         if not source and not shown and (seen or not (status and self._is_newer(status))):
             return
         same = bool(source and real and status and self._mover.is_same(source, real))
+        same = same and obstacle not in (CLOSED, FIXED_MODE)
+        if same and link:
+            self._unchanged.add(path)
         certificate = kind == "file" and may_be_certificate(name)
         for cursor, file in ((self._left, source), (self._real, real if status else None)):
             certificate = certificate and (not file or holds_certificate(cursor, file))
@@ -92,6 +128,8 @@ class Sorting:
             # A package that is installed again brings its hidden files once more.
             is_reinstalled = bool(status) and not shown and is_in_package(path)
             is_worth_naming = bool(reason or obstacle) and not same and not is_reinstalled
+            if fate is not Fate.KEPT:
+                self.obstructed[path] = obstacle
             self._keep(difference, changed, is_worth_naming=is_worth_naming)
         elif same and shown and fate is not Fate.APPLIED:
             return
@@ -129,7 +167,7 @@ class Sorting:
         top = self._ignored(changed) if is_worth_naming else None
         if top and not self.ignores.is_cache(top):
             self.ignored.add(top)
-            self.has_diverted |= bool(difference.source) and not difference.obstacle
+            self.has_diverted |= bool(difference.source) and changed.path not in self.obstructed
 
     def _ignored(self, changed: Changed) -> str | None:
         return self.ignores.outermost(changed.path, folder=changed.kind == "folder")

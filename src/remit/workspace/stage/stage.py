@@ -23,6 +23,7 @@ from remit.workspace.changes.sieve import FORBIDDEN, Sieve, database_of
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
+from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.sorting import Sorting
@@ -74,6 +75,7 @@ class Stage:
         self.git = GitView()
         self.earlier_runs: Sequence[str] = ()
         self._named: set[str] = set()
+        self._named_copies: set[str] = set()
         # What the model has yet to be told of its copy, and how many changes to git that had.
         self.news: list[str] = []
         self._copied: int | None = None
@@ -115,6 +117,7 @@ class Stage:
         self,
         view: View,
         differences: list[Difference],
+        times: Mapping[str, int],
         call_id: str,
         *,
         may_wait: bool = False,
@@ -122,10 +125,11 @@ class Stage:
     ) -> Settled:
         """Judge the differences, and land those that may: together, or not at all.
 
-        Their sources may be taken away.
+        Their sources may be taken away. `times` are those of the folders that have a new one.
         """
         differences, in_git = split_off(view.stand_ins, differences)
-        if not differences and not in_git:
+        times = {path: time_ns for path, time_ns in times.items() if f"/{GIT}/" not in f"{path}/"}
+        if not differences and not in_git and not times:
             return Settled()
         judge = Judge(self._policy, view.survey.scopes.scratch)
         with mover() as moving:
@@ -138,7 +142,8 @@ class Stage:
         differences, in_begun = split_off(begun, differences)
         sorting.kept = split_off(begun, sorting.kept)[0]
         # A new folder is not named besides the files in it.
-        folders = {os.path.dirname(each.path) for each in differences if each.source}
+        new = {each.path for each in differences if each.source and not each.seen}
+        folders = new.intersection(map(os.path.dirname, new))
         dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
         scratch = f"{self.folder}/git-{os.urandom(4).hex()}"
         try:
@@ -160,6 +165,9 @@ class Stage:
                     git = settle_git(view, in_git, in_begun, scratch, around, lost, may_wait)
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
+                lost = [*sorting.dropped, *sorting.obstructed, *sieve.refused]
+                allowed = {path: ns for path, ns in times.items() if sorting.may_date(path)}
+                allowed = undisturbed(allowed, view.since, lost)
                 if why := [
                     *(f"it changed {each}" for each in by_reason(self._places, gated)),
                     *git.waits,
@@ -167,10 +175,13 @@ class Stage:
                     name = self._hold(
                         call_id, sieve, gated, sorting.ignores, kept, git, is_open_in_job
                     )
+                    self.waiting(name).note(times=allowed)
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
                     self._note_on_held(() if may_wait else applied.changed)
+                    self._date(allowed)
+                set_times({self.kept.file(path): time_ns for path, time_ns in times.items()})
         except (ChangeError, GitError) as error:
             return Settled.refusing(error)
         finally:
@@ -181,11 +192,33 @@ class Stage:
             self._named |= ignored
             names = listed(self._places, ignored)
             why_kept = "; your grant does not let you write there" if sorting.has_diverted else ""
+            why_kept += "".join(f"; {why}" for why in by_reason(self._places, sorting.obstructed))
             notes.append(f"kept for later commands, not in the workspace: {names}{why_kept}")
+        if copies := self._separated(sorting):
+            notes.append(f"hard links become separate copies: {listed(self._places, copies)}")
         made = (each.path for each in sorting.kept if each.source and not each.seen)
         if passing := [path for path in made if os.path.basename(path) == GIT]:
             notes.append(f"{listed(self._places, passing)} never lands, and ends with your task")
         return settled._replace(notes=tuple(notes))
+
+    def _date(self, times: Mapping[str, int]) -> None:
+        """Give folders their times, on the private copy for those that belong there."""
+        with suppress(ChangeError):
+            if self.copy and (ways := ways_on(self.copy, times)):
+                self.store.commit("", (), ways)
+            set_times({to: ns for path, ns in times.items() if (to := locate(self._lower, path))})
+
+    def _separated(self, sorting: Sorting) -> set[str]:
+        """The hard links that have landed as copies, or their ignored folders, each only once."""
+        names = set[str]()
+        with Cursor() as cursor:
+            for paths in sorting.linked:
+                inodes = {status and status.st_ino for status in map(cursor.status, paths)}
+                if len(inodes) > 1 or None in inodes:
+                    names.update(sorting.ignores.outermost(p, folder=False) or p for p in paths)
+        names -= self._named_copies
+        self._named_copies |= names
+        return names
 
     def _note_on_held(self, of_jobs: Sequence[str]) -> None:
         """Jobs go on while changes wait, and must not spoil those by writing their own files."""
@@ -235,7 +268,9 @@ class Stage:
                     raise GitError(
                         f"git: it lands only with all files, and not with {'; '.join(lost)}"
                     )
+                times = undisturbed(facts.get("times", {}), facts["since"], sieve.refused)
                 settled = self._settled(self._land(call_id, sieve, git=held.git), sieve)
+                self._date(times)
         except (ChangeError, GitError) as error:
             settled = Settled.refusing(error)
         self.forget(name)

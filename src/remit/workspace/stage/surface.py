@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NAMES_MIRROR = "on {}, commands work on a mirror, and no binary file that names it is applied"
 _BEHIND = (
     "the workspace has another version of {}, which a running process has open for writing here. "
     "Until that is stopped, commands see its version, and changes to it are dropped"
@@ -195,18 +194,14 @@ class Surface:
                 differences = shown.differences()
             except ChangeError as error:
                 return Settled.refusing(error)
-        settled = self._stage.settle(
+        return self._stage.settle(
             self._view,
             differences,
+            shown.times,
             call_id,
             may_wait=may_wait,
             is_open_in_job=lambda path: isinstance(shown, Mirror) and shown.is_being_written(path),
         )
-        notes = [*settled.notes]
-        if notes and any(each.obstacle for each in differences):
-            where = (self.launch.backend or "").title() or "a private copy"
-            notes.append(_NAMES_MIRROR.format(where))
-        return settled._replace(notes=(*notes, *shown.lapses.notes(self._view, differences)))
 
     def _look(self) -> View:
         scopes = scopes_of(self._policy, self._reads, python=self._python)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Deeper than this, a command's folders are not looked into.
 DEEPEST_CHANGE = DEEPEST + 20
+CLOSED = "its owner could not read it, and Remit must read what it applies"
+FIXED_MODE = "the mode of that folder cannot change here"
 
 
 class View:
@@ -89,6 +91,7 @@ class Difference(NamedTuple):
 
     Without a source, the path was deleted. `mode` is that of the source, or else of what was seen.
     `stamp` is that of `seen` when the command saw it. With an `obstacle`, the source must not land.
+    The names of one file with hard links share a number as `link`.
     """
 
     path: str
@@ -97,17 +100,21 @@ class Difference(NamedTuple):
     mode: int
     stamp: Stamp | None = None
     obstacle: str = ""
+    link: int = 0
 
 
-def opened_up(
-    cursor: Cursor, path: str, status: os.stat_result | None = None
-) -> os.stat_result | None:
-    """The status of a command's own file or folder, once its owner may read it again."""
-    status = status or cursor.status(path)
+def link_of(status: os.stat_result) -> int:
+    return status.st_ino if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 else 0
+
+
+def opened_up(cursor: Cursor, path: str) -> tuple[os.stat_result | None, str]:
+    """The status of a command's own file or folder, once its owner may read it again. If it had to
+    be opened up for that, it also gets an obstacle."""
+    status = cursor.status(path)
     if status is None or stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
-        return status
+        return status, ""
     needed = 0o500 if stat.S_ISDIR(status.st_mode) else 0o400
     if status.st_mode & needed == needed:
-        return status
+        return status, ""
     cursor.open_up(path, status, needed)
-    return cursor.status(path)
+    return cursor.status(path), CLOSED
