@@ -18,7 +18,12 @@ def warning_lines(record: RunRecord) -> Iterator[str]:
         if delegation.returned:
             yield f"warning: {one_line(str(delegation.returned.error), 300)}"
     for call in record.calls.values():
-        if call.status == "unknown":
+        if call.status == "unknown" and call.ended and call.ended.git:
+            yield (
+                f"warning: {call.call.tool} {arguments_line(call)} was interrupted, after it had "
+                + one_line("; ".join(call.ended.git), 300)
+            )
+        elif call.status == "unknown":
             yield (
                 f"warning: the outcome of {call.call.tool} {arguments_line(call)} is unknown: "
                 "it was interrupted, so check whether it took effect"

@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import TypeAlias
 
 from remit.core.images import Image, ImageRef
@@ -12,6 +15,8 @@ from remit.journal.lease import Lease
 from remit.journal.record import CallRecord, DelegationRecord, RunRecord
 from remit.journal.sent import store_sent
 from remit.policy.actions import Delegate
+from remit.sandbox.errors import SandboxError
+from remit.workspace.changes import ChangeError, Landed, Store
 
 # Called after each event has been applied to the record. It must not block.
 Observer: TypeAlias = Callable[[RunRecord, Event], None]
@@ -19,6 +24,10 @@ Observer: TypeAlias = Callable[[RunRecord, Event], None]
 UNKNOWN = (
     "The run was interrupted during this call, so whether it took effect is unknown. "
     "The same call again needs approval."
+)
+_LANDED = (
+    "The run was interrupted during this call. Its changes up to then have landed: "
+    "{}. The rest of it may not have run. The same call again needs approval."
 )
 
 
@@ -115,10 +124,10 @@ class Recorder:
             self._images[ref] = await lease.off_loop(lambda: images.load_image(lease.database, ref))
         return self._images[ref]
 
-    def settle_interrupted(self) -> None:
+    def settle_interrupted(self, home: Path) -> None:
         """End as `unknown` each call that started, never ended, and is not safe to try again."""
         for call in interrupted(self.record):
-            self.write(cut_short(call))
+            self.write(cut_short(call, self.record.id, home))
         self._unknown = {}
         for record in (*self.earlier, self.record):
             for call in record.calls.values():
@@ -141,12 +150,22 @@ def interrupted(record: RunRecord) -> list[CallRecord]:
     return list(filter(_is_interrupted, record.calls.values()))
 
 
-def cut_short(call: CallRecord) -> events.Ended:
-    """How an interrupted call ends. A question's result is known, since the reply is stored."""
+def cut_short(call: CallRecord, run: str, home: Path) -> events.Ended:
+    """How an interrupted call ends. A question's result is known, since the reply is stored.
+
+    What had landed of any other call is on record in the state folder `home`.
+    """
     agent, tool = call.delegation.agent, call.call.tool
     if call.asked and call.asked.kind == "question" and call.answered:
         return events.Ended(call.id, agent, tool, "done", call.answered.text or "")
-    return events.Ended(call.id, agent, tool, "unknown", UNKNOWN)
+    ended = events.Ended(call.id, agent, tool, "unknown", UNKNOWN)
+    with suppress(ChangeError, SandboxError):
+        records = Store(home).records(run, call.id)
+        git, committed = Landed.of([folder for each in records for folder in each.git])
+        if git:
+            text = _LANDED.format("; ".join(git))
+            return replace(ended, text=text, git=git, committed=committed)
+    return ended
 
 
 def _is_interrupted(call: CallRecord) -> bool:

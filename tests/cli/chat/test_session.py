@@ -356,6 +356,20 @@ def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, serve
     assert sorted(path.name for path in fleet.workspace.iterdir()) == ["a", "b"]
 
 
+def test_ctrl_c_tells_of_a_commit_that_has_landed(tmp_path, server):
+    slow = "git init -q; git commit -q --allow-empty -m x; touch $TMPDIR/started; sleep 600"
+    server.script = acting(("go", ("Bash", {"command": slow})))
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
+    with chat(fleet, env={"TMPDIR": str(temp := write_tree(tmp_path / "temp", {}))}) as terminal:
+        terminal.enter("go")
+        terminal.until(lambda: any("started" in names for _, _, names in os.walk(temp)))
+        terminal.type(CTRL_C)
+        terminal.at_prompt("stopped ·")
+    with open_journal() as journal:
+        [call] = journal.record(journal.runs.latest(1)[0].id).calls.values()
+    assert "have landed: began a repository; committed" in call.ended.text and call.ended.git
+
+
 @pytest.mark.parametrize("sandbox", ["{}", "{workspace: copy}"])
 def test_the_root_keeps_a_job_between_messages(tmp_path, server, sandbox):
     serve = "mkfifo $TMPDIR/in; while read word < $TMPDIR/in; do echo $word $(cat a) >> log; done"

@@ -122,3 +122,33 @@ def test_one_that_root_begins_goes_to_the_owner_of_its_folder(team):
     team = team(f"mkdir new; chmod 777 new; chown {owner} new")
     team.send("git init -q new; git -C new commit -q --allow-empty -m first")
     assert shell(team.top, f"find new/.git ! -uid {owner}").stdout == ""
+
+
+@pytest.mark.parametrize("setting", ["core.hooksPath '~/t/hooks'", "init.templateDir '~/t'"])
+def test_global_hooks_run_from_the_first_commit_on(backend, team, setting):
+    team = team(f"hook ~/t/hooks/pre-commit 'echo checked'; git config --global {setting}")
+    again = "git -C deep/new commit -q --allow-empty -m again"
+    assert [each.text for each in team.send(BEGIN, again)] == ["checked\n"] * 2
+    command("undo", team.runs[0])
+    assert not (team.top / "deep").exists()
+
+
+def test_the_repositorys_own_hooks_win_over_global_ones(team):
+    setup = "hook ~/hk/pre-commit false; git config --global core.hooksPath '~/hk'"
+    team = team(f"{setup}; hook ~/own/pre-commit 'echo own'; git config core.hooksPath '~/own'")
+    assert team.say("git commit -q --allow-empty -m x") == "own\n"
+
+
+def test_settings_for_the_workspaces_folder_bind_a_new_one(team):
+    team = team("git config --global includeIf.gitdir:$PWD/.path work")
+    shell(team.top, "git config -f ~/work user.name Grace")
+    team.send(BEGIN)
+    assert shell(team.top / "deep/new", "git log --format=%an").stdout == "Grace\n"
+    shell(team.top, "git config -f ~/work core.hooksPath hk")
+    assert "would make hooks of its files" in team.say("git init -q other")
+
+
+def test_a_template_that_an_agent_can_write_gives_no_hook(team):
+    team = team("hook tp/hooks/pre-push true; git config --global init.templateDir $PWD/tp")
+    team.send(BEGIN)
+    assert not os.listdir(team.top / "deep/new/.git/hooks")

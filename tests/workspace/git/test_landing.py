@@ -345,10 +345,15 @@ async def test_a_job_changes_no_git(repo):
     assert state(repo) == before
 
 
-async def test_an_unsigned_commit_comes_with_the_command_that_signs_it(repo):
-    shell(repo, "git config commit.gpgsign true; git config gpg.program false")
-    base = said(repo, "git rev-parse HEAD")[:12]
-    [told] = (await landed(repo, COMMIT)).settled.landed.git
+async def test_a_commit_that_should_be_signed_fails_unless_it_asks_to_go_unsigned(repo):
+    shell(repo, "git config --global commit.gpgsign true")
+    base, empty = said(repo, "git rev-parse HEAD")[:12], "git commit -q --allow-empty -m x"
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        for command in (empty, f"git init -q new; cd new; {empty}"):
+            ran = await sh(sandbox, command)
+            assert ran.exit_code and "the sandbox has no key" in ran.output
+        await output(sandbox, f"cd $TMPDIR; git init -q; {empty}")
+    [told] = (await landed(repo, f"{empty} --no-gpg-sign")).settled.landed.git
     assert told.endswith(f"unsigned; `git rebase -f -r --autostash -S {base} main` signs it")
 
 

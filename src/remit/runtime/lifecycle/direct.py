@@ -67,7 +67,7 @@ class Direct:
     def abandon(self, call: CallRecord) -> None:
         """End a call that nobody waits for any more. That withdraws its approval."""
         if call in interrupted(self.run.record):
-            self.run.write(cut_short(call))
+            self.run.write(cut_short(call, self.run.record.id, self.run.team.settings.home))
         elif not call.ended and not call.child:
             agent, tool = call.delegation.agent, call.call.tool
             self.run.write(events.Ended(call.id, agent, tool, "failed", "the call was cancelled"))

@@ -65,7 +65,7 @@ async def _work(run: Run, request: RunRequest, work: Work) -> None:
     while True:
         undone = bool(earlier or run.record.root) and await asyncio.to_thread(_was_undone, run)
         run.write(events.Began("", request.agent, home_id(run.team.settings.home), undone))
-        run.recorder.settle_interrupted()
+        run.recorder.settle_interrupted(run.team.settings.home)
         if work is loop.work:
             await run.team.refresh()
         member = run.team.members[request.agent]
@@ -96,7 +96,7 @@ def _was_undone(run: Run) -> bool:
 
 
 async def _stop_failed(run: Run, error: str) -> None:
-    run.recorder.settle_interrupted()
+    run.recorder.settle_interrupted(run.team.settings.home)
     agent = run.record.root.agent if run.record.root else ""
     run.write(events.Stopped("", agent, "failed", None, error, run.budget.failures))
     await run.recorder.lease.sync()

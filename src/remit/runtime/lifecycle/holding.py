@@ -142,7 +142,8 @@ class _Hold:
         record = self.record
         if not record.is_over and not record.cancelled:
             for call in interrupted(record):
-                record.apply(self.lease.append(cut_short(call)))
+                ended = cut_short(call, record.id, self.journal.settings.home)
+                record.apply(self.lease.append(ended))
         await self.stop_as("failed", CANCELLED)
         await self.lease.withdraw_approvals()
         await end_stages(str(self.journal.settings.home), record, Options().notify)

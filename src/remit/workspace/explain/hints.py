@@ -51,6 +51,14 @@ _HIDDEN_ENVIRONMENT = (
 )
 _LOCAL_REMOTE = re.compile(r"'\.{0,2}/.*' does not appear to be a git repository")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
+_UNSIGNED = re.compile(r"gpg failed to sign")
+_NO_SIGNING_KEY = (
+    "the user's settings ask for a signature, and the sandbox has no key. `git -c "
+    "commit.gpgsign=false -c tag.gpgsign=false` goes without, and the user is told how to sign"
+)
+_ONLY_WITHHELD = (
+    "the content of a hidden file is left out of git's history too; the repository is not damaged"
+)
 _PROCESSES = re.compile(r"/proc\b")
 _IN_TMP = re.compile(r"(?<![\w.])/(var/)?tmp\b(?!/remit-)")
 _MOST_LINES = 5
@@ -87,7 +95,9 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     if _LOCAL_REMOTE.search(output):
         found.append("a remote that is a folder outside the workspace is hidden from commands")
     if _WITHHELD.search(output):
-        found.append("the content of a hidden file is left out of git's history too")
+        found.append(_ONLY_WITHHELD)
+    if _UNSIGNED.search(output):
+        found.append(_NO_SIGNING_KEY)
     return list(dict.fromkeys(found))
 
 

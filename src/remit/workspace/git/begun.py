@@ -16,6 +16,7 @@ from remit.policy.git import repository_decision
 from remit.policy.paths import GIT, PathPolicy
 from remit.policy.verdicts import Verdict
 from remit.workspace.git import settings
+from remit.workspace.git.carried import TEMPLATE, Carrier
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Settings
 from remit.workspace.git.sorting import Sorter
@@ -23,6 +24,7 @@ from remit.workspace.git.source import content_of, put
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import HEAD, State
 from remit.workspace.stage.view import Difference
+from remit.workspace.view.scopes import Scopes
 
 _INSTEAD = "; in $TMPDIR, it lasts until your task ends"
 _UNSUPPORTED = {
@@ -61,15 +63,18 @@ def blank(
     own: str,
     left: Mapping[str, str | None],
     folder: str,
-    reading: PathPolicy,
+    scopes: Scopes,
     judge: Judge,
 ) -> tuple[StandIn, dict[str, str | None]]:
     """An empty stand-in in `folder` for the new git folder `own`, and the files that differ in it.
 
     Raises GitError if such a repository cannot land.
     """
-    top, places = os.path.dirname(own), reading.places
-    users = {key: value for key, value, _ in settings.effective(None, places.home)}
+    top, reading, places = os.path.dirname(own), scopes.reading, scopes.reading.places
+    effective = settings.for_new_repository(top, places.home)
+    template = Carrier(None, reading, scopes.writing, folder).template(effective)
+    inherited = settings.in_file(f"{template}/config") if template else {}
+    users = {key: value for key, value, _ in effective} | inherited
     made = settings.in_file(left.get("config") or "")
     if why := next(_objections(top, left, made, users, reading, judge), None):
         raise GitError(f"git: the new repository {places.shown(own)} cannot land: {why}{_INSTEAD}")
@@ -90,13 +95,13 @@ def blank(
         f"{folder}/objects",
         State({}, {}, {}, {}),
         set(),
-        storage,
+        storage | {TEMPLATE: template},
         users,
         lambda name: os.path.lexists(f"{top}/{name}") and not sorter.is_visible(name),
         (),
         (),
     )
-    return stand_in, {name: place for name, place in left.items() if not _is_template(name, place)}
+    return stand_in, {n: place for n, place in left.items() if not _is_template(n, place, template)}
 
 
 def _objections(
@@ -122,8 +127,10 @@ def _objections(
         yield "its list of shallow commits is damaged"
 
 
-def _is_template(name: str, place: str | None) -> bool:
-    """Git's template has these, and they do nothing. So nobody is told that they do not land."""
+def _is_template(name: str, place: str | None, template: str) -> bool:
+    """The repository gets these from a template, or they do nothing. So nobody is told of them."""
+    if template and name.startswith(("hooks/", "info/")):
+        return content_of(place or "") == content_of(os.path.realpath(f"{template}/{name}"))
     if name == "info/exclude":
         return all(line.startswith(b"#") for line in content_of(place or "").splitlines())
     return name == "description" or (name.startswith("hooks/") and name.endswith(".sample"))

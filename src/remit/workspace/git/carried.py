@@ -17,7 +17,7 @@ from remit.policy.secrets import is_secret
 from remit.workspace.git.settings import Setting, Settings
 from remit.workspace.git.source import put
 
-_HOOKS = "core.hookspath"
+_HOOKS, TEMPLATE = "core.hookspath", "init.templatedir"
 _NAMED = ("commit.template", "blame.ignorerevsfile", "mailmap.file", "diff.orderfile")
 _DEFAULTS = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 _HOOK = re.compile(r"(pre|post|prepare|commit|applypatch|reference)-[a-z-]+")
@@ -31,12 +31,15 @@ exit 1
 
 
 class Carrier:
-    """Fills the stand-in at `target`. `watched` collects the real paths that it has looked at."""
+    """Fills the folder `target`. `watched` collects the real paths that it has looked at."""
 
     def __init__(
-        self, repository: Repository, reading: PathPolicy, writing: PathPolicy, target: str
+        self, repository: Repository | None, reading: PathPolicy, writing: PathPolicy, target: str
     ) -> None:
-        self._repository, self._reading, self._writing = repository, reading, writing
+        self._repository = repository or Repository(reading.places.workspace, *[os.devnull] * 2)
+        self._reading, self._writing = reading, writing
+        self._users = f"{os.environ.get('XDG_CONFIG_HOME') or f'{reading.places.home}/.config'}/git"
+        self._defaults = [Setting(key, f"{self._users}/{name}") for key, name in _DEFAULTS.items()]
         self._places, self._target = reading.places, target
         self.watched: list[str] = []
 
@@ -45,17 +48,41 @@ class Carrier:
         files = {file for file in {each.file for each in settings} if not self._is_agents(file)}
         return {key: value for key, value, file in settings if file in files}
 
+    def template(self, settings: Sequence[Setting]) -> str:
+        """Where the user's `git init` copies hooks from, unless an agent could write there."""
+        for setting in [each for each in settings if each.key == TEMPLATE][-1:]:
+            path = self._path(setting)
+            if setting.value and not self._is_agents(path, f"{path}/hooks", setting.file):
+                return path
+        return ""
+
+    def carry_global(self, settings: Sequence[Setting], place: str) -> Iterator[Setting]:
+        """`settings`, for commands that find the target at `place`, in any repository."""
+        for number, setting in enumerate([*self._defaults, *settings]):
+            name, path = f"remit-{number}", self._path(setting)
+            is_named = setting.key in (_HOOKS, TEMPLATE, *_NAMED, *_DEFAULTS)
+            if not is_named or not setting.value.startswith(("/", "~")):
+                yield setting
+                continue
+            if setting.key == TEMPLATE:
+                put(f"{self._target}/{name}/description", b"")
+                self._folder(f"{path}/hooks", f"{name}/hooks", setting.file)
+                self._file(f"{path}/info/exclude", f"{name}/info/exclude", setting.file)
+            elif setting.key == _HOOKS:
+                self._folder(path, name, setting.file)
+            else:
+                self._file(path, name, setting.file)
+            yield setting._replace(value=f"{place}/{name}")
+
     def carry(self, settings: Sequence[Setting]) -> Iterator[Setting]:
-        """`settings`, with each path as commands need it."""
-        users = os.environ.get("XDG_CONFIG_HOME") or f"{self._places.home}/.config"
-        defaults = [Setting(key, f"{users}/git/{name}") for key, name in _DEFAULTS.items()]
+        """`settings`, with each path as commands need it in a stand-in."""
         hooks = Setting(_HOOKS, f"{self._repository.shared}/hooks")
         self.watched += {each.file for each in settings if each.file}
-        self.watched += (f"{self._places.home}/.gitconfig", f"{users}/git/config")
+        self.watched += (f"{self._places.home}/.gitconfig", f"{self._users}/config")
         keys = f"{self._repository.own}/{_CRYPT}"
         if has_key := any(rule.scope == scope_of(keys) for rule in self._reading.allow):
             self._folder(keys, _CRYPT, "")
-        for number, setting in enumerate([*defaults, *settings]):
+        for number, setting in enumerate([*self._defaults, *settings]):
             if setting.key == _HOOKS:
                 hooks = setting
             elif setting.key.startswith("filter.") and _CRYPT in setting.value and not has_key:
@@ -100,6 +127,9 @@ class Carrier:
                 yield setting._replace(value=os.path.relpath(folder, top))
                 return
         self._folder(self._path(setting), "hooks", setting.file)
+        if setting.file:
+            # Otherwise the global setting in the command's home would win.
+            yield setting._replace(value=f"{GIT}/hooks")
 
     def _folder(self, folder: str, name: str, named_in: str) -> None:
         self.watched.append(folder)

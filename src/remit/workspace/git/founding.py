@@ -12,6 +12,7 @@ from glob import glob
 from remit.core.repository import Repository
 from remit.fs.folders import remove_tree
 from remit.policy.paths import GIT
+from remit.workspace.git.carried import TEMPLATE
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.run import GitError, git
 from remit.workspace.git.settings import in_file
@@ -32,7 +33,8 @@ def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
         raise GitError(f"git: {why}")
     top, own = change.repository.top, f"{_aside(change)}/{GIT}"
     hashes = change.storage.get("extensions.objectformat", "sha1")
-    git("/", "init", "-q", "--template=", f"--object-format={hashes}", _aside(change))
+    template = f"--template={change.storage.get(TEMPLATE, '')}"
+    git("/", "init", "-q", template, f"--object-format={hashes}", _aside(change))
     for name in ("logs", "hooks", "info"):
         os.makedirs(f"{own}/{name}", exist_ok=True)
     if shallow := content_of(change.shallow):
@@ -46,6 +48,8 @@ def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
 def addition(change: GitChange, present: State, indexed: Iterable[str]) -> str | None:
     """What someone has added to a repository, and would lose if `change` took it away."""
     own, known = change.repository.own, change.before
+    template = change.storage.get(TEMPLATE) or os.devnull
+    known = known._replace(upstreams=in_file(f"{template}/config") | dict(known.upstreams))
     settings = {
         key: value
         for key, value in (in_file(f"{own}/config") | dict(present.upstreams)).items()
@@ -57,7 +61,13 @@ def addition(change: GitChange, present: State, indexed: Iterable[str]) -> str |
             if value and not was.get(name) and name not in PASSING:
                 return name
     files = (glob(f"{name}/*", root_dir=own) for name in ("hooks", "info", "worktrees", "modules"))
-    return next((name for each in files for name in each if name != "info/refs"), None)
+    names = (name for each in files for name in each if name != "info/refs")
+    return next((name for name in names if not _is_alike(own, template, name)), None)
+
+
+def _is_alike(own: str, template: str, name: str) -> bool:
+    first, second = (os.path.realpath(f"{folder}/{name}") for folder in (own, template))
+    return os.path.isfile(second) and content_of(first) == content_of(second)
 
 
 def end(change: GitChange) -> None:

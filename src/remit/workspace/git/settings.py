@@ -3,9 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from remit.core.repository import Repository
+from remit.policy.paths import TEMP_PREFIX
 from remit.workspace.git.run import git, git_for, run_git
 
 Settings = dict[str, str]
@@ -18,13 +21,14 @@ _SHOWN = re.compile(
     r"|user|versionsort)\..*",
     re.DOTALL,
 )
-# These wait for a person, sign, log in, or describe the real folder and not its stand-in.
+# These wait for a person, name a key, log in, or describe the real folder and not its stand-in.
 _LEFT_OUT = re.compile(
     r"core\.(editor|pager|askpass|sshcommand|gitproxy|worktree|bare|fsmonitor|untrackedcache"
     r"|splitindex|sharedrepository|repositoryformatversion|sparsecheckout|sparsecheckoutcone)"
-    r"|.*\.(gpgsign|forcesignannotated|signingkey)|lfs\.storage|init\.templatedir",
+    r"|.*\.signingkey|lfs\.storage|init\.templatedir",
     re.DOTALL,
 )
+SIGNING = re.compile(r".*\.(gpgsign|forcesignannotated)|gpg\.program")
 _PROGRAM = re.compile(
     r"alias\..*|.*\.(clean|smudge|process|driver|textconv|command|external|uploadpack|receivepack)",
     re.DOTALL,
@@ -68,14 +72,24 @@ def is_on(value: str | None) -> bool:
     return value is not None and value.lower() not in ("", "0", "false", "no", "off")
 
 
-def effective(repository: Repository | None, home: str) -> list[Setting]:
-    """All that the user's own git reads there, with included files, in its order.
+def for_new_repository(top: str, home: str) -> list[Setting]:
+    """The user's settings for a repository that does not exist yet, and would begin at `top`."""
+    while not os.path.isdir(top):
+        top = os.path.dirname(top)
+    with TemporaryDirectory(prefix=TEMP_PREFIX) as empty:
+        for name in ("refs", "objects"):
+            os.mkdir(f"{empty}/{name}")
+        Path(empty, "HEAD").write_text("ref: refs/heads/main\n")
+        # `includeIf "gitdir:…"` goes by a path as it is spelt, so this one leads through `top`.
+        own = top + "/.." * top.count("/") + empty
+        return effective(Repository(top, own, own), home)
 
-    Without a repository, these are the settings that a new one would get.
-    """
+
+def effective(repository: Repository, home: str) -> list[Setting]:
+    """All that the user's own git reads there, with included files, in its order."""
     passed = ("GIT_CONFIG_", "XDG_CONFIG_HOME")
     variables = {name: value for name, value in os.environ.items() if name.startswith(passed)}
-    top, own, shared = repository or (os.devnull,) * 3
+    top, own, shared = repository
     variables |= {"HOME": home, "GIT_DIR": own, "LC_ALL": "C"}
     program = git_for(top, reftable=os.path.isdir(f"{shared}/reftable"))
     asked = ("config", "--list", "--show-origin", "-z")
@@ -118,6 +132,9 @@ def shown(settings: Iterable[Setting]) -> Iterator[tuple[str, str]]:
             continue
         if key.startswith("filter.") and value:
             filters.setdefault(group, set()).add(name)
+        if SIGNING.fullmatch(key) and is_on(value):
+            # The sandbox has no key, and gpg would take its time to find that out.
+            yield "gpg.program", "false"
         yield f"{without_credentials(group)}.{name}", without_credentials(value)
     # Unless a filter is required, git goes on without it when it cannot run.
     for group, names in filters.items():

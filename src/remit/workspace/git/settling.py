@@ -30,9 +30,9 @@ def settle_git(
     """
     outcome = GitOutcome([], [], [], [])
     for number, (path, files) in enumerate([*left.items(), *begun.items()]):
-        folder, reading = os.path.join(scratch, str(number)), view.survey.scopes.reading
+        folder = os.path.join(scratch, str(number))
         if path in begun:
-            given, files = blank(path, files, f"{folder}-blank", reading, around.judge)
+            given, files = blank(path, files, f"{folder}-blank", view.survey.scopes, around.judge)
         else:
             given = view.stand_ins[path]
         (fate, reason), change, never, patch = judge_git(given, files, folder, around)

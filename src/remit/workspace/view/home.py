@@ -26,8 +26,7 @@ from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node
-from remit.workspace.git.settings import Setting, as_file, effective, shown
-from remit.workspace.git.source import content_of
+from remit.workspace.git.home_files import Executable, home_files
 from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import View
@@ -37,12 +36,6 @@ from remit.workspace.view.toolchains import settings, stores
 _MOST_ENTRIES = 100_000
 # A setting with a telling name, or an address with a password.
 _CREDENTIAL = re.compile(r"""(?i)(token|secret|passw|header|key)[\w-]*["']?\s*=|://[^/\s]*@""")
-# Git's settings that name a file of the host, which commands would not find, or that turn
-# addresses into those of SSH, which has no key here.
-_NOT_FOR_GIT = re.compile(
-    r"core\.(hookspath|excludesfile|attributesfile)|commit\.template|blame\.ignorerevsfile"
-    r"|mailmap\.file|diff\.orderfile|url\.(?!https?:).*"
-)
 
 
 class Home:
@@ -82,7 +75,7 @@ class Home:
     def _put_links_and_settings(self, inward: Callable[[str], str], cursor: Cursor) -> None:
         """`inward` says where a process finds a real path."""
         files = {name: text.encode() for name, text in self._settings.items()}
-        files |= self._for_git
+        files |= {name: each for name, each in self._for_git.items() if isinstance(each, bytes)}
         if self._pnpm_store:
             # pnpm reads this variable from version 11, and this file until then.
             self.variables["pnpm_config_store_dir"] = self._pnpm_store
@@ -93,6 +86,7 @@ class Home:
         areas = (area.removeprefix(self._real) for area in self._view.areas)
         ways = ways_to([*caches, *files, *filter(None, areas)])
         links = {name: inward(self._real + name) for name in self._shown("", ways)}
+        links |= {n: inward(each) for n, each in self._for_git.items() if isinstance(each, str)}
         with suppress(OSError):
             _make_folder(cursor, self.folder)
         for name, entry in (links | files).items():
@@ -101,24 +95,10 @@ class Home:
                 _put(cursor, self.folder + name, entry)
 
     @cached_property
-    def _for_git(self) -> dict[str, bytes]:
-        """The user's global settings, for repositories that have no stand-in to carry them."""
-        found = {}
+    def _for_git(self) -> dict[str, str | bytes]:
         with suppress(SandboxError, OSError):
-            users = effective(None, self._real)
-            found["config"] = as_file(shown(s for s in users if not _NOT_FOR_GIT.fullmatch(s.key)))
-            folder = os.environ.get("XDG_CONFIG_HOME") or f"{self._real}/.config"
-            for key, name in (
-                ("core.excludesfile", "ignore"),
-                ("core.attributesfile", "attributes"),
-            ):
-                default = Setting(key, f"{folder}/git/{name}")
-                *_, (_, value, named_in) = default, *(s for s in users if s.key == key)
-                path = self._real + value[1:] if value.startswith("~/") else value
-                chosen = (stores.is_agents(self._policy, p) for p in (path, named_in) if p)
-                if os.path.isabs(path) and not any(chosen) and self._may_show(path):
-                    found[name] = content_of(os.path.realpath(path), settings.LARGEST)
-        return {f"/.config/git/{name}": text for name, text in found.items() if text}
+            return home_files(self._view.survey.scopes.reading, self._view.survey.scopes.writing)
+        return {}
 
     @cached_property
     def _pnpm_store(self) -> str | None:
@@ -232,6 +212,8 @@ def _put(cursor: Cursor, path: str, entry: str | bytes) -> None:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             with open(cursor.descriptor(path, flags), "wb") as file:
                 file.write(entry)
+                if isinstance(entry, Executable):
+                    os.fchmod(file.fileno(), 0o755)
 
 
 def _make_folder(cursor: Cursor, path: str) -> None:
