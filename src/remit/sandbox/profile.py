@@ -67,6 +67,8 @@ class Bounds(NamedTuple):
     threads: int = 4096
     output: int = 64 * 2**20
     file: int = 4 * 2**30
+    # The seconds between an interrupt and the kill.
+    tidying: float = 5
 
 
 class Overlay(NamedTuple):

@@ -33,7 +33,7 @@ class BackgroundJob:
 
     async def stop(self, ending: str = "was stopped") -> None:
         self._why_killed = ending
-        self.process.kill()
+        self.process.interrupt()
         await self.wait()
 
     async def _read(self, most: int, ended: Callable[["BackgroundJob"], None]) -> None:

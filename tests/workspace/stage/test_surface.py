@@ -98,6 +98,16 @@ async def test_a_secret_that_is_saved_meanwhile_stays_unseen(
     assert (workspace / "copy").read_text() == "" and (workspace / "log").read_text() == "once\n"
 
 
+async def test_a_hook_can_name_the_projects_virtualenv(surface, tmp_path, workspace):
+    repository(workspace, {".gitignore": ".venv\n"})
+    hook, program = ".git/hooks/pre-commit", ".venv/bin/lint"
+    write_tree(workspace, {hook: f"#!/bin/sh\n{workspace}/{program}", program: "echo linted"})
+    for path in (hook, program):
+        (workspace / path).chmod(0o755)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert await output(sandbox, "git commit -q --allow-empty -m x") == "linted\n"
+
+
 async def test_a_cancelled_command_keeps_what_it_wrote(surface, tmp_path, workspace):
     async with opened(tmp_path, tools=CODER) as sandbox:
         os.mkfifo(fifo := f"{sandbox.temp}/fifo")

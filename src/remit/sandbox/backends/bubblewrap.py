@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import stat
 import sys
 from collections.abc import Iterator
@@ -103,6 +104,8 @@ def _mounts(node: Node, outer: Permission | None, profile: Profile) -> Iterator[
 
 def enter(launch: Launch) -> None:
     profile = launch.profile
+    # An interrupt is meant for the command, which would be killed if bubblewrap died of it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MOST_MOUNTS)), hard))
     program = seccomp.for_namespaces(os.uname().machine, metadata=_protect_devices())

@@ -1,10 +1,12 @@
 """The unconfined parent of one sandboxed process: it watches the bounds and leaves nothing behind.
 
 It ends everything below it when the process exits, passes a bound, or Remit hangs up or dies.
+When Remit sends a byte, it first does what Ctrl-C does in a terminal, and lets the process tidy up.
 """
 
 import fcntl
 import json
+import math
 import os
 import pickle
 import resource
@@ -59,13 +61,13 @@ def _supervisor(line: socket.socket, launch: Launch, localhost: int | None) -> S
 def _watch(
     child: int, control: int, wake: int, launch: Launch, supervisor: Supervisor | None
 ) -> tuple[int | None, str | None]:
-    """The exit code, or the bound that was passed. Neither if Remit hung up."""
+    """The exit code, or the bound that was passed. Neither if it has to be killed."""
     events = select.poll()
     for descriptor in (control, wake, *([supervisor.listener] if supervisor else [])):
         events.register(descriptor, select.POLLIN)
-    due = time.monotonic() + launch.pause
+    due, deadline = time.monotonic() + launch.pause, math.inf
     while True:
-        ready = dict(events.poll(1000 * max(0, due - time.monotonic())))
+        ready = dict(events.poll(1000 * max(0, min(due, deadline) - time.monotonic())))
         if wake in ready:
             os.read(wake, 4096)
         if supervisor and ready.get(supervisor.listener, 0) & select.POLLIN:
@@ -74,8 +76,12 @@ def _watch(
             if reaped[0] == child:
                 code = os.waitstatus_to_exitcode(reaped[1])
                 return (code if code >= 0 else 128 - code), None
-        if control in ready:
+        if time.monotonic() >= deadline or (control in ready and not os.read(control, 1)):
             return None, None
+        if control in ready:
+            deadline = time.monotonic() + launch.bounds.tidying
+            with suppress(OSError):  # It has just ended.
+                os.killpg(child, signal.SIGINT)
         if (now := time.monotonic()) >= due:
             if passed := _passed(child, launch.bounds):
                 return None, passed

@@ -12,6 +12,7 @@ import pickle
 import socket
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
@@ -44,37 +45,44 @@ class _Tail(asyncio.Protocol):
 class Process:
     """A process under a guardian. When it ends, so does everything that it started.
 
-    `stopped` names the bound that ended it. After `read`,
-    `left_others` says that it exited while processes that it had started still ran.
+    `stopped` names the bound that ended it, and `was_killed` says that it could not tidy up. After
+    `read`, `left_others` says that it exited while processes that it had started still ran.
     """
 
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
 
     def __init__(self, control: socket.socket, channel: socket.socket) -> None:
-        self.left_others = False
+        self.left_others = self.was_killed = False
         self.stopped: str | None = None
         self.cleanup = ExitStack()
         self._control, self._channel = control, channel
-        self._is_killed = False
+        self._is_ending = self._is_interrupted = False
         self._tail = _Tail()
         self.ended = asyncio.ensure_future(self._hear_guardian())
 
     @property
     def is_running(self) -> bool:
         """False once it has been told to stop, though it may take a moment to end."""
-        return not (self._is_killed or self.ended.done())
+        return not (self._is_ending or self.ended.done())
 
     def stderr_tail(self) -> str:
         return self._tail.data.decode(errors="replace")
 
+    def interrupt(self) -> None:
+        """Send it SIGINT, once. It is killed if it has not ended a few seconds later."""
+        if self.is_running:
+            self._is_ending = self._is_interrupted = True
+            with suppress(OSError):
+                self._control.send(b"!")
+
     def kill(self) -> None:
-        self._is_killed = True
+        self._is_ending = True
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
 
     async def wait(self) -> int | None:
-        """The exit code. None if it was killed, or `stopped` by a bound."""
+        """The exit code. None if it was interrupted, killed, or `stopped` by a bound."""
         return await asyncio.shield(self.ended)
 
     async def close(self) -> None:
@@ -101,23 +109,23 @@ class Process:
     async def read(self, output: Output, timeout: float | None, most: int) -> int | None:
         """Gather what it writes until it ends, and return its exit code.
 
-        It is stopped when it runs for `timeout` seconds, or writes more than `most` bytes.
+        It is interrupted after `timeout` seconds, and killed if it writes more than `most` bytes.
         """
         passed, written = list[str](), 0
 
-        def stop(limit: str) -> None:
+        def stop(limit: str, end: Callable[[], None]) -> None:
             passed.append(limit)
-            self.kill()
+            end()
 
         timer = None
         if timeout is not None:
             limit = f"the time limit of {timeout:g} seconds"
-            timer = asyncio.get_running_loop().call_later(timeout, stop, limit)
+            timer = asyncio.get_running_loop().call_later(timeout, stop, limit, self.interrupt)
         try:
             while data := await self.stdout.read(2**20):
                 output.add(data)
                 if (written := written + len(data)) > most:
-                    stop(f"the output limit of {most // 2**20} MB")
+                    stop(f"the output limit of {most // 2**20} MB", self.kill)
             code = await self.wait()
         finally:
             if timer:
@@ -152,7 +160,8 @@ class Process:
             self._control.close()
         code: int | None
         code, self.stopped = json.loads(said) if said else (None, None)
-        return code
+        self.was_killed = code is None
+        return None if self._is_interrupted else code
 
     async def _last_words(self) -> str:
         with suppress(TimeoutError):

@@ -20,6 +20,13 @@ _signal, _time = __import__("_signal"), __import__("time")
 def stay_above(channel: int, order: "dict[str, Any]") -> None:
     """Return in a child. This process exits with that child's code."""
     attending, waits_for_all = None, order.get("lasting") and not order.get("server")
+
+    def on_interrupt(*_: object) -> None:
+        # `git commit` dies at once, while its hook still puts back the files that it set aside.
+        nonlocal waits_for_all
+        waits_for_all = True
+
+    _signal.signal(_signal.SIGINT, on_interrupt)
     if "renames" in order:
         from remit.sandbox.inside.renames import supervise
 
@@ -31,6 +38,7 @@ def stay_above(channel: int, order: "dict[str, Any]") -> None:
     # Where orphans are not adopted, they are known by a pipe that they still hold.
     watched, held = (None, None) if sys.platform == "linux" else posix.pipe()
     if (child := posix.fork()) == 0:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
         if held is not None:
             posix.set_inheritable(held, True)
         return
@@ -38,7 +46,6 @@ def stay_above(channel: int, order: "dict[str, Any]") -> None:
         posix.close(held)
     if attending:
         attending.release()
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     posix.closerange(0, channel)
     while (ended := posix.wait())[0] != child:
         pass

@@ -435,7 +435,7 @@ class _Filling:
         if folder.endswith("/bin") and "pyvenv.cfg" in self._view.entries(os.path.dirname(folder)):
             return True
         is_editable = name.startswith("__editable__") or name.endswith((".pth", ".egg-link"))
-        if is_editable or folder.endswith("/node_modules/.bin"):
+        if is_editable or folder.endswith(("/node_modules/.bin", f"/{GIT}/hooks")):
             return True
         # A short path such as /app often means something else.
         is_telling = self._view.survey.places.workspace.count("/") > 1

@@ -25,7 +25,7 @@ from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import View
 from remit.workspace.view.home import Home
 from remit.workspace.view.scopes import scopes_of, ways_to
-from remit.workspace.view.toolchains.environment import environment
+from remit.workspace.view.toolchains.environment import environment, for_job
 
 if TYPE_CHECKING:
     from remit.workspace.sandboxes import Sandboxes
@@ -36,6 +36,7 @@ _BEHIND = (
     "the workspace has another version of {}, which a running process has open for writing here. "
     "Until that is stopped, commands see its version, and changes to it are dropped"
 )
+_KILLED = "dropped all of its changes, because it had to be killed and could not tidy up"
 _WITHHELD = (
     "a file that is hidden from commands was saved while this ran, and may have been read. So the "
     "output is withheld, nothing is changed, and what it touched in $TMPDIR is gone. Run it again"
@@ -121,19 +122,21 @@ class Surface:
             self._release()
             raise
 
-    async def settle(self, call_id: str, *, may_wait: bool = False) -> Settled:
+    async def settle(
+        self, call_id: str, *, may_wait: bool = False, command: Process | None = None
+    ) -> Settled:
         """Judge what has changed, and show the processes that still run the files as they are now.
 
-        Not even Ctrl-C stops this halfway.
+        Not even Ctrl-C stops this halfway. Nothing lands if `command` had to be killed.
         """
-        settled = await _uninterrupted(self._settle(call_id, may_wait))
+        settled = await _uninterrupted(self._settle(call_id, may_wait, command))
         return settled._replace(notes=(*self._network.ledger.take_notes(), *settled.notes))
 
     async def finish(self, process: Process, call_id: str, *, may_wait: bool = False) -> Settled:
-        """Stop one process, and settle. What it wrote is kept even if the caller was cancelled."""
-        process.kill()
+        """Interrupt one process if it still runs, and settle even if the caller was cancelled."""
+        process.interrupt()
         try:
-            return await self.settle(call_id, may_wait=may_wait)
+            return await self.settle(call_id, may_wait=may_wait, command=process)
         except SandboxError:
             # An error must not take the place of a cancellation.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -160,14 +163,15 @@ class Surface:
             await self._look_again()
             self._view.since = since
 
-    async def _settle(self, call_id: str, may_wait: bool) -> Settled:
+    async def _settle(self, call_id: str, may_wait: bool, command: Process | None) -> Settled:
         ended = [process for process in self._processes if not process.is_running]
         self._processes = [process for process in self._processes if process not in ended]
         await asyncio.gather(*(process.wait() for process in ended))
         if (shown := self._shown) is None:
             return Settled()
         try:
-            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait)
+            was_killed = command is not None and command.was_killed
+            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, was_killed)
             if self._processes and isinstance(shown, Mirror):
                 settled = settled._replace(notes=(*settled.notes, *await self._refill(shown)))
         finally:
@@ -183,7 +187,9 @@ class Surface:
         behind = mirror.behind - known
         return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
 
-    def _judge(self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool) -> Settled:
+    def _judge(
+        self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool, was_killed: bool
+    ) -> Settled:
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
         elif shown.may_have_shown_hidden():
@@ -194,6 +200,8 @@ class Surface:
                 differences = shown.differences()
             except ChangeError as error:
                 return Settled.refusing(error)
+        if was_killed and differences:
+            return Settled(notes=(_KILLED,), refused=True)
         return self._stage.settle(
             self._view,
             differences,
@@ -282,6 +290,8 @@ class Surface:
             variables = home.variables | variables | {"HOME": home.folder}
             trees = (*launch.profile.trees, *home.nodes)
             launch = launch._replace(profile=launch.profile._replace(trees=trees))
+        if self._is_staged and is_command and order.get("lasting"):
+            variables |= for_job(map(self.relocation.inward, self._view.stand_ins))
         launch, localhost, on_network = await self._network.connect(launch)
         order = self.relocation.order({**order, "environment": variables | on_network})
         if order.get("lasting"):

@@ -1,7 +1,8 @@
 """The variables that a sandboxed process starts with."""
 
+import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
@@ -68,6 +69,16 @@ def environment(
             found["UV_NO_SYNC"] = "1"
     found |= for_apple(found)
     return found | {name: os.environ[name] for name in grant.env if name in os.environ}
+
+
+def for_job(git_folders: Iterable[str]) -> dict[str, str]:
+    """The variables that keep a job from beginning a commit in these repositories."""
+    found = {}
+    for number, folder in enumerate(git_folders):
+        found["GIT_CONFIG_COUNT"] = str(number + 1)
+        found[f"GIT_CONFIG_KEY_{number}"] = f"includeIf.gitdir:{glob.escape(folder)}.path"
+        found[f"GIT_CONFIG_VALUE_{number}"] = f"{PACKAGE}/workspace/git/job.gitconfig"
+    return found
 
 
 def own_folders(policy: Policy) -> list[str]:

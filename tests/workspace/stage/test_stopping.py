@@ -1,0 +1,103 @@
+"""A command or job that is stopped halfway loses none of the user's work."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+from support.files import write_tree
+from support.repositories import contents, git, repository
+from support.sandboxing import opened, output, sh
+
+from remit.policy.shell import Script
+
+pytestmark = pytest.mark.anyio
+CODER = ["Read", "Write", "Edit", "Bash"]
+# As pre-commit and lint-staged do, this sets unstaged edits aside while it works. It outlives
+# `git commit`, which dies of an interrupt at once.
+SETS_ASIDE = """#!/bin/bash
+git diff > $TMPDIR/patch
+trap 'sleep 0.3; git apply $TMPDIR/patch; exit 1' INT
+git checkout -- .
+(echo > $TMPDIR/fifo; exec sleep 600)
+"""
+UNSTAGED = {"a": b"the user's edit\n"}
+
+
+@asynccontextmanager
+async def with_hook(tmp_path, workspace, hook=SETS_ASIDE):
+    repository(workspace, {"a": "committed\n"})
+    write_tree(workspace, {"a": "the user's edit\n", ".git/hooks/pre-commit": hook})
+    (workspace / ".git/hooks/pre-commit").chmod(0o755)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        os.mkfifo(f"{sandbox.temp}/fifo")
+        yield sandbox
+
+
+async def halfway(sandbox):
+    with await asyncio.to_thread(open, f"{sandbox.temp}/fifo", "rb", 0) as fifo:
+        await asyncio.to_thread(fifo.read)
+
+
+async def cancel(running):
+    running.cancel()
+    await asyncio.sleep(0)
+    running.cancel()
+    await asyncio.wait([running])
+    assert running.cancelled()
+
+
+async def test_ctrl_c_lets_a_hook_put_the_users_edits_back(surface, tmp_path, workspace):
+    async with with_hook(tmp_path, workspace) as sandbox:
+        running = asyncio.create_task(sh(sandbox, "touch new; git commit --allow-empty -m x"))
+        await halfway(sandbox)
+        await cancel(running)
+    assert contents(workspace) == UNSTAGED | {"new": b""}
+
+
+async def test_the_time_limit_interrupts_and_is_still_reported(backend, tmp_path, workspace):
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        command = "trap 'echo tidied | tee a; exit 0' INT; sleep 600"
+        ran = await sandbox.run(Script.of("bash", "-c", command), timeout=1)
+    assert ran[:3] == ("tidied\n", None, "the time limit of 1 seconds")
+    assert contents(workspace) == {"a": b"tidied\n"}
+
+
+async def test_nothing_lands_of_a_command_that_had_to_be_killed(surface, tmp_path, workspace):
+    async with with_hook(tmp_path, workspace) as sandbox:
+        sandbox._run.bounds = sandbox._run.bounds._replace(tidying=0.1)
+        command = "trap '' INT; git commit --allow-empty -m x"
+        running = asyncio.create_task(sh(sandbox, command))
+        await halfway(sandbox)
+        await cancel(running)
+        assert contents(workspace) == UNSTAGED
+        sandbox._run.bounds = sandbox._run.bounds._replace(output=1000)
+        ran = await sh(sandbox, "cat a; git checkout -- .; yes")
+        assert ran.output.startswith("the user's edit\n")
+        assert "dropped all of its changes, because it had to be killed" in ran.output
+    assert contents(workspace) == UNSTAGED
+
+
+async def test_a_job_tidies_up_when_its_delegation_ends(backend, tmp_path, workspace):
+    async with with_hook(tmp_path, workspace) as sandbox:
+        await sandbox.start_job(Script.of(".git/hooks/pre-commit"), "hook", "r/c")
+        await halfway(sandbox)
+        await sandbox.catch_up(at_once=True)
+        assert contents(workspace) == {"a": b"committed\n"}
+    assert contents(workspace) == UNSTAGED
+
+
+@pytest.mark.parametrize("name", ["plain", "[odd] *"])
+async def test_a_jobs_commit_fails_before_its_hooks_run(backend, tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    commit = "git commit -q --allow-empty -m x"
+    async with with_hook(folder, folder / "workspace", "#!/bin/sh\ntouch ran") as sandbox:
+        command = f"{commit}; cd $TMPDIR; git init -q; {commit} && echo its own repository"
+        job = await sandbox.start_job(Script.of("bash", "-c", command), "commit", "r/c")
+        await job.wait()
+        said = sandbox.read_job(job)
+        assert "Commit in the foreground" in said and "its own repository" in said
+        await sandbox.catch_up(at_once=True)
+        assert contents(folder / "workspace") == UNSTAGED
+        await output(sandbox, commit)
+    assert git(folder / "workspace", "log", "--format=%s") == "x\nfirst\n"
