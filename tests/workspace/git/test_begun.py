@@ -1,12 +1,13 @@
 """Repositories that a command begins: what lands of them, what fails, and `undo`."""
 
 import os
+import re
 
 import pytest
 from support.audits import command
 from support.cli import invoke
 from support.git_twins import shell, state
-from support.sandboxing import SECRET
+from support.sandboxing import SECRET, opened, sh
 
 from remit.workspace.git import landing
 from remit.workspace.git.run import GitError
@@ -34,13 +35,21 @@ def test_undo_takes_it_away(team):
     assert not (team.top / "deep").exists() and not (team.top / "e").exists()
 
 
-@pytest.mark.parametrize("users", ["git branch mine", "echo 1 >mine; git add mine"])
+@pytest.mark.parametrize(
+    "users",
+    [
+        "git branch mine",
+        "echo 1 >mine; git add mine",
+        "git config mine.a 1",
+        "hook .git/hooks/mine true",
+    ],
+)
 def test_undo_leaves_one_that_the_user_has_built_on(team, users):
     team = team()
     team.send(BEGIN)
     shell(new := team.top / "deep/new", users)
     before = state(new)
-    assert "added mine" in invoke("undo", team.runs[0]).stdout
+    assert re.search(r"added \S*mine", invoke("undo", team.runs[0]).stdout)
     assert state(new) == before
 
 
@@ -152,3 +161,46 @@ def test_a_template_that_an_agent_can_write_gives_no_hook(team):
     team = team("hook tp/hooks/pre-push true; git config --global init.templateDir $PWD/tp")
     team.send(BEGIN)
     assert not os.listdir(team.top / "deep/new/.git/hooks")
+
+
+@pytest.mark.anyio
+async def test_one_that_remit_could_not_make_alike_never_lands(tmp_path, usual):
+    repo, causes = (
+        usual(tmp_path / "workspace"),
+        {
+            "git config core.worktree /": "do not lie together",
+            "git config core.bare true": "do not lie together",
+            "git sparse-checkout set a": "sparse checkout",
+            "mkdir .git/reftable; touch .git/reftable/tables.list": "reftable",
+            "echo x >.git/shallow": "shallow commits is damaged",
+        },
+    )
+    async with opened(tmp_path, tools=["Read", "Write(new/**)", "Bash"]) as sandbox:
+        for script, cause in causes.items():
+            assert cause in (await sh(sandbox, f"git init -q new; cd new; {script}")).output
+        assert "may not write in that folder" in (await sh(sandbox, "git init -q src")).output
+    assert not (repo / "new").exists() and not (repo / "src/.git").exists()
+
+
+@pytest.mark.parametrize(
+    ("users", "cause"),
+    [("git init -q src", "has a repository already"), ("mv src old; ln -s old src", "link")],
+)
+def test_what_the_user_puts_there_during_the_wait_stays(team, monkeypatch, users, cause):
+    team = team(ask="Write(.git/**)")
+    approve = team.fleet.approve
+    monkeypatch.setattr(team.fleet, "approve", lambda: shell(team.top, users) and approve())
+    assert cause in team.say("git init -q src; git -C src commit -q --allow-empty -m begun")
+    assert "begun" not in shell(team.top, "git -C src log --all", check=False).stdout
+
+
+def test_taking_it_back_spares_one_that_someone_else_has_made_there(team, monkeypatch):
+    def replaced(folders, land_all=landing.land_all):
+        land_all(folders)
+        shell(team.top, "mv new/.git old; git init -q new")
+        raise GitError("the disk is full")
+
+    team = team()
+    monkeypatch.setattr(landing, "land_all", replaced)
+    team.send("git init -q new")
+    assert (team.top / "new/.git/HEAD").exists()

@@ -1,14 +1,17 @@
 """What lands of a command's changes to git, and the traps on the way."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
+from support import needs
 from support.git_twins import shell, state
 from support.repositories import repository
 from support.sandboxing import SECRET, driving, opened, output, sh
 
+from remit.fs.descriptors import closing
 from remit.policy.shell import Script
-from remit.workspace.git import locks
+from remit.workspace.git import locks, owners, reflogs
 from remit.workspace.git.store import WITHHELD
 
 pytestmark = pytest.mark.anyio
@@ -135,9 +138,9 @@ async def test_hooks_settings_and_replacements_never_land(repo):
     shell(repo, "git remote add origin https://git.example/r")
     before = (repo / ".git/config").read_text()
     script = """git config branch.topic.remote ./mine; git config core.fsmonitor ./mine
-    echo true >.git/hooks/pre-push; git replace topic release; git tag made"""
+    echo true >.git/hooks/pre-push; echo 1 >.git/notes; git replace topic release; git tag made"""
     ran = await landed(repo, script)
-    assert "hooks/pre-push, branch.topic.remote, core.fsmonitor, refs/replace/" in ran.output
+    assert "hooks/pre-push, notes, branch.topic.remote, core.fsmonitor, refs/replace/" in ran.output
     assert (repo / ".git/config").read_text() == before
     assert not (repo / ".git/hooks/pre-push").exists()
     assert said(repo, "git replace; git tag") == "made"
@@ -389,3 +392,49 @@ async def test_a_repository_in_a_folder_that_the_agent_may_not_write_never_chang
     async with opened(repo.parent, **{"tools": CODER, **grant}) as sandbox:
         assert "git in lib" in await output(sandbox, "git -C lib commit -q --allow-empty -m x")
     assert state(lib) == before
+
+
+def test_root_hands_over_only_what_it_has_just_made_there(tmp_path, monkeypatch):
+    own, given = tmp_path / ".git", []
+    shell(tmp_path, "mkdir .git; touch .git/old secret")
+    theirs, real = os.stat_result((0, 0, 0, 0, 4321, 4321, 0, 0, 0, 0)), os.fstat
+    # An ordinary user's files pass for root's here.
+    fields = ("st_mode", "st_nlink", "st_ctime_ns")
+    monkeypatch.setattr(os, "chown", lambda path, *_: given.append(os.readlink(path)))
+    since = (own / "old").stat().st_ctime_ns + 1
+    shell(
+        own, "until touch new; [ new -nt old ]; do :; done; ln ../secret hard; ln -s ../secret soft"
+    )
+    with closing(os.open(own, os.O_RDONLY)) as inside, monkeypatch.context() as patch:
+        patch.setattr(
+            os,
+            "fstat",
+            lambda d: SimpleNamespace(st_uid=0, **{n: getattr(real(d), n) for n in fields}),
+        )
+        for name in os.listdir(own):
+            owners._hand_over(name, inside, theirs, since)
+    assert given == [str(own / "new")]
+
+
+async def test_only_well_formed_entries_for_commits_reach_the_reflog(repo):
+    entry = 'echo "$(git rev-parse HEAD) $(git rev-parse {}) {}" >>.git/logs/HEAD'
+    forged = (entry.format("HEAD:a", "A <a> 1 +0000"), entry.format("HEAD", "no name"))
+    before = said(repo, "git reflog | wc -l")
+    await landed(repo, f"{'; '.join(forged)}; {COMMIT}")
+    assert int(said(repo, "git fsck --no-dangling; wc -l <.git/logs/HEAD")) == int(before) + 1
+
+
+async def test_an_older_git_refuses_several_steps_in_a_reftable(repo, monkeypatch):
+    folder = os.path.dirname(os.path.realpath(needs.program("newest-git")))
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.setattr(reflogs, "WRITES_REFLOGS", (99, 0))
+    shell(repo, "git refs migrate --ref-format=reftable")
+    await refused(repo, f"{COMMIT}; {COMMIT}", "move HEAD once in each command")
+    await landed(repo, COMMIT)
+
+
+async def test_a_mirror_does_not_hide_the_users_edit_that_kept_size_and_time(repo, monkeypatch):
+    monkeypatch.setenv("REMIT_MIRROR", "1")
+    shell(repo, "touch -d 2020-01-01 b; git update-index --refresh")
+    shell(repo, "seq 4 6 >new; touch -r b new; mv new b")
+    assert (await landed(repo, "git status -s")).output == " M b\n"

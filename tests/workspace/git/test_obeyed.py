@@ -9,6 +9,7 @@ from remit.models.scripted import call
 HEAD = "echo 'ref: refs/heads/main' >src/HEAD"
 SETTINGS = "printf '[core]\\n\\tworktree = .\\n\\tfsmonitor = mine\\n' >src/config"
 SUBMODULE = "git -c protocol.file.allow=always submodule -q add $PWD lib"
+CLONE = "git init -q x.log/lib; mkdir x.log/lib/hk; git -C x.log/lib config core.hooksPath hk"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,8 @@ SUBMODULE = "git -c protocol.file.allow=always submodule -q add $PWD lib"
         ("hook src/check true; ln -s ../../src/check .git/hooks/pre-push", "src/check"),
         (f"{SUBMODULE}; mkdir lib/hk; git -C lib config core.hooksPath hk", "lib/hk/pre-push"),
         (f"{SUBMODULE}; rm .gitmodules; git -C lib config include.path $PWD/lib/own", "lib/own"),
+        ("hook src/watch false; git config core.fsmonitor 'sh src/watch'", "src/watch"),
+        (CLONE, "x.log/lib/hk/pre-push"),
     ],
 )
 def test_a_hook_or_settings_file_in_the_project_waits(team, setup, path):
@@ -55,7 +58,10 @@ def test_a_folder_that_git_would_obey_waits(team, setup, command):
     assert "take that folder for a repository" in made.asked[0]
 
 
-@pytest.mark.parametrize(("setup", "path"), [(HEAD, "src/config"), (SETTINGS, "src/HEAD")])
+@pytest.mark.parametrize(
+    ("setup", "path"),
+    [(HEAD, "src/config"), (SETTINGS, "src/HEAD"), (CLONE, "x.log/lib/hk/pre-push")],
+)
 def test_write_cannot_make_such_a_folder(tmp_path, usual, setup, path):
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write"}})
     shell(usual(fleet.workspace), setup)

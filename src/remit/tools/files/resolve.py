@@ -16,7 +16,7 @@ from remit.policy.verdicts import Verdict
 from remit.tools.files.links import route
 from remit.tools.files.opening import mode_at
 from remit.tools.tool import Site, ToolError
-from remit.workspace.git.obeyed import planted_repository
+from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.stage.layers import Layer, locate
 
 LONGEST_PATH = 4096
@@ -36,7 +36,9 @@ def accesses(
     written, *targets = stops
     found = [Access(tool, written, folder), *(Access(tool, t, folder, written) for t in targets)]
     twins = [Access(tool, path, folder) for path in _as_in_git(stops[-1], places)]
-    if tool in WRITERS and (planted := _planted(stops[-1], layers)):
+    if tool in WRITERS and (
+        planted := _planted(stops[-1], layers) or OtherRepositories(places).obeying(stops[-1])
+    ):
         twins.append(Access(tool, f"{planted}/{GIT}{stops[-1].removeprefix(planted)}", folder))
     return [*found, *twins, found[-1]] if twins else found
 

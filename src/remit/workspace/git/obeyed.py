@@ -7,17 +7,23 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import PurePath
 
 from remit.core.repository import Repository, locate
 from remit.fs.links import route
 from remit.policy.paths import GIT, Places
-from remit.policy.patterns import below
+from remit.policy.patterns import below, fold
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Setting, effective, storage
 from remit.workspace.git.source import SUBMODULE, content_of, opened
 
 _INCLUDE = re.compile(r"include(if\..*)?\.path", re.DOTALL)
+# Git runs these commands for `status`, `diff` and `merge`.
+_RUN_BY_ITSELF = re.compile(
+    r"core\.fsmonitor|diff\.external|(filter|diff|merge)\..+"
+    r"\.(clean|smudge|process|textconv|command|driver)"
+)
 _PART = re.compile(r"(.*?)/(HEAD|config|commondir|hooks(/[^/.]+)?)", re.DOTALL | re.IGNORECASE)
 # The lines that `git init --bare` and `git clone --bare` write, and others as harmless.
 _HARMLESS = re.compile(
@@ -41,6 +47,34 @@ def with_obeyed(places: Places) -> Places:
     found = {step for path in paths for step in route(path)}
     outside = (p for p in found if GIT not in p.split("/") and below(places.workspace, p) is None)
     return places._replace(obeyed=tuple(sorted(outside)))
+
+
+class OtherRepositories:
+    """Those that `with_obeyed` leaves out, such as a clone in the workspace.
+
+    Finding all of them would take a search, so each is looked into when one of its files changes.
+    """
+
+    def __init__(self, places: Places) -> None:
+        self._places, self._around = places, cache(self._obeyed_around)
+
+    def obeying(self, path: str) -> str | None:
+        """The folder of one that runs `path`, or takes settings from it."""
+        for place, top in self._around(os.path.dirname(path)).items():
+            if below(fold(path), fold(place)) is not None:
+                return top
+        return None
+
+    def _obeyed_around(self, folder: str) -> dict[str, str]:
+        places, own = self._places, {}
+        if below(places.workspace, folder) is not None:
+            return {}
+        if repository := locate(folder):
+            with suppress(GitError):
+                paths = _obeyed(repository, effective(repository, places.home), places.home)
+                steps = {step for path in paths for step in route(path)} - {*places.obeyed}
+                own = {step: folder for step in steps if step != folder}
+        return self._around(os.path.dirname(folder)) | own
 
 
 def _with_submodules(repository: Repository, home: str) -> Iterator[str]:
@@ -73,6 +107,9 @@ def _obeyed(repository: Repository, settings: Sequence[Setting], home: str) -> I
             yield os.path.join(os.path.dirname(file) or "/", path)
         elif key == "core.hookspath":
             hooks = os.path.join(repository.top, path).rstrip("/")
+        elif _RUN_BY_ITSELF.fullmatch(key):
+            words = (os.path.join(repository.top, word) for word in re.findall(r"[\w./-]+", path))
+            yield from filter(os.path.isfile, words)
     yield hooks
     # Husky's hooks lie in `.husky/_`, and each runs the file of its name in the folder above.
     if os.path.basename(hooks) == "_":

@@ -92,7 +92,9 @@ def read(
     for name in left.keys() - ({"shallow"} if is_as_deep else set()):
         if why := _UNSUPPORTED.get(name.partition("/")[0]):
             raise GitError(why)
-    never += (name for name in left if not (_TAKEN.fullmatch(name) or _BYPRODUCT.fullmatch(name)))
+    never += sorted(
+        name for name in left if not (_TAKEN.fullmatch(name) or _BYPRODUCT.fullmatch(name))
+    )
     own = _assembled(given, left, f"{folder}/left")
     repository = Repository(given.repository.top, own, own)
     try:

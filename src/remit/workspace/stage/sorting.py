@@ -13,13 +13,14 @@ from remit.policy.patterns import fold
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
 from remit.workspace.changes.spellings import contested
-from remit.workspace.git.obeyed import planted_repository
+from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import CLOSED, FIXED_MODE, Difference, View
 from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
+_OBEYED = "the user's git runs it, or takes settings from it"
 _PLANTED = "git would take that folder for a repository, and obey its settings and hooks"
 
 
@@ -47,6 +48,7 @@ class Sorting:
         # The obstacle of each ignored path that stays on the stage because of one.
         self.obstructed: dict[str, str] = {}
         self._new_folders: set[str] = set()
+        self._others = OtherRepositories(view.survey.places)
         # The new folders that have an obstacle, which holds for what is in them too.
         self._blocked: dict[str, str] = {}
         self._unchanged: set[str] = set()
@@ -124,6 +126,8 @@ class Sorting:
         fate, reason = self._judge.ruling(changed, lambda: bool(self._ignored(changed)))
         if fate is Fate.APPLIED and source and planted_repository(path, self._versions):
             fate, reason = Fate.HELD, _PLANTED
+        elif fate is Fate.APPLIED and self._others.obeying(path):
+            fate, reason = Fate.HELD, _OBEYED
         if fate is Fate.KEPT or (obstacle and self._ignored(changed)):
             # A package that is installed again brings its hidden files once more.
             is_reinstalled = bool(status) and not shown and is_in_package(path)
