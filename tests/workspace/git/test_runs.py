@@ -1,5 +1,7 @@
 """Changes to git through a whole run: approvals, the journal, copies, `apply` and `undo`."""
 
+import re
+
 import pytest
 from support.audits import answer, command
 from support.cli import invoke
@@ -156,6 +158,41 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert told.startswith("y\n") and "no longer be applied, because of git: someone else" in told
     team.send("git rebase --autostash user/main")
     assert team.say("git status -s; git log -2 --format=%s").startswith("x\ny\n")
+
+
+@pytest.mark.parametrize(
+    ("users", "catches_up"),
+    [
+        ("echo mine >>b; git commit -qam mine", True),
+        ("echo mine >>b; git commit -q --amend -am mine", True),
+        ("git switch -qc other; echo mine >>b; git commit -qam mine", False),
+        ("git switch -q --detach HEAD~", False),
+    ],
+)
+def test_a_copys_commit_never_holds_what_the_user_has_checked_out_since(team, users, catches_up):
+    team = team("echo old >>b; git commit -qam old", lead=COPY)
+    team.send(COMMIT)
+    shell(team.top, users)
+    told = team.say("echo y >>a; git add a; git commit -qm y")
+    assert "dropped all of its changes" in told and "other content for b," in told
+    shown = team.say("echo y >>a; git commit -qm y a; git show --format=%s --name-only; echo .")
+    assert shown.startswith("y\n\na\n.")
+    advice = re.search("`(git rebase .*?)`", told)
+    assert bool(advice) == catches_up
+    if advice:
+        team.send(advice[1], "echo z >>b; git commit -qam z")
+        shown = team.say("git log --format=%s -4; tail -n2 b")
+        assert shown.startswith("z\ny\nx\nmine\nmine\nz\n")
+
+
+def test_a_copys_commit_does_not_undo_one_of_the_users(team):
+    team = team("seq 9 >b; git commit -qam numbers", lead=COPY)
+    team.send("echo x >>b")
+    shell(team.top, "sed -i s/1/mine/ b; git commit -qam mine")
+    assert "the user has changed b since you first did" in team.say("git commit -qam x")
+    team.send("sed -i s/1/mine/ b; git commit -qam x")
+    tip = invoke("apply", team.runs[-1]).stdout.partition("main is at ")[2][:12]
+    assert said(team, f"git merge -q {tip}; head -n1 b; tail -n1 b") == "mine\nx"
 
 
 def test_undo_needs_no_object_that_gc_has_taken(team):

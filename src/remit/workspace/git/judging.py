@@ -1,8 +1,7 @@
 """Finding out what a change to git comes to, and putting that to the policy."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,14 +11,16 @@ from remit.policy.decision import Policy
 from remit.policy.git import GitFacts, Placed, git_ruling
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.overtaking import descends, undoes
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
 from remit.workspace.git.remotes import addresses
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
-from remit.workspace.git.state import BRANCHES, STASH, write_index
+from remit.workspace.git.state import BRANCHES, HEAD, STASH, write_index
 from remit.workspace.git.store import WITHHELD, withheld_among
 from remit.workspace.git.telling import described
+from remit.workspace.stage.layers import Layer, of_copy
 
 _RAW = (
     *("log", "--raw", "-z", "--root", "--no-abbrev", "--no-renames"),
@@ -69,6 +70,8 @@ def judge_git(
             if not reading:
                 return Judged(Ruling(Fate.APPLIED), None, never)
             inquiry = _Inquiry(given, reading, around)
+            for copy in of_copy(around.policy.places):
+                inquiry.keep_apart_from_users(copy)
             ruling = git_ruling(around.policy, around.judge, inquiry.facts(), inquiry.in_history)
             change = described(reading.change, inquiry.commits, inquiry.committed, given.users)
             patch = inquiry.patch() if ruling.fate is Fate.HELD else ""
@@ -99,6 +102,31 @@ class _Inquiry:
         if merges := [commit for commit, parents in self.commits.items() if len(parents) > 1]:
             asked = (*_RAW, "--no-walk", "--diff-merges=separate", "--diff-filter=D", "--format=")
             yield from contents_in(self._source.git(*asked, given=lines(merges)))
+
+    def keep_apart_from_users(self, copy: Layer) -> None:
+        """Raise if a commit on a copy takes in, or undoes, what the user has done beside it."""
+        overtaken, source, refs = self._given.overtaken, self._source, self._change.after.refs
+        # A stash is left alone, since a rebase needs one to get such content out of the way.
+        heads = self.commits.keys() & {refs[n] for n in refs if n.startswith((BRANCHES, HEAD))}
+        if overtaken.paths:
+            behind = (head for head in heads if not descends(source, head, overtaken.tip))
+            if taken := overtaken.paths & {each.path for each in self._changed_up_to(behind)}:
+                raise GitError(overtaken.told(taken))
+        base = overtaken.base
+        newest = {each.path: each for each in reversed(self._changed_up_to(heads))}
+        if name := next((n for n in newest if undoes(source, newest[n], copy, base)), None):
+            raise GitError(
+                f"the user has changed {name} since you first did, and the commit would undo that. "
+                "If `git diff HEAD` shows their lines as removed, put them back; or leave the file "
+                "uncommitted, and tell the user"
+            )
+
+    def _changed_up_to(self, heads: Iterable[str]) -> list[Content]:
+        """What the new commits that lead to `heads` change, newest first."""
+        if not (heads := list(heads)):
+            return []
+        walk = lines([*heads, *(f"^{oid}" for oid in self._known)])
+        return list(contents_in(self._source.git(*_RAW, "-c", "--format=", given=walk)))
 
     def facts(self) -> GitFacts:
         before, after, around = self._change.before, self._change.after, self._around
@@ -195,11 +223,7 @@ class _Inquiry:
         """Whether a ref that goes from `old` to `new` loses nothing."""
         if not old or not new or old == new or name.startswith("refs/tags/"):
             return not old or old == new
-        with suppress(GitError):
-            return old in self.commits.get(new, ()) or not self._source.git(
-                "merge-base", "--is-ancestor", old, new
-            )
-        return False
+        return old in self.commits.get(new, ()) or descends(self._source, new, old)
 
     def _origin(self, name: str, value: str | None) -> str | None:
         """Where the ref stood before this conversation's last changes to it."""

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from pathlib import PurePath
@@ -20,16 +20,15 @@ from remit.policy.secrets import SECRETS
 from remit.workspace.git import settings
 from remit.workspace.git.carried import Carrier
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.overtaking import Overtaken, overtaken, users_branches
 from remit.workspace.git.reflogs import chained, objects_in
 from remit.workspace.git.run import lines
 from remit.workspace.git.settings import Setting, Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
 from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, put, share
 from remit.workspace.git.state import (
-    BRANCHES,
     STASH,
     SYMBOLIC,
-    USERS,
     Entry,
     State,
     index_lines,
@@ -88,6 +87,7 @@ class StandIn:
     is_hidden: Callable[[str], bool]
     watched: Sequence[str]
     borrowed: Sequence[str]
+    overtaken: Overtaken = field(default_factory=Overtaken)
 
     @property
     def is_blank(self) -> bool:
@@ -143,7 +143,8 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
         return None
 
-    state = _overlaid(source, real, copied).after([_overtaking(real, copied)])
+    state = _overlaid(source, real, copied).after([users_branches(real, copied)])
+    beside = overtaken(source, real, state, copied)
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
     store = ObjectStore(folder, source, sorter)
     _add_entries(logs, copied)
@@ -191,6 +192,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
         is_hidden,
         carrier.watched,
         borrowed,
+        beside,
     )
 
 
@@ -227,13 +229,6 @@ def _overlaid(source: Source, state: State, changes: Sequence[GitChange]) -> Sta
     if state.indexed:
         _rewrite_index(source, lambda: write_index(source, state))
     return state._replace(indexed={})
-
-
-def _overtaking(real: State, copied: Sequence[GitChange]) -> State:
-    """A copy's branches cover the user's. One that the user has moved since gets a new name."""
-    first = State({}, {}, {}, {}).after(each.before for each in reversed(copied)).refs
-    moved = (n for n in first if n.startswith(BRANCHES) and real.refs.get(n) != first[n])
-    return State({USERS + n.removeprefix(BRANCHES): real.refs.get(n) for n in moved}, {}, {}, {})
 
 
 def _rewrite_index(source: Source, rewrite: Callable[[], object]) -> None:

@@ -1,0 +1,112 @@
+"""What a private copy shows once the user has committed, or switched branches, beside it.
+
+The copy's first change to git fixes its HEAD. Its other files and index entries are still the
+user's, as they are now. So what the user checks out later looks, on the copy, like staged work.
+Before that, HEAD follows the user's, but a file that the copy has changed does not. So what the
+user commits to such a file looks undone. Either would slip into the copy's next commit.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from remit.policy.patterns import below
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.run import GitError
+from remit.workspace.git.source import Content, Source, content_of, put
+from remit.workspace.git.state import BRANCHES, HEAD, USERS, State
+from remit.workspace.stage.layers import Layer
+
+_MOST_NAMED = 8
+
+
+class Overtaken(NamedTuple):
+    """`base` is the user's commit when the copy's HEAD was fixed, or now if it has not been. Their
+    later content of `paths` shows on the copy, and its HEAD lacks that content.
+
+    `tip` is their commit now, or nothing if the copy's HEAD descends from that. If they have
+    stayed on their branch, the command `catching_up` puts the copy's commits on top of it.
+    """
+
+    base: str = ""
+    paths: frozenset[str] = frozenset()
+    tip: str = ""
+    catching_up: str = ""
+
+    def told(self, paths: Collection[str]) -> str:
+        names = ", ".join(sorted(paths)[:_MOST_NAMED]) + ", and more" * (len(paths) > _MOST_NAMED)
+        first = f", or first run `{self.catching_up}`" if self.catching_up else ""
+        return (
+            f"the user has since checked out or committed other content for {names}, which git "
+            "here takes for your work. Leave that as it is, and commit only your other files, "
+            f"with `git commit FILE...`{first}"
+        )
+
+
+def users_branches(real: State, copied: Sequence[GitChange]) -> State:
+    """A copy's branches cover the user's. One that the user has moved since gets a new name."""
+    first = _first(copied).refs
+    moved = (n for n in first if n.startswith(BRANCHES) and real.refs.get(n) != first[n])
+    return State({USERS + n.removeprefix(BRANCHES): real.refs.get(n) for n in moved}, {}, {}, {})
+
+
+def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitChange]) -> Overtaken:
+    first, tip = _first(copied), real.resolved()
+    if HEAD not in first.refs or (base := first.resolved()) == tip:
+        return Overtaken(tip)
+    paths = _differing(source, base, tip) & _differing(source, own := shown.resolved(), tip)
+    # Where the copy has committed a file, it has its own, and the user's does not show.
+    paths -= {path for each in copied for path in each.paths}
+    catching_up = ""
+    if base and tip and (branch := real.followed()) == first.followed() != HEAD:
+        onto = f"user/{branch.removeprefix(BRANCHES)}"
+        # A plain rebase would bring back the commits that the user has amended or dropped.
+        onto = onto if descends(source, tip, base) else f"--onto {onto} {base[:12]}"
+        catching_up = f"git rebase --autostash {onto}"
+    return Overtaken(base, frozenset(paths), "" if descends(source, own, tip) else tip, catching_up)
+
+
+def undoes(source: Source, content: Content, copy: Layer, base: str) -> bool:
+    """Whether `content` lacks what the user's commit `base` has changed in its file, after the copy
+    had taken that file."""
+    if not below(path := f"{source.repository.top}/{content.path}", copy.top):
+        return False
+    # `content_of` follows no link, and the state folder may lie behind one.
+    taken = content_of(copy._replace(before=os.path.realpath(copy.before)).former(path))
+    if not (taken or os.path.lexists(copy.file(path))) or taken == content_of(path):
+        return False
+    sides = {"own": _blob(source, content.oid), "taken": taken}
+    sides["users"] = _blob(source, base and f"{base}:{content.path}")
+    if sides["users"] == taken:
+        return False
+    for name, text in sides.items():
+        put(f"{source.folder}/{name}", text)
+    # It fails at a conflict, and at a binary file.
+    with suppress(GitError):
+        merged = source.run("merge-file", "--stdout", *(f"{source.folder}/{n}" for n in sides))
+        return merged != sides["own"]
+    return True
+
+
+def descends(source: Source, commit: str, ancestor: str) -> bool:
+    with suppress(GitError):
+        return not source.git("merge-base", "--is-ancestor", ancestor, commit)
+    return False
+
+
+def _first(copied: Sequence[GitChange]) -> State:
+    """Each name as it was when the copy first changed it."""
+    return State({}, {}, {}, {}).after(each.before for each in reversed(copied))
+
+
+def _blob(source: Source, name: str) -> bytes:
+    """Nothing for a file that is absent."""
+    with suppress(GitError):
+        return source.run("cat-file", "blob", name)
+    return b""
+
+
+def _differing(source: Source, *commits: str) -> set[str]:
+    trees = (commit or source.empty_tree for commit in commits)
+    return set(source.git("diff-tree", "-r", "--name-only", "-z", *trees).split("\0")[:-1])
