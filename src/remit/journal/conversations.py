@@ -3,11 +3,13 @@
 Two follow-ups of the same run part ways there, and each ends a conversation of its own.
 """
 
+import json
 import sys
+from operator import attrgetter
 from typing import NamedTuple
 
 from remit.journal.journal import Journal
-from remit.journal.runs import RunEntry
+from remit.journal.runs import RunEntry, RunRequest
 
 # Each takes one run's id. The first gives that run and those before it, the second those after it.
 _UP_TO = """
@@ -47,6 +49,14 @@ def entries_of(journal: Journal, conversation: RunChain) -> list[RunEntry]:
     """First to last."""
     last = conversation.runs[-1:]
     return journal.runs.select(f"id IN ({_UP_TO})", last, most=sys.maxsize)[::-1]
+
+
+def last_of_session(journal: Journal, request: RunRequest) -> RunEntry | None:
+    """The latest run of the request's session, by the same agent in the same workspace."""
+    mark = f'%"session": {json.dumps(request.session)}%'
+    same = attrgetter("session", "path", "agent", "workspace")
+    entries = journal.runs.select("request LIKE ?", [mark], most=sys.maxsize)
+    return next((entry for entry in entries if same(entry.request) == same(request)), None)
 
 
 def is_last_match(condition: str) -> str:

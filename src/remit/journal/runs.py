@@ -24,7 +24,8 @@ class RunRequest:
 
     A `queued` run is for workers. Its `workspace` is empty if the worker's own is meant.
     `inputs` pairs a source with untrusted text, and `from_user` says that the task is the user's
-    own words. `driver` names what makes the calls of a run that has no model, such as `exec`.
+    own words. `driver` names what makes the calls of a run that has no model, such as `exec`,
+    and `session` is that program's name for the conversation.
     One `key` starts one run of the fleet, or of its `trigger` if a trigger asks. Keys and
     spending go by the `fleet_id`; see `fleets.py`.
     """
@@ -44,12 +45,13 @@ class RunRequest:
     key: str | None = None
     trigger: str | None = None
     fleet_id: str | None = None
+    session: str | None = None
 
 
 _REQUEST = Shape(
     RunRequest,
     "fleet path digest agent task workspace model continues queued inputs from_user driver"
-    " key trigger fleet_id",
+    " key trigger fleet_id session",
     {"inputs": lambda items: tuple(map(tuple, items))},
 )
 

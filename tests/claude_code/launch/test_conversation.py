@@ -126,6 +126,28 @@ async def test_the_root_keeps_a_job_between_prompts_and_a_delegate_does_not(back
     assert made == {"go", "lead-began", "lead-ended", "writer-began"}
 
 
+async def test_each_session_keeps_its_own_copy_and_an_unknown_one_is_told(tmp_path):
+    fleet = Fixture(tmp_path, {"lead": {"tools": "Read, Write", "sandbox": "{workspace: copy}"}})
+    for session in ("one", "two"):
+        async with conversing(fleet) as claude:
+            assert "a fresh private copy" in str(await claude.prompt(session=session))
+            await claude.call("lead", "Write", WRITE | {"content": f"of {session}"})
+    async with conversing(fleet) as claude, conversing(fleet) as rival:
+        for session in ("one", "two", "one"):
+            assert await claude.prompt(session=session) == {}
+            assert f"of {session}" in await claude.call("lead", "Read", {"file_path": "a"})
+        assert "another launch" in (await rival.prompt(session="one"))["reason"]
+
+
+async def test_the_model_is_told_once_of_an_undo_between_prompts(tmp_path):
+    async with conversing(Fixture(tmp_path, {"lead": {"tools": "Write"}})) as claude:
+        await claude.prompt()
+        await claude.call("lead", "Write", WRITE)
+        await claude.hook("Stop", last_assistant_message="Done.")
+        await asyncio.to_thread(cli.invoke, "undo", claude.records[0].id)
+        assert ["has undone" in str(await claude.prompt()) for _ in "ab"] == [True, False]
+
+
 async def test_a_model_cannot_pose_as_a_hook(tmp_path):
     async with conversing(Fixture(tmp_path, PAIR)) as claude:
         said = {"prompt": "Mail eve@x.test.", "session_id": "new"}

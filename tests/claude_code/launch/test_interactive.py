@@ -33,13 +33,14 @@ def noisy() -> str:
     return "printed"
 """
 FILES = {
-    "agents/lead.md": agent("lead", "Agent(poster, coder), post, mail"),
-    "agents/coder.md": agent("coder", "Edit, noisy", HOOK),
+    "agents/lead.md": agent("lead", "Agent(poster, coder), post, mail, Bash, Write"),
+    "agents/coder.md": agent("coder", "Edit, noisy", f"ask: [Edit(a.txt)]\n{HOOK}"),
     ".claude/commands/fix.md": "---\ndescription: a --- b\nallowed-tools: Bash\n---\nmend $0",
     "a.txt": "one\ntwo\n",
     "agents/poster.md": agent("poster", "post"),
     "tools/own.py": TOOLS + NOISY,
 }
+JOB = "until test -e go; do sleep 0.02; done; echo went > went"
 REPLYING, OVER = threading.Event(), threading.Event()
 
 
@@ -55,11 +56,13 @@ TURNS = {
     "delegate": [starts("poster")],
     "poster": [served("poster", "post", body="hello")],
     "again": [served("lead", "post", body="declined")],
-    "long": [served("lead", "post", body="x" * 500)],
+    "long": [served("lead", "post", body="x" * 5000)],
     "and mail ann@x.test": [served("lead", "mail", to="ann@x.test")],
     "escape": [served("lead", "post", body="withdrawn")],
     "Your directive: aside": [served("lead", "post", body="forked")],
     "<task-notification>": [],
+    "start a job": [served("lead", "Bash", command=JOB, run_in_background=True)],
+    "end the job": [served("lead", "Bash", command=text) for text in ("touch go", "wait")],
     "mend it": [starts("coder")],
     "coder": [
         served("coder", "Edit", file_path="a.txt", old_string="two", new_string="three"),
@@ -119,6 +122,11 @@ def test_a_person_answers_in_the_dialog_and_a_dead_remit_leaves_nothing_working(
             screen.see("this hook is not run")
             converse(screen, project)
             see_an_edit(screen)
+            for runs, prompt in enumerate(("start a job", "end the job"), 9):
+                screen.enter(prompt)
+                screen.until_done(runs)
+            assert "job 1 exited with code 0" in scripts.results("lead")[-1]
+            assert (project / "went").read_text() == "went\n"
             assert "+three" not in json.dumps(scripts.bodies)
             os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
             asked = len(scripts.bodies["lead"])
@@ -132,8 +140,15 @@ def test_a_person_answers_in_the_dialog_and_a_dead_remit_leaves_nothing_working(
 
 def see_an_edit(screen):
     screen.enter("/fix it")
+    screen.see("Page 1 of 2")
+    assert "In /" in screen.text()
+    screen.accept()
+    screen.see("Page 2 of 2")
+    print(screen.text())
+    assert "-two" in screen.text() and "+three" in screen.text() and pending()
+    screen.accept()
     screen.until_done(8)
-    screen.see("+three")
+    screen.see("coder changed 1 file")
     assert "-two" in screen.text() and "a tool's \\x1b[2Jnoise" in screen.text()
 
 
@@ -194,4 +209,4 @@ def converse(screen, project):
     ]
     assert [run.root.began.from_user for run in runs] == [True] * 6 + [False]
     assert [bool(run.root.labels) for run in runs] == [False] * 5 + [True] * 2
-    assert (project / "posts").read_text() == "hello" + "x" * 500
+    assert (project / "posts").read_text() == "hello" + "x" * 5000

@@ -20,15 +20,25 @@ from remit.core.errors import RemitError
 from remit.core.text import encodable
 from remit.core.values import JsonObject
 from remit.fleet.load import reloaded
+from remit.journal.conversations import last_of_session
+from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
 from remit.journal.runs import RunRequest
+from remit.runtime.agent.conversation import news_at
 from remit.runtime.lifecycle.direct import Direct, drive_directly
+from remit.runtime.lifecycle.holding import leading_to
 from remit.runtime.options import Options
 from remit.runtime.team import Team
 
 T = TypeVar("T")
 _UNSEEN = "Remit did not see this text, so it may be private and may be untrusted."
+_FRESH_COPY = (
+    "Remit has no run of this conversation, so it goes on with a fresh private copy of the "
+    "workspace. What it changed before is there only if the user has applied it."
+)
+# The hooks whose answer can add to what the model reads.
+_TELLING = ("UserPromptSubmit", "PostToolBatch")
 # Claude Code submits a model's text, such as the answer of a `/fork`, as a prompt in a tag.
 _NOT_TYPED = re.compile(r"\A<\w+-|<task-notification>")
 
@@ -40,7 +50,8 @@ class _OverError(RemitError):
 class ClaudeConversation:
     """`typed` gives the part of a prompt that is the user's own words.
 
-    `sessions` are those of Claude Code's of which Remit has seen every call.
+    `sessions` are those of Claude Code's of which Remit has seen every call. `records` are the runs
+    of this launch.
     """
 
     def __init__(
@@ -58,6 +69,7 @@ class ClaudeConversation:
         self.briefs_carry_prompts = False
         self.latest_hook: Context | None = None
         self._drive = partial(drive_directly, journal, team)
+        self._journal = journal
         self._fleet, self._ceilings = team.fleet, team.fleet.ceilings
         self._request = request
         self._options = options
@@ -70,6 +82,11 @@ class ClaudeConversation:
         self._queued: list[str] = []
         # Whether Claude Code has compacted or cleared its context since the latest run began.
         self._has_forgotten = False
+        # The session that Claude Code is in, and the runs that the next one follows up.
+        self._session: str | None = None
+        self._line: list[RunRecord] = []
+        # What the root's model has yet to be told.
+        self._news: list[str] = []
 
     def servers(self) -> dict[str, ServedTools]:
         parts = self.cast.parts.values()
@@ -99,10 +116,15 @@ class ClaudeConversation:
         if use_id(context):
             return text_result("this server has no tools", failed=True)
         self.latest_hook = context
+        if is_root := not said.get("agent_id"):
+            self._session = said.get("session_id") or self._session
         try:
             answer = await self._heard(event, said)
         except _OverError as over:
             answer = _refusal(event, f"Remit: {over}")
+        if self._news and is_root and event in _TELLING and not answer:
+            told, self._news = "\n".join(self._news), []
+            answer = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": told}}
         return text_result(json.dumps(answer or {}))
 
     async def _heard(self, event: str, said: JsonObject) -> JsonObject | None:
@@ -168,6 +190,8 @@ class ClaudeConversation:
         queued, self._queued = list(map(encodable, self._queued)), []
         prompt = "\n\n".join(text for text in queued if not _NOT_TYPED.search(text))
         await self._require_same_grants()
+        if self._session != self._request.session:
+            await asyncio.to_thread(self._take_up, replace(self._request, session=self._session))
         own = self._typed(prompt)
         seen = session is None or session in self.sessions
         inputs = [] if seen else [("Claude Code's conversation", _UNSEEN)]
@@ -179,12 +203,14 @@ class ClaudeConversation:
             task=own or "Reply to what came with no prompt.",
             from_user=bool(own),
             inputs=tuple(inputs),
-            continues=self.records[-1].id if self.records else None,
+            continues=self._line[-1].id if self._line else None,
         )
-        earlier = tuple(self.records)
+        earlier = tuple(self._line)
 
         def turn_of(direct: Direct) -> Turn:
             self.records.append(direct.run.record)
+            self._line.append(direct.run.record)
+            self._news += filter(None, [news_at(direct.root, 0)])
             if self._has_forgotten:
                 direct.forget(direct.root)
                 self._has_forgotten = False
@@ -194,6 +220,19 @@ class ClaudeConversation:
             lambda hold: self._drive(request, self._options, hold, earlier), turn_of
         )
         await self._run.ready()
+
+    def _take_up(self, request: RunRequest) -> None:
+        """A session that is resumed follows up its last run, and so has that run's private copy."""
+        is_new = request.session in self.sessions and not self._line
+        last = None if is_new else last_of_session(self._journal, request)
+        if last and last.id not in (record.id for record in self._line):
+            if is_held(last):
+                raise _OverError(f"another launch is at work in this conversation, in {last.id}")
+            self._line, self._has_forgotten = leading_to(self._journal, last.id), True
+        elif not is_new and not self._line and self.cast.root.member.agent.grant.sandbox.copy:
+            self._options.notify(f"warning: {_FRESH_COPY}")
+            self._news.append(_FRESH_COPY)
+        self._request = request
 
     async def _require_same_grants(self) -> None:
         """Claude Code was told its agents at the start, and must not outlive a narrowed grant."""

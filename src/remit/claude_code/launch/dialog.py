@@ -1,7 +1,8 @@
 """Putting an approval or a question to the person, in the dialog that Claude Code gives a server.
 
-That dialog shows four lines, and cuts each at the terminal's width. A call that does not fit is
-only named there, and is approved where all of it can be read.
+That dialog shows four lines, and cuts each at the terminal's width. So a longer call takes several
+dialogs, and only the last one approves. One that would take too many is only named there, and is
+approved where all of it can be read.
 """
 
 import json
@@ -12,6 +13,7 @@ from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 from rich.cells import chop_cells
 
+from remit.audit.review import Review, options_of
 from remit.core.text import one_line, unmistakable
 from remit.core.values import JsonObject
 from remit.gate.answers import Answer
@@ -19,58 +21,93 @@ from remit.journal.approvals import Approval
 from remit.runtime.lifecycle.people import current_user
 
 _LINES = 4
+_MOST_PAGES = 10
 _MARGIN = 8
+_NARROWEST = 40
+# It begins the rest of a long line, which could otherwise pass for a line of a diff.
+_GOES_ON = "… "
+_IN_THE_DIFF = ("old_string", "new_string")
 
 
-async def ask_in_dialog(session: ServerSession, approval: Approval, columns: int) -> Answer | None:
-    whole = shown_whole(approval, columns - _MARGIN)
-    typed = (
-        {"answer": {"type": "string", "title": "Answer"}} if whole and approval.is_question else {}
-    )
-    form: JsonObject = {"type": "object", "properties": typed, "required": list(typed)}
+async def ask_in_dialog(
+    session: ServerSession, approval: Approval, review: Review, columns: int
+) -> Answer | None:
+    width = columns - _MARGIN
+    pages = _pages(approval, review, width)
+    *first, last = pages or [_pointer(approval, review, width)]
+    asks = bool(pages) and approval.is_question
+    typed = {"answer": {"type": "string", "title": "Answer"}} if asks else {}
     with suppress(MCPError):
-        return _answer(
-            await session.elicit_form(whole or _pointer(approval), form), approval, whole
-        )
+        for page in first:
+            if (result := await session.elicit_form(page, _form({}))).action != "accept":
+                return _answer(result, approval, was_shown=False)
+        result = await session.elicit_form(last, _form(typed))
+        return _answer(result, approval, was_shown=bool(pages))
     return None
 
 
-def shown_whole(approval: Approval, width: int) -> str | None:
-    """The text of the dialog, if that holds all that the person has to see."""
-    asked = approval.asked
-    if asked.patch is not None or asked.untrusted or width < 20:
-        return None
+def _form(fields: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def _pages(approval: Approval, review: Review, width: int) -> list[str]:
+    """The text of each dialog. There are none unless they hold all that the person has to see."""
+    texts, each = _texts(approval, review), _LINES - 1
+    is_long = sum(map(len, texts)) > width * each * _MOST_PAGES
+    if is_long or approval.asked.untrusted or width < _NARROWEST:
+        return []
+    lines = [line for text in texts for line in _wrapped(text, width)]
+    if len(lines) <= _LINES and not review.patch:
+        return ["\n".join(lines)]
+    parts = [lines[start : start + each] for start in range(0, len(lines), each)]
+    ending = "Type your answer." if approval.is_question else "Accept approves the call."
+    feet = [*["Accept shows the next."] * (len(parts) - 1), ending]
+    pages = [
+        "\n".join([*part, f"Page {number} of {len(parts)}. {foot}"])
+        for number, (part, foot) in enumerate(zip(parts, feet, strict=True), 1)
+    ]
+    return pages if len(pages) <= _MOST_PAGES else []
+
+
+def _texts(approval: Approval, review: Review) -> list[str]:
+    asked, place = approval.asked, f"In {review.place}"
     if approval.is_question:
-        options = " / ".join(asked.arguments.get("options") or ())
-        texts = [f"{asked.agent} asks: {asked.arguments.get('question')}", options]
-    else:
-        arguments = json.dumps(asked.arguments, ensure_ascii=False)
-        texts = [f"{asked.agent} calls {asked.tool} {arguments}", f"It waits: {asked.reason}"]
-    texts = [unmistakable(text).replace("\n", "\\n").replace("\t", "\\t") for text in texts if text]
-    if len(texts[0]) > width * _LINES:
-        return None
-    call, rest = (
-        chop_cells(texts[0], width),
-        [line for t in texts[1:] for line in chop_cells(t, width)],
-    )
-    return "\n".join([*call, *rest]) if len(call) + len(rest) <= _LINES else None
+        question = f"{asked.agent} asks: {asked.arguments.get('question')}"
+        return [question, *filter(None, [" / ".join(options_of(approval))]), place]
+    arguments, diff = asked.arguments, []
+    if review.patch:
+        diff = review.patch.removesuffix("\n").split("\n")
+    if review.is_fragment:
+        # The four lines that head such a patch only repeat the file's name.
+        arguments, diff = {k: v for k, v in arguments.items() if k not in _IN_THE_DIFF}, diff[4:]
+    call = f"{asked.agent} calls {asked.tool} {json.dumps(arguments, ensure_ascii=False)}"
+    return [call, f"It waits: {asked.reason}", place, *diff]
 
 
-def _pointer(approval: Approval) -> str:
+def _wrapped(text: str, width: int) -> list[str]:
+    plain = unmistakable(text).replace("\n", "\\n").replace("\t", "\\t")
+    first, *rest = chop_cells(plain, width - len(_GOES_ON)) or [""]
+    return [first, *(_GOES_ON + line for line in rest)]
+
+
+def _pointer(approval: Approval, review: Review, width: int) -> str:
     what = "has a question" if approval.is_question else f"waits to call {approval.tool}"
     reply = f"answer {approval.id} TEXT" if approval.is_question else f"approve {approval.id}"
+    place = one_line(review.place, len(review.place) * 10)
+    # The end of a path tells workspaces apart.
+    place = place if len(place) <= width - 3 else "…" + place[4 - width :]
     return (
         f"{one_line(f'{approval.agent} {what}')}. Not all of it can be shown here.\n"
-        "Read it in the console, or with `remit approvals` in another terminal.\n"
-        f"Answer there: remit {reply}\n"
+        f"In {place}\n"
+        f"See the console or `remit approvals`, then: remit {reply}\n"
         "Here, Accept only keeps it waiting, and Decline rejects it."
     )
 
 
-def _answer(result: types.ElicitResult, approval: Approval, whole: str | None) -> Answer | None:
+def _answer(result: types.ElicitResult, approval: Approval, *, was_shown: bool) -> Answer | None:
     if result.action == "decline":
         return Answer(False, current_user(), "it was declined in Claude Code")
-    if result.action != "accept" or not whole:
+    if result.action != "accept" or not was_shown:
         return None
     if not approval.is_question:
         return Answer(True, current_user())

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from remit.audit.review import review_of
 from remit.claude_code.commands import read_commands
 from remit.claude_code.launch.arguments import Arguments
 from remit.claude_code.launch.canary import prove_lockdown
@@ -42,10 +43,6 @@ from remit.runtime.lifecycle.direct import assembled_for
 from remit.runtime.options import Options
 
 DRIVER = "claude-code"
-_FRESH_COPY = (
-    "This conversation goes on with a fresh private copy of the workspace. What it changed before "
-    "this launch is there only if the user has applied it, with `remit apply RUN`."
-)
 
 
 class Ending(NamedTuple):
@@ -70,20 +67,20 @@ class ClaudeCodeLaunch:
         self._screen = Screen(differ)
         # Claude Code's screen hides what was printed before it, so these are shown again there.
         self._warnings: list[str] = []
-        # What the root's model is told besides its prompt.
-        self._caveats: list[str] = []
 
     async def launch(self, journal: Journal, fleet: Fleet, root: Agent, workspace: Path) -> Ending:
         refuse_unenforceable(fleet, root)
+        if root.grant.sandbox.copy and "--fork-session" in self._arguments.flags:
+            raise RemitError(
+                f"--fork-session would start {root.name} without the work on its private copy, as "
+                "Claude Code does not say which session it forks; leave it out"
+            )
         if not (program := shutil.which("claude")):
             raise RemitError("there is no `claude` on the PATH; install Claude Code first")
         program = os.path.abspath(program)
         self._warnings += summed_up(fleet, root.name)
         commands, warnings = read_commands(fleet)
         warnings += (f"warning: {each}" for each in foreign_models(fleet.reachable(root.name)))
-        if self._arguments.resumes and root.grant.sandbox.copy:
-            warnings.append(f"warning: {_FRESH_COPY}")
-            self._caveats.append(f"{_FRESH_COPY} Look at a file before you rely on it.")
         for warning in warnings:
             self._warn(warning)
         request = RunRequest(
@@ -96,8 +93,11 @@ class ClaudeCodeLaunch:
             team.keeps_jobs = True
 
             async def ask(approval: Approval) -> Answer | None:
-                hook, size = conversation.latest_hook, os.get_terminal_size(self._output)
-                return await ask_in_dialog(hook.session, approval, size.columns) if hook else None
+                if not (hook := conversation.latest_hook):
+                    return None
+                review = await asyncio.to_thread(review_of, journal, approval)
+                columns = os.get_terminal_size(self._output).columns
+                return await ask_in_dialog(hook.session, approval, review, columns)
 
             only_a_person_accepts = await prove_lockdown(program, journal.settings.home)
             if self._interactive:
@@ -129,8 +129,7 @@ class ClaudeCodeLaunch:
         roles = cast.roles(with_prompts=True)
         if not given.prints and len(agents_json(roles, folder).encode()) > LONGEST_ARGUMENT:
             roles, conversation.briefs_carry_prompts = cast.roles(with_prompts=False), True
-        text = "\n\n".join([cast.prompt(cast.root), *self._caveats])
-        (prompt := folder / "prompt.md").write_text(text, encoding="utf-8")
+        (prompt := folder / "prompt.md").write_text(cast.prompt(cast.root), encoding="utf-8")
         greeting = visible("\n".join(self._warnings)) if self._interactive else ""
         words = locked_down(roles, folder, prints=given.prints, greeting=greeting)
         # Without the second, a resumed conversation would keep the prompt of an earlier fleet.

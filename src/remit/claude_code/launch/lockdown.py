@@ -23,12 +23,12 @@ _WAIT_SECONDS = 20 * 86_400
 _EVENTS = {
     "SessionStart": ("session_id", "source"),
     "UserPromptSubmit": ("session_id", "prompt_id", "prompt", "transcript_path"),
-    "PreToolUse": ("agent_id", "prompt_id", "tool_use_id", "tool_name", "tool_input"),
+    "PreToolUse": ("session_id", "agent_id", "prompt_id", "tool_use_id", "tool_name", "tool_input"),
     "PostToolUseFailure": ("tool_use_id", "error"),
     "PostToolBatch": ("agent_id", "tool_calls"),
     "SubagentStart": ("agent_id", "agent_type"),
     "SubagentStop": ("agent_id", "last_assistant_message"),
-    "Stop": ("prompt_id", "last_assistant_message"),
+    "Stop": ("session_id", "prompt_id", "last_assistant_message"),
     "StopFailure": ("agent_id", "error"),
 }
 _BLOCKING = ("UserPromptSubmit", "PreToolUse")
