@@ -250,23 +250,3 @@ def test_what_is_shipped_has_no_warnings(example):
     report = check(example)
     assert report.agents
     assert [str(finding) for finding in report.findings if finding.severity != "note"] == []
-
-
-@pytest.mark.parametrize(
-    ("config", "keys", "noted"),
-    [
-        ('workspace = "site"', "tools: Write", True),
-        ('workspace = "site"', "tools: Read", False),
-        ('workspace = "site"', "tools: Write\nsandbox: {workspace: copy}", False),
-        ('workspace = "../outer"', "tools: Write", False),
-        ("", "tools: Write", False),
-    ],
-)
-def test_a_nested_fleet_that_writes_outside_the_copy_above_it_is_noted(
-    tmp_path, config, keys, noted
-):
-    fleet_tree(tmp_path / "inner", config, {"site/a": ""}, top="tools: Agent(w)", w=keys)
-    nesting = 'workspace = "."\n[fleets]\nb = "../inner"'
-    report = checked(tmp_path / "outer", nesting, a="tools: Agent(b)\nsandbox: {workspace: copy}")
-    paths = [finding.path for finding in report.findings if finding.code == "outside-copy"]
-    assert paths == [("a", "b", "b/w", "Write", "write")] * noted

@@ -7,8 +7,9 @@ import subprocess
 import venv
 from functools import partial
 
+import pytest
 from support import cli
-from support.files import write_tree
+from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.repositories import contents, repository
 
@@ -24,6 +25,25 @@ import remit
 def ship(context: remit.Context) -> str:
     """Hand over the patch."""
     return context.patch
+'''
+OWN = '''
+from remit import Context, tool
+
+@tool(effects=["write"])
+def double(context: Context) -> str:
+    """Write a twice."""
+    (b := context.workspace / "b").write_text((context.workspace / "a").read_text() * 2)
+    return str(b)
+
+@tool(effects=["send"])
+def mail(context: Context) -> str:
+    """Send a."""
+    return (context.workspace / "a").read_text()
+
+@tool(effects=["send"])
+def land(context: Context) -> str:
+    """Show what the patch applies to."""
+    return (context.workspace / "a").read_text() + context.patch
 '''
 COPY = "{workspace: copy}"
 EDIT = call("Edit", file_path="a", old_string="1", new_string="2")
@@ -158,7 +178,52 @@ def test_the_first_delegate_may_be_a_fleet_with_its_own_workspace(tmp_path):
     office = [call("Write", file_path="note", content="x"), "ok"]
     fleet.run({"coder": [call("office", brief="Go."), EDIT, call("ship")], "office": office})
     assert shipped(fleet).endswith(PATCH)
-    assert contents(inner.workspace) == {"note": b"x"}
+    assert contents(inner.workspace) == {}
+
+
+@pytest.mark.parametrize("inside", [False, True], ids=["elsewhere", "inside"])
+def test_a_nested_fleet_keeps_to_a_copy_through_delegations_and_follow_ups(
+    surface, tmp_path, inside
+):
+    agents = coder(tools="Read, Write, Agent(office)")
+    fleet = fleet_of(tmp_path, agents, toml='fleets.office = "../inner"')
+    site = write_tree((fleet.workspace if inside else tmp_path) / "site", {"old": "old\n"})
+    clerk = agent_file(tools="Read, Write, Bash")
+    write_tree(
+        tmp_path / "inner", {"remit.toml": f'workspace = "{site}"', "agents/clerk.md": clerk}
+    )
+    go, office = call("office", brief="Go."), [call("Bash", command="cat * >> note"), "ok"]
+    past = [call("Write", file_path="site/page", content="page\n"), go, "ok"]
+    first = fleet.run({"coder": past, "office": office}).run
+    office = [call("Bash", command="cp note again"), "ok"]
+    second = fleet.run({"coder": [*past, go, "ok"], "office": office}, continues=first).run
+    assert contents(site) == {"old": b"old\n"}
+    third = fleet.run({"coder": [*past, go, "ok", "ok"]}, continues=second).run
+    assert cli.invoke("apply", third).exit_code == 0
+    assert (site / "again").read_text() == "old\n" + "page\n" * inside
+    assert "office" in cli.invoke("blame", site / "note").stdout
+
+
+def test_a_nested_fleet_around_a_copy_is_refused(tmp_path):
+    fleet = fleet_of(tmp_path, coder(tools="Agent(office)"), toml='fleets.office = "../inner"')
+    inner = {"remit.toml": 'workspace = ".."', "agents/clerk.md": agent_file(tools="Write")}
+    write_tree(tmp_path / "inner", inner)
+    office = [call("Write", file_path="note", content="x"), "ok"]
+    fleet.run({"coder": [call("office", brief="Go."), "ok"], "office": office})
+    assert "the wider workspace" in fleet.results("office")[0] and not (tmp_path / "note").exists()
+
+
+def test_a_python_tool_works_on_the_copy_unless_it_takes_the_patch(tmp_path):
+    agents = coder(tools="Read, Edit, double, mail, land")
+    fleet = Fixture(tmp_path, agents, files={"tools/own.py": OWN}, workspace={"a": "1\n"})
+    read = call("Read", file_path="b")
+    fleet.run({"coder": [EDIT, call("double"), read, [call("mail")], call("land"), "ok"]})
+    for _ in "ab":
+        cli.invoke("approve", fleet.outcome.approvals[0].id)
+        fleet.resume()
+    _, where, doubled, mailed, landed = fleet.results("coder")
+    assert (where, doubled.count("2"), mailed) == (f"{fleet.workspace}/b", 3, "2\n")
+    assert landed.startswith("1\n") and contents(fleet.workspace) == {"a": b"1\n"}
 
 
 def test_pip_works_in_a_virtualenv_that_a_command_made(backend, tmp_path):

@@ -70,7 +70,6 @@ REMIT_ONLY = {
     "no-search": "WebSearch without a search service",
     "no-workspace": "A workspace that does not exist",
     "older-lock": "Withheld until the fleet is locked again",
-    "outside-copy": "A delegate that writes outside the private copy",
     "readable-credential": "A credential that commands can read",
     "root-holds-tools": "A root that can work instead of delegating",
     "root-sends": "A root that can send",

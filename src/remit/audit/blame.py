@@ -8,6 +8,7 @@ from pathlib import Path
 from remit.audit.stored import APPLY, call_in, records_of, store_of
 from remit.core.errors import RemitError
 from remit.core.values import Json, JsonObject
+from remit.journal.copies import copy_of, owner_of
 from remit.journal.events import ROOT, Answered, Delegated, Ended, Started
 from remit.journal.history import (
     call_of,
@@ -104,7 +105,7 @@ def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Re
         for record in store_of(journal).records(each, f"{APPLY}.{owner}"):
             if record.at >= at:
                 return record if record.touches(path) else None
-        if owner == ROOT:
+        if owner_of(owner) == ROOT:
             runs += follow_ups(journal, each)
     return None
 
@@ -124,10 +125,9 @@ def _spellings(file: Path) -> list[str]:
 
 
 def _copy_owner(chain: list[Delegated], path: str) -> str | None:
-    """A delegate works on the copy of an agent above it. Only the workspace is copied."""
-    workspace = chain[-1].workspace
-    owners = (above.id for above in chain if above.copy and above.workspace == workspace)
-    return None if below(path, workspace) is None else next(owners, None)
+    """The name of the copy to which a change of `path` went, if it went to one."""
+    copy = copy_of(chain)
+    return copy.name if copy and below(path, copy.top) is not None else None
 
 
 def _writing_rule(journal: Journal, began: Delegated, path: str) -> str | None:

@@ -16,6 +16,7 @@ from remit.audit.stored import APPLY, file_spans, records_of, store_of
 from remit.audit.times import dated
 from remit.core.text import counted
 from remit.core.values import Effect
+from remit.journal.copies import owner_of
 from remit.journal.events import ROOT
 from remit.journal.history import last_run_to_change, request_of
 from remit.journal.holders import is_held
@@ -27,7 +28,7 @@ from remit.workspace.changes.records import REDO, Record
 from remit.workspace.changes.sieve import Sieve
 from remit.workspace.changes.store import UNDO
 from remit.workspace.migrations import upgrade
-from remit.workspace.stage.copies import SUFFIX, Copy
+from remit.workspace.stage.copies import Copy
 
 _MOST_NAMED = 50
 _IN_GIT = {"applied": "applied to git", "restored": "undone in git"}
@@ -164,7 +165,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
     # Two copies may have changed one file, so each is applied by itself.
     for copy in copies:
         changes, left_out = copy.review()
-        call = f"{APPLY}.{_owner(copy)}"
+        call = f"{APPLY}.{copy.name}"
         # With the present time, build tools notice the files.
         now, since = time.time_ns(), copy.facts().get("since")
         fresh = (change._replace(mtime_ns=now) for change in changes)
@@ -336,14 +337,11 @@ def _own_copies(journal: Journal, run: str, inherits: bool = True) -> list[Copy]
     """A follow-up that touched no file has yet to take over its root's copy from an earlier run."""
     home, entry = str(journal.settings.home), journal.runs.get(run)
     copies = upgrade(home, run)
-    while inherits and entry.request.continues and ROOT not in map(_owner, copies):
-        entry = journal.runs.get(entry.request.continues)
-        copies += [copy for copy in upgrade(home, entry.id) if _owner(copy) == ROOT]
+    while inherits and entry.request.continues:
+        entry, known = journal.runs.get(entry.request.continues), {copy.name for copy in copies}
+        earlier = (copy for copy in upgrade(home, entry.id) if owner_of(copy.name) == ROOT)
+        copies += [copy for copy in earlier if copy.name not in known]
     return [copy for copy in copies if not copy.continued]
-
-
-def _owner(copy: Copy) -> str:
-    return os.path.basename(copy.folder).removesuffix(SUFFIX)
 
 
 def _taken_over(journal: Journal, run: str) -> list[str]:

@@ -83,7 +83,6 @@ class _Checker:
             roles.check_root(node, findings)
         roles.check_gates(agent, node, findings)
         roles.check_clones(agent, self._fleet, findings)
-        roles.check_copy(agent, self._fleet, findings)
         policy = Policy(agent.name, agent.grant, self._places_of(agent))
         RuleChecker(policy, agent.at, file.declared or (), findings).check(self._fleet_wide)
         self._check_sandboxes(member, findings)

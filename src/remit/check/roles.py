@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from remit.analysis.graph import AgentNode, Holding
 from remit.core.values import Effect
-from remit.fleet.findings import Findings, listed, position
-from remit.fleet.places import workspace_of
+from remit.fleet.findings import Findings, listed
 from remit.fleet.resolving.reach import Routes
 from remit.fleet.values import Agent, Fleet
 from remit.policy.builtins import BASH, WEB_FETCH, WRITE
@@ -78,32 +77,6 @@ def check_clones(agent: Agent, fleet: Fleet, findings: Findings) -> None:
             fix = f"give {name} only what its one job needs"
             path = (agent.name, name, BASH, Effect.EXECUTE)
             findings.add("warning", "generic-clone", agent.position_of(name), message, fix, path)
-
-
-def check_copy(owner: Agent, fleet: Fleet, findings: Findings) -> None:
-    """A private copy covers one workspace, and a nested fleet may name another."""
-    if not owner.grant.sandbox.copy:
-        return
-    usual = workspace_of(fleet)
-    routes: dict[str, tuple[str, ...]] = {owner.name: (owner.name,)}
-    for agent in (waiting := [owner]):
-        for name in agent.children:
-            child = fleet.agents.get(name)
-            # A delegate with its own private copy is checked separately.
-            if child and name not in routes and not child.grant.sandbox.copy:
-                routes[name] = (*routes[agent.name], name)
-                waiting.append(child)
-    for agent in waiting:
-        grant, folder = agent.grant, agent.workspace or usual
-        writers = [t for t in grant.known_tools if Effect.WRITE in grant.declaration(t).effects]
-        if writers and folder != (owner.workspace or usual):
-            message = (
-                f"{owner.name} works on a private copy, but {agent.name} has its own workspace, "
-                f"and changes the real {position(folder).file}"
-            )
-            fix = f"give {agent.name} sandbox: {{workspace: copy}} too"
-            path = (*routes[agent.name], writers[0], Effect.WRITE)
-            findings.add("note", "outside-copy", owner.position_of(path[1]), message, fix, path)
 
 
 def check_reached(fleet: Fleet, own: Iterable[Agent], findings: Findings) -> None:

@@ -39,7 +39,8 @@ _SHAPES: dict[str, Shape[Any]] = {
     "stopped": _event(events.Stopped, "status output error failures"),
     "delegated": _event(
         events.Delegated,
-        "parent call brief facts offered grant workspace labels copy from_user staged network",
+        "parent call brief facts offered grant workspace labels copy from_user staged network"
+        " copy_name",
     ),
     "replied": _event(events.Replied, "model reply seconds sealed"),
     "wasted": _event(events.Wasted, "model usage"),

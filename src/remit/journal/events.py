@@ -81,7 +81,8 @@ class Stopped(Event):
 class Delegated(Event):
     """`call` is None for the root and for a grader. `grant` lists the rules held.
 
-    With `copy`, this delegation and those below it work on a private copy of the workspace.
+    With `copy`, this delegation and those below it work on a private copy of the workspace. That
+    is named after this delegation, unless it has a `copy_name`; see `copies.py`.
     `from_user` says that the brief is the user's own words. With `staged`, its commands change
     files only through the store of changes. `network` lists its routes, and is None in runs from
     before requests were recorded.
@@ -99,6 +100,7 @@ class Delegated(Event):
     from_user: bool = False
     staged: bool = False
     network: tuple[str, ...] | None = None
+    copy_name: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,9 +26,10 @@ class Places(NamedTuple):
     `projects`, the folders and workspaces of the fleets that they came from, and worktrees in the
     workspace. `aliases` pairs each of their scopes that leads through a link with its target's.
 
-    With `copy`, changes to the workspace go to the private copy in that folder. `git` is the
-    repository's own folder, where that has another name than `.git`. `obeyed` are the hooks and
-    settings of the user's git that lie outside `.git`.
+    With `copy`, changes to the workspace go to the private copy in that folder, which is a copy of
+    `copied` if that is given and holds the workspace. `git` is the repository's own folder,
+    where that has another name than `.git`. `obeyed` are the hooks and settings of the user's git
+    that lie outside `.git`.
     """
 
     workspace: str
@@ -40,6 +41,7 @@ class Places(NamedTuple):
     aliases: Sequence[tuple[str, str]] = ()
     git: str | None = None
     obeyed: Sequence[str] = ()
+    copied: str | None = None
 
     def shown(self, path: str) -> str:
         """`path` relative to the workspace, when it is inside."""

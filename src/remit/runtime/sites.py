@@ -9,8 +9,10 @@ from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
 from remit.journal import events
+from remit.journal.copies import NamedCopy, copy_of, owner_of
 from remit.journal.database import JournalError
 from remit.journal.record import DelegationRecord, RunRecord
+from remit.policy import patterns
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
 from remit.runtime.team import Team
@@ -38,12 +40,13 @@ class Sites:
     async def of(self, delegation: DelegationRecord) -> Site:
         if delegation.id not in self._open:
             policy = self._team.members[delegation.agent].policy
-            if owner := _copy_owner(delegation):
+            if copy := _copy_of(delegation):
                 async with self._copying:
-                    if owner.id not in self._copied:
-                        await asyncio.to_thread(self._open_copy, owner)
-                        self._copied.add(owner.id)
-                places = policy.places._replace(copy=folder_of(self._home, self._run, owner.id))
+                    if copy.name not in self._copied:
+                        await asyncio.to_thread(self._open_copy, copy, delegation)
+                        self._copied.add(copy.name)
+                folder = folder_of(self._home, self._run, copy.name)
+                places = policy.places._replace(copy=folder, copied=copy.top)
                 policy = Policy(policy.agent, policy.grant, places)
             async with self._copying:
                 # A parallel call may have opened it meanwhile.
@@ -67,6 +70,10 @@ class Sites:
         """The delegation is over, and its stage with it."""
         if delegation.id in self._open:
             await self._let_go(delegation.id, is_over=True)
+        # The root's copies may go on in a follow-up.
+        for name in [*self._copied] if delegation.parent else ():
+            if owner_of(name) == delegation.id:
+                await self._team.leave_copy(name)
         if os.path.isdir(stage := f"{self._stages}/{delegation.id}"):
             await asyncio.to_thread(remove_tree, stage)
 
@@ -122,11 +129,17 @@ class Sites:
             with suppress(JournalError):
                 self._recorder.write(events.JobChanged(delegation.id, delegation.agent, *about))
 
-    def _open_copy(self, owner: DelegationRecord) -> None:
-        folder, team = folder_of(self._home, self._run, owner.id), self._team
+    def _open_copy(self, named: NamedCopy, user: DelegationRecord) -> None:
+        folder, team = folder_of(self._home, self._run, named.name), self._team
+        owner, workspace = self._recorder.record.delegations[owner_of(named.name)], named.top
+        for above in filter(None, map(_copy_of, user.chain)):
+            if patterns.below(above.top, workspace):
+                raise ToolError(
+                    f"the private copy of {above.top} cannot be shown in the wider workspace of "
+                    f"{user.agent}; start the run in {workspace}"
+                )
         own, *below = (team.members[a.name].policy for a in team.fleet.reachable(owner.agent))
-        workspace = own.places.workspace
-        sharing = [d for d in owner.walk() if d.began.workspace == owner.began.workspace]
+        sharing = [each for each in owner.walk() if _copy_of(each) == named]
         calls = [call for each in sharing for call in each.calls if not call.child]
         if copy := next((c for c in copies_of(self._home, self._run) if c.folder == folder), None):
             # A run that is resumed after a follow-up took its work has work of its own again.
@@ -139,30 +152,26 @@ class Sites:
                 "pruned, or the run began with another REMIT_HOME"
             )
         else:
-            earlier = self._earlier_copy(owner)
+            earlier = None if owner.parent else self._earlier_copy(named.name)
             with Copy.making(folder, workspace, earlier):
                 pass
             if earlier:
                 migrations.judge(Copy(folder), own, below, [])
                 earlier.note(continued=self._run)
 
-    def _earlier_copy(self, owner: DelegationRecord) -> Copy | None:
+    def _earlier_copy(self, name: str) -> Copy | None:
         """A follow-up's root takes up the work that is still on its copy from before."""
-        line = [record.id for record in self._recorder.earlier] if owner.parent is None else []
+        line = [record.id for record in self._recorder.earlier]
         for run in reversed(line):
             for copy in migrations.upgrade(self._home, run):
                 # One that went on in this line of runs has since been applied or pruned.
-                if copy.folder == folder_of(self._home, run, owner.id):
+                if copy.name == name:
                     return None if copy.continued in line else copy
         return None
 
 
-def _copy_owner(delegation: DelegationRecord) -> DelegationRecord | None:
-    """Delegates and graders work on the copy of the agent above them."""
-    for above in delegation.chain:
-        if above.began.copy and above.began.workspace == delegation.began.workspace:
-            return above
-    return None
+def _copy_of(delegation: DelegationRecord) -> NamedCopy | None:
+    return copy_of([each.began for each in delegation.chain])
 
 
 async def end_stages(home: str, record: RunRecord, notify: Callable[[str], None]) -> None:

@@ -117,6 +117,10 @@ class Team:
                 raise RunFailedError(str(error)) from None
         self._warn()
 
+    async def leave_copy(self, name: str) -> None:
+        """End the servers that work on a private copy which no agent uses any more."""
+        await self._toolbox.leave_copy(name)
+
     def _warn(self) -> None:
         for warning in (*self.sandboxes.warnings, *self._toolbox.warnings):
             if warning not in self._warned:

@@ -79,6 +79,10 @@ class Toolbox:
         if self._mcp:
             await self._mcp.refresh()
 
+    async def leave_copy(self, name: str) -> None:
+        if self._mcp:
+            await self._mcp.leave_copy(name)
+
     async def close(self) -> None:
         await self._open.aclose()
 

@@ -124,6 +124,14 @@ class Sandbox:
         self._news: dict[str, None] = {}
         self._due = 0.0
 
+    @property
+    def policy(self) -> Policy:
+        return self._policy
+
+    def beside(self, policy: Policy) -> "Sandbox":
+        """Another sandbox of the same run, which the caller closes."""
+        return self._run.open(policy)
+
     @cached_property
     def temp(self) -> str:
         """A folder for this delegation alone, at the same path inside and outside."""

@@ -144,7 +144,6 @@ def see_an_edit(screen):
     assert "In /" in screen.text()
     screen.accept()
     screen.see("Page 2 of 2")
-    print(screen.text())
     assert "-two" in screen.text() and "+three" in screen.text() and pending()
     screen.accept()
     screen.until_done(8)

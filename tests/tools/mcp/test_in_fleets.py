@@ -1,6 +1,8 @@
 """MCP servers under the rules of whole fleets, on a scripted model."""
 
+import asyncio
 import json
+import shlex
 
 import pytest
 from support.cli import invoke
@@ -8,8 +10,14 @@ from support.files import agent_file, write_tree
 from support.fleets import Fixture
 from support.mcp_clients import TEST_SERVER
 from support.mcp_server import tool
+from support.repositories import contents
+from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
+from remit.fleet.load import load_fleet
+from remit.models.scripted import ScriptedModel
+from remit.runtime.lifecycle.chat import Chat
+from remit.runtime.options import Options
 from remit.testing import call
 
 SERVER = f"""
@@ -49,11 +57,55 @@ def test_a_fleet_nested_twice_keeps_the_denials_of_each_place(backend, tmp_path)
     assert fleet.calls("strict/inner") == [("mcp__s__read", "failed")]
 
 
-def test_an_agent_on_a_copy_is_told_that_a_server_sees_the_real_files(tmp_path):
-    keys = {"tools": "mcp__s__read", "sandbox": "{workspace: copy}"}
-    fleet = Fixture(tmp_path, {"lead": keys}, toml=SERVER, workspace={"a.txt": "real"})
-    fleet.run({"lead": [call("mcp__s__read", path="a.txt"), "done"]})
-    assert "not on your private copy" in fleet.results("lead")[0]
+@pytest.mark.parametrize("sandbox", ['{ write = ["."] }', '"off"'])
+def test_a_server_sees_and_changes_the_files_of_whoever_calls_it(backend, tmp_path, sandbox):
+    toml = SERVER.replace('{ read = ["."] }', sandbox) + 'tools.write = { effects = ["write"] }'
+    tools = "Write, mcp__s__read, mcp__s__write"
+    agents = {
+        "lead": {"tools": f"Agent(coder), {tools}"},
+        "coder": {"tools": tools, "sandbox": "{workspace: copy}"},
+    }
+    fleet = Fixture(tmp_path, agents, toml=toml, workspace={"a": "real"})
+    read = call("mcp__s__read", path=str(fleet.workspace / "a"))
+    work = [call("Write", file_path="b", content="b"), call("mcp__s__write", path="b")]
+    go = call("coder", brief="Go.")
+    coder = [*work, call("mcp__s__write", path="a"), read, call("mcp__s__read", path="b"), "ok"]
+    run = fleet.run({"lead": [go, read, go, read, "done"], "coder": coder}).run
+    assert [fleet.results("lead")[n] for n in (1, 3)] == ["real", "real"]
+    assert fleet.results("coder")[-2:] == ["realx", "bx"]
+    assert contents(fleet.workspace) == {"a": b"real"}
+    assert invoke("diff", run, "--unapplied").stdout.count("+realx") == 2
+
+
+def test_a_server_follows_a_chats_copy_and_its_start_leaves_the_workspace_alone(tmp_path):
+    command = ["sh", "-c", f"echo > started; exec {shlex.join(TEST_SERVER)}"]
+    toml = SERVER.replace(json.dumps(TEST_SERVER), json.dumps(command))
+    toml = toml.replace('read = ["."]', f'write = ["."], read = {json.dumps(TEST_SERVER)}')
+    toml += 'tools.count = { effects = ["read"] }'
+    keys = {"tools": "Write, mcp__s__read, mcp__s__count", "sandbox": "{workspace: copy}"}
+    fleet = Fixture(tmp_path, {"lead": keys}, toml=toml)
+    fleet.run({"lead": ["Nothing to do."]})
+    turns = [
+        [call("Write", file_path=name, content=name), call("mcp__s__read", path=name)]
+        for name in "ab"
+    ]
+    model = ScriptedModel(lead=[*turns[0], "ok", *turns[1], call("mcp__s__count"), "ok"])
+
+    async def converse(journal):
+        chat = Chat(journal, load_fleet(fleet.path), Options())
+        chat._options = Options(model)
+        for _ in turns:
+            await chat.begin(chat.request("Go."))
+            await chat.drive()
+        await chat.close()
+        return chat.turns()[-1]
+
+    with open_journal() as journal:
+        last = asyncio.run(converse(journal))
+    assert [each.ended.text for each in last.calls.values()][1:] == ["b", "3"]
+    assert contents(fleet.workspace) == {}
+    invoke("apply", last.id)
+    assert contents(fleet.workspace).keys() == {"a", "b", "started"}
 
 
 def test_a_rule_on_a_tool_that_the_server_lacks_warns(tmp_path, caplog):

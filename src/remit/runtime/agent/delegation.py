@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from remit.core.values import Json, Label, Labels, as_text
 from remit.journal import events
+from remit.journal.copies import inherited_name
 from remit.journal.events import ROOT, Fact
 from remit.journal.record import CallRecord, DelegationRecord
 from remit.journal.runs import RunRequest
@@ -32,6 +33,8 @@ def begin(
     preface, preface_labels = member.preface()
     earlier = [record.root for record in run.recorder.earlier if record.root and not parent]
     known = {fact.source: fact for root in earlier for fact in root.began.facts}
+    workspace = member.policy.places.workspace
+    copy_name = inherited_name([each.began for each in parent.chain] if parent else [], workspace)
     run.write(
         events.Delegated(
             delegation,
@@ -42,9 +45,10 @@ def begin(
             facts=(*facts, *(fact for fact in preface if fact != known.get(fact.source))),
             offered=member.offered,
             grant=member.held,
-            workspace=member.policy.places.workspace,
+            workspace=workspace,
             labels=passed_to(agent, merged(labels or {}, preface_labels)),
-            copy=member.agent.grant.sandbox.copy,
+            copy=member.agent.grant.sandbox.copy or bool(copy_name),
+            copy_name=copy_name,
             from_user=from_user,
             staged=not member.agent.grant.sandbox.off,
             network=member.agent.grant.sandbox.network,

@@ -14,6 +14,7 @@ from remit.core.text import one_line
 from remit.core.values import JsonObject
 from remit.fleet.values import McpServer
 from remit.policy.actions import Use
+from remit.policy.decision import Policy
 from remit.policy.paths import Places
 from remit.policy.rules import Rule
 from remit.tools.mcp import http, stdio
@@ -29,12 +30,12 @@ from remit.tools.mcp.listing import INSTRUCTIONS, Listed, ToolListing, digest_of
 from remit.tools.mcp.results import result_of
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.sandboxes import Sandbox, Sandboxes, noted
+from remit.workspace.stage.copies import name_of
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled
 
 # A shorter one, such as "dev", may be a word of a schema, which replacing it would break.
 _SHORTEST_TOKEN = 8
-_NOT_ON_THE_COPY = "this server works on the real workspace, not on your private copy"
 _NOT_DONE = "The server did not act on the call."
 
 
@@ -98,15 +99,17 @@ class McpClients:
             ) from None
         return listing.digests
 
+    async def leave_copy(self, name: str) -> None:
+        await asyncio.gather(*(link.leave_copy(name) for link in self._links.values()))
+
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links.values()))
 
     def _link(self, server: McpServer, places: Places) -> "_Link":
-        # A server is shared, so it works on the workspace itself and never on an agent's copy.
         # A fleet that is nested twice may be under different rules, which one sandbox cannot hold.
         key = (str(server.folder), server.name, places.workspace, frozenset(server.deny))
         if key not in self._links:
-            self._links[key] = _Link(server, places._replace(copy=None), self._sandboxes)
+            self._links[key] = _Link(server, places, self._sandboxes)
         return self._links[key]
 
     def _may_offer(self, server: McpServer, tool: Listed) -> bool:
@@ -131,7 +134,11 @@ def _unlocked(server: McpServer, name: str, digest: str) -> str | None:
 
 
 class _Link:
-    """One server, across restarts."""
+    """One server, across restarts.
+
+    A server that sees files has a process for the real workspace and one for each private copy,
+    as far as it is called there. The process that listed its tools serves the first caller's.
+    """
 
     def __init__(self, server: McpServer, places: Places, sandboxes: Sandboxes) -> None:
         self._server = server
@@ -144,12 +151,11 @@ class _Link:
         self._failure: ServerError | None = None
         self._sent: dict[str, str] = {}
         self._sandbox: Sandbox | None = None
+        # By the name of the copy, which is empty for the real workspace.
+        self._serving: dict[str, _Link] = {}
+        self._was_called = False
         # Calls that can change files take turns, so that each change is whole and has one author.
-        self._turn = asyncio.Lock() if server.write and not server.sandbox.off else nullcontext()
-
-    @property
-    def sees_files(self) -> bool:
-        return bool(self._server.sandbox.off or self._server.sandbox.read or self._server.write)
+        self._turn = asyncio.Lock()
 
     @property
     def is_stale(self) -> bool:
@@ -183,14 +189,45 @@ class _Link:
             message = f"{server.at}: the MCP server {server.name} cannot be used: {error}"
             raise ServerError(message) from None
 
+    def serving(self, caller: Places) -> "_Link":
+        """The link whose process sees the files that the caller does."""
+        server, sandbox = self._server, self._server.sandbox
+        if server.url is not None or not (sandbox.off or sandbox.read or server.write):
+            return self
+        if (name := name_of(caller.copy or "")) not in self._serving:
+            is_taken = self in self._serving.values()
+            self._serving[name] = _Link(server, self._places, self._sandboxes) if is_taken else self
+        # A follow-up's copy has the name of the last one, and another folder.
+        link = self._serving[name]
+        link._places = link._places._replace(copy=caller.copy, copied=caller.copied)
+        return link
+
+    async def leave_copy(self, name: str) -> None:
+        if link := self._serving.pop(name, None):
+            await link._disconnect()
+
     async def call(self, tool: Listed, arguments: JsonObject, permit: Permit) -> Result:
-        async with self._turn:
+        self._was_called = True
+        may_write = self._places.copy if self._server.sandbox.off else self._server.write
+        async with self._turn if may_write else nullcontext():
+            await self._follow_places()
             with suppress(SessionExpiredError):
                 return await self._call(tool, arguments, permit)
             try:
                 return await self._call(tool, arguments, permit)
             except SessionExpiredError as error:
                 raise self._failed(error, _NOT_DONE) from None
+
+    async def _follow_places(self) -> None:
+        """Bring a process that is running to the files that it is now to see."""
+        sandbox, places = self._sandbox, self._places
+        if not sandbox or self._connections[-1].ended or sandbox.policy.places == places:
+            return
+        if self._server.sandbox.off and not (places.copy and sandbox.policy.places.copy):
+            # Outside a sandbox, only a process on a copy has a mirror, and so can be moved.
+            await self._disconnect()
+        else:
+            await sandbox.move_to(Policy(sandbox.policy.agent, sandbox.policy.grant, places), None)
 
     async def _call(self, tool: Listed, arguments: JsonObject, permit: Permit) -> Result:
         connection, outcome = self._connection(), "The call was not sent."
@@ -228,6 +265,15 @@ class _Link:
         )
 
     async def close(self) -> None:
+        sandbox = self._sandbox if self._server.write and not self._was_called else None
+        if sandbox and not self._connections[-1].ended:
+            # What it wrote as it started is no agent's work, and all of them may be on a copy.
+            await sandbox.move_to(
+                server_policy(replace(self._server, write=()), self._places), None
+            )
+        await asyncio.gather(*(link._disconnect() for link in {self, *self._serving.values()}))
+
+    async def _disconnect(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._connections))
 
     def _failed(self, error: ServerError, outcome: str) -> ToolError:
@@ -236,6 +282,7 @@ class _Link:
 
     def _connection(self) -> Connection:
         if not self._connections or self._connections[-1].ended:
+            self._sandbox = None
             self._connections.append(Connection(self._transport))
         return self._connections[-1]
 
@@ -269,10 +316,7 @@ class _McpTool:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         async def run(permit: Permit) -> Result:
-            result = await self.link.call(self.listed, arguments, permit)
-            if site.policy.places.copy and self.link.sees_files:
-                return replace(result, text=noted(result.text, [_NOT_ON_THE_COPY]))
-            return result
+            return await self.link.serving(site.policy.places).call(self.listed, arguments, permit)
 
         # A deny or ask rule still binds when it spells a renamed tool as the server does.
         binding = {rule.tool for rule in (*site.policy.grant.deny, *site.policy.grant.ask)}

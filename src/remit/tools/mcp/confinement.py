@@ -26,6 +26,9 @@ def server_policy(server: McpServer, places: Places, path: Sequence[str] = ()) -
     inside = [path for path in named if below(path, places.workspace) is not None]
     reads = [_rule(READ, path, places) for path in (*inside, *written)] or [_NO_WORKSPACE]
     writes = [_rule(WRITE, path, places) for path in written]
+    if server.sandbox.off and places.copy:
+        # No rule confines it, so its mirror of the copy has all of the workspace.
+        reads, writes = [Rule(READ)], [Rule(WRITE)]
     sandbox = replace(
         server.sandbox,
         read=tuple(path for path in named if path not in inside),

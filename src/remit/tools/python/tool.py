@@ -23,6 +23,7 @@ from remit.policy.verdicts import Verdict
 from remit.tools.python.calling import capped, described, outcome
 from remit.tools.python.declare import DECLARED, Context
 from remit.tools.python.importer import import_file
+from remit.tools.python.on_copy import call_on_copy, reads_patch
 from remit.tools.python.signature import Signature
 from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 from remit.workspace.sandboxes import SandboxError, noted
@@ -36,6 +37,7 @@ class _Imported:
     declared: PythonTool
     sources: Mapping[str, bytes]
     signature: Signature
+    reads_patch: bool
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         actions, written = [Use(self.spec.name)], json.dumps(arguments)
@@ -55,11 +57,23 @@ class _Imported:
     async def _run(
         self, values: dict[str, Any], patch: str | None, site: Site, permit: Permit
     ) -> Result:
+        async def call(workspace: Path, shown: Callable[[str], str] = str) -> Result:
+            context = Context(workspace, site.state, permit.call_id, patch)
+            ok, text = await outcome(self.signature.bind(values, context))
+            return Result(capped(Masks().hide(shown(text))), ok)
+
+        places = site.policy.places
         if self.signature.takes_context:
             site.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        context = Context(Path(site.policy.places.workspace), site.state, permit.call_id, patch)
-        ok, text = await outcome(self.signature.bind(values, context))
-        return Result(capped(Masks().hide(text)), ok)
+        if patch is not None and self.reads_patch:
+            # It takes the changes out of the copy, so it needs the files that they apply to.
+            return await call(Path(places.copied or places.workspace))
+        if not (places.copy and self.signature.takes_context):
+            return await call(Path(places.workspace))
+        try:
+            return await call_on_copy(site, permit.call_id, call)
+        except SandboxError as error:
+            return Result(capped(str(error)), False)
 
     async def _run_sandboxed(
         self, arguments: str, patch: str | None, site: Site, permit: Permit
@@ -108,7 +122,7 @@ def import_tool(declared: PythonTool) -> Tool:
     if declared.sandboxed and uses_state:
         raise _refusal(declared, "cannot reach its state from a sandbox; remove sandboxed=True")
     spec = ToolSpec(declared.name, inspect.getdoc(function) or "", parameters)
-    return _Imported(spec, declared, code.sources, signature)
+    return _Imported(spec, declared, code.sources, signature, reads_patch(function))
 
 
 def _function(declared: PythonTool, sources: Mapping[str, bytes]) -> Callable[..., Any]:

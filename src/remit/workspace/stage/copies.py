@@ -23,8 +23,12 @@ _FORMAT = 2
 SUFFIX = ".copy"
 
 
-def folder_of(state: str, run: str, delegation: str) -> str:
-    return f"{state}/copies/{run}/{delegation}{SUFFIX}"
+def folder_of(state: str, run: str, name: str) -> str:
+    return f"{state}/copies/{run}/{name}{SUFFIX}"
+
+
+def name_of(folder: str) -> str:
+    return os.path.basename(folder).removesuffix(SUFFIX)
 
 
 def copies_of(state: str, run: str) -> "list[Copy]":
@@ -67,6 +71,10 @@ class Copy(Pending):
         copy.note(**first, workspace=workspace, continued=None)
         yield copy
         os.rename(unfinished, folder)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.folder)
 
     @property
     def continued(self) -> str | None:

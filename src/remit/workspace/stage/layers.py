@@ -52,7 +52,7 @@ def in_folder(top: str, folder: str) -> Layer:
 
 
 def of_copy(places: Places) -> tuple[Layer, ...]:
-    return (in_folder(places.workspace, places.copy),) if places.copy else ()
+    return (in_folder(places.copied or places.workspace, places.copy),) if places.copy else ()
 
 
 def mode_of(path: str) -> int:

@@ -33,11 +33,10 @@ _OVERTAKEN = Stamp(0, -1, 0, 0, 0)
 
 def can_show(view: View, *own: str) -> bool:
     """No layer may lie inside another, and the kernel cannot change another user's files."""
-    workspace = view.survey.places.workspace
     others = (*own, *(layer.files for layer in view.survey.copy))
     if any(below(path, area) for area in view.areas for path in others):
         return False
-    if view.survey.copy and workspace not in view.areas:
+    if any(copy.top not in view.areas for copy in view.survey.copy):
         return False
     return not any(view.holds(path) for path, each in view.found.listings.items() if each.foreign)
 
