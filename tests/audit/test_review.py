@@ -3,7 +3,7 @@ from support.fleets import Fixture
 from support.with_settings import open_journal
 
 from remit.audit.patches import parse_patch
-from remit.audit.review import review_of
+from remit.journal.review import review_of
 from remit.models.scripted import call
 
 

@@ -12,11 +12,11 @@ from support.model_server import MODEL, ModelServer, calls, offered, results, te
 from support.terminals import Terminal
 
 import remit
-from remit.audit.review import Review
 from remit.cli.waiting import show_approval
 from remit.core.errors import RemitError
 from remit.journal.approvals import Approval
 from remit.journal.events import Asked, Origin
+from remit.journal.review import Review
 from remit.models.scripted import call
 
 PATCH = """\

@@ -20,9 +20,9 @@ By = Annotated[
 
 def approvals(as_json: AsJson = False) -> None:
     """Show each call and question that waits for a person, exactly as it is."""
-    from remit.audit.review import review_of
     from remit.cli.waiting import show_approval
     from remit.journal.journal import open_journal
+    from remit.journal.review import review_of
 
     with open_journal(read_settings()) as journal:
         pending = journal.approvals.pending()
@@ -64,8 +64,8 @@ def answer(
     by: By = None,
 ) -> None:
     """Reply to an agent's question. That approves nothing."""
-    from remit.audit.review import meant
     from remit.journal.journal import open_journal
+    from remit.journal.review import meant
     from remit.runtime.lifecycle.people import current_user
 
     with open_journal(read_settings()) as journal:

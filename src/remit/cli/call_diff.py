@@ -3,11 +3,11 @@
 from rich.style import Style
 
 from remit.audit.changes import call_patch
-from remit.audit.review import edit_patch
 from remit.cli.quoting import patch_lines
 from remit.core.text import counted, one_line
 from remit.journal.journal import Journal
 from remit.journal.record import CallRecord
+from remit.journal.review import edit_patch
 
 _MOST_LINES = 30
 _MOST_FILES = 20

@@ -10,7 +10,6 @@ import tty
 
 from rich.console import Console
 
-from remit.audit.review import meant, review_of
 from remit.cli.output import console
 from remit.cli.progress import Progress
 from remit.cli.waiting import show_approval
@@ -18,6 +17,7 @@ from remit.core.text import one_line
 from remit.gate.answers import Answer, Approver
 from remit.journal.approvals import Approval
 from remit.journal.journal import Journal
+from remit.journal.review import meant, review_of
 from remit.runtime.lifecycle.people import current_user
 
 

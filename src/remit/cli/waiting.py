@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from remit.audit.review import Review
 from remit.cli.quoting import patch_lines, print_lines, quoted, width_of, wrapped
 from remit.core.text import visible
 from remit.journal.approvals import Approval
+from remit.journal.review import Review
 
 
 def show_approval(

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 from mcp import types
 
-from remit.audit.review import Review, edit_patch
 from remit.claude_code.launch.dialog import ask_in_dialog
 from remit.journal import events
 from remit.journal.approvals import Approval
+from remit.journal.review import Review, edit_patch
 
 pytestmark = pytest.mark.anyio
 

@@ -13,11 +13,11 @@ from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 from rich.cells import chop_cells
 
-from remit.audit.review import Review, options_of
 from remit.core.text import one_line, unmistakable
 from remit.core.values import JsonObject
 from remit.gate.answers import Answer
 from remit.journal.approvals import Approval
+from remit.journal.review import Review, options_of
 from remit.runtime.lifecycle.people import current_user
 
 _LINES = 4

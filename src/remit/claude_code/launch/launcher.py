@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from remit.audit.review import review_of
 from remit.claude_code.commands import read_commands
 from remit.claude_code.launch.arguments import Arguments
 from remit.claude_code.launch.canary import prove_lockdown
@@ -38,6 +37,7 @@ from remit.journal import events
 from remit.journal.approvals import Approval
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
+from remit.journal.review import review_of
 from remit.journal.runs import RunRequest
 from remit.runtime.lifecycle.direct import assembled_for
 from remit.runtime.options import Options

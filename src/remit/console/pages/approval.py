@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from remit.audit.review import meant, options_of, review_of
 from remit.console.console import Console
 from remit.console.pages.addresses import raw_part
 from remit.console.views.outcomes import outcome_of
@@ -21,6 +20,7 @@ from remit.core.masks import Masks
 from remit.core.people import Person
 from remit.core.text import visible
 from remit.journal.approvals import AlreadyAnsweredError, Approval, NotAnApproverError
+from remit.journal.review import meant, options_of, review_of
 from remit.journal.search import marks_of, pending_ids
 
 _STATUSES = {AlreadyAnsweredError: 409, NotAnApproverError: 403}
