@@ -1,14 +1,17 @@
 """Sockets and signals, on each version of Landlock."""
 
+import errno
 import os
+import select
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
-from support.sandboxing import only_bubblewrap, only_landlock, opened, output, sh
+from support.sandboxing import SandboxError, only_bubblewrap, only_landlock, opened, output, sh
 
-from remit.sandbox.backends import linux
+from remit.sandbox.backends import seccomp
 from remit.sandbox.backends.choice import Backend
 from remit.sandbox.profile import PYTHON
 
@@ -20,35 +23,85 @@ def limit_landlock(monkeypatch, abi):
     monkeypatch.setattr(Backend, "launch", lambda *each: launch(*each)._replace(newest_abi=abi))
 
 
-@only_bubblewrap
-async def test_private_sockets_work(backend, tmp_path):
-    code = (
-        "import os, socket as s; t = s.create_server(('127.0.0.1', 0));"
-        "s.create_connection(t.getsockname()); u = s.socket(s.AF_UNIX);"
-        "u.bind(os.environ['TMPDIR'] + '/s'); u.listen();"
-        "s.socket(s.AF_UNIX).connect(u.getsockname())"
-    )
-    async with opened(tmp_path, path=[os.path.dirname(sys.executable)]) as sandbox:
-        await output(sandbox, f'python -c "{code}"')
+# What a kernel before Landlock 9 gets, and what this one gets.
+on_old_and_new = pytest.mark.parametrize("abi", [8, 99])
+PRIVATE = """
+import asyncio, multiprocessing, os, socket as s, threading
+t = s.create_server(('127.0.0.1', 0))
+s.create_connection(t.getsockname(), timeout=5)
+for name in (os.environ['TMPDIR'] + '/s', 'here', '\\0abstract'):
+    u = s.create_server(name, family=s.AF_UNIX)
+    c = s.socket(s.AF_UNIX)
+    (thread := threading.Thread(target=c.connect, args=[name])).start()
+    thread.join()
+    c.send(b'x')
+    assert u.accept()[0].recv(1) == b'x'
+port = t.getsockname()
+t.close()
+print(s.socket().connect_ex(port), multiprocessing.Manager().list([1]))
+"""
 
 
 @only_bubblewrap
-@pytest.mark.parametrize(("abi", "said"), [(8, b"reached\n"), (linux.SOCKETS_ABI, b"")])
-async def test_a_socket_that_appears_later_is_closed_by_landlock_9(
-    backend, tmp_path, monkeypatch, abi, said
-):
-    if linux.landlock_abi() < linux.SOCKETS_ABI:
-        pytest.skip("needs Landlock version 9")
+@on_old_and_new
+async def test_private_sockets_work(backend, tmp_path, monkeypatch, abi):
     limit_landlock(monkeypatch, abi)
-    connect = "s.socket(s.AF_UNIX).connect('../named/late')"
-    code = f"import _socket as s; input(); {connect}; print('reached')"
-    (named := tmp_path / "named").mkdir()
-    async with opened(tmp_path, read=[str(named)]) as sandbox:
-        server = await sandbox.spawn([PYTHON, "-S", "-c", code])
-        monkeypatch.chdir(named)
-        with socket.create_server("late", family=socket.AF_UNIX):
-            server.stdin.write(b"\n")
-            assert await server.stdout.read() == said
+    async with opened(tmp_path, path=[os.path.dirname(sys.executable)]) as sandbox:
+        said = await output(sandbox, f'python -c "{PRIVATE}"')
+    assert said == f"{errno.ECONNREFUSED} [1]\n"
+
+
+@only_bubblewrap
+@on_old_and_new
+@pytest.mark.parametrize("folder", ["named", "workspace"])
+async def test_a_socket_that_appears_later_is_closed(
+    backend, tmp_path, monkeypatch, meanwhile, abi, folder
+):
+    limit_landlock(monkeypatch, abi)
+    code = f"""
+import _socket as s, os
+os.symlink('{tmp_path}/{folder}/stream', link := os.environ['TMPDIR'] + '/link')
+for name in ('../{folder}/stream', link):
+    print(os.path.exists(name), s.socket(s.AF_UNIX).connect_ex(name) == 0)
+try: s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'x', '../{folder}/datagram')
+except OSError: print('closed')
+"""
+    (tmp_path / "named").mkdir()
+    async with opened(tmp_path, read=[str(tmp_path / "named")]) as sandbox:
+        monkeypatch.chdir(tmp_path / folder)
+        with (
+            socket.socket(socket.AF_UNIX) as stream,
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagram,
+        ):
+            meanwhile(lambda: (stream.bind("stream"), stream.listen(), datagram.bind("datagram")))
+            # In the workspace, a new socket is a hidden file, so the output is withheld.
+            with pytest.raises(SandboxError) if folder == "workspace" else nullcontext():
+                said = await output(sandbox, f'{PYTHON} -S -c "{code}"')
+                assert said == "True False\nTrue False\nclosed\n"
+            assert select.select([stream, datagram], [], [], 0)[0] == []
+
+
+@only_bubblewrap
+async def test_no_command_can_look_into_the_process_that_answers_its_calls(backend, tmp_path):
+    async with opened(tmp_path) as sandbox:
+        said = await output(sandbox, "exec 2>&1; : < /proc/1/mem; ls -l /proc/self/fd")
+    assert "Permission denied" in said and "seccomp" not in said
+
+
+@only_bubblewrap
+async def test_where_connections_cannot_be_supervised_no_unix_socket_is_made(
+    backend, tmp_path, monkeypatch
+):
+    limit_landlock(monkeypatch, 8)
+    usual = seccomp.for_attendant
+    # The kernel refuses an empty program, as it does a second supervisor.
+    monkeypatch.setattr(
+        seccomp, "for_attendant", lambda **kinds: ((given := usual(**kinds))[0], b"", *given[2:])
+    )
+    code = "import _socket as s; s.socket(); print('tcp'); s.socket(s.AF_UNIX)"
+    async with opened(tmp_path) as sandbox:
+        said = (await sh(sandbox, f'{PYTHON} -uS -c "{code}"')).output
+    assert said.startswith("tcp\n") and "PermissionError" in said
 
 
 @only_landlock

@@ -31,9 +31,9 @@ async def test_a_command_that_prints_a_rename_error_runs_once(surface, tmp_path,
     "command",
     [
         "git mv pkg pkg2 2>/dev/null",
-        "cd pkg/sub; mv ../../pkg ../../pkg2",
+        "mv pkg/sub/../../pkg pkg2",
         'python3 -c \'import os; os.rename("pkg", "pkg2")\'',
-        'cd pkg/sub; python3 -c \'import os; d = os.open("../..", 0); '
+        'cd .git; python3 -c \'import os; d = os.open("..", 0); '
         'os.rename("pkg/", "pkg2", src_dir_fd=d, dst_dir_fd=d)\'',
     ],
 )
@@ -45,6 +45,16 @@ async def test_a_folder_can_be_renamed(surface, tmp_path, workspace, command):
     assert contents(workspace) == {"pkg2/a": b"a", "pkg2/sub/b": b"b"}
     assert sorted(os.listdir(workspace)) == [".git", "pkg2"]
     assert (workspace / "pkg2/sub").stat().st_mode & 0o777 == 0o750
+
+
+async def test_no_process_loses_its_folder_to_a_rename(surface, tmp_path, workspace):
+    write_tree(workspace, {"pkg/a": "a", "pkg/sub/b": "b"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        said = await output(sandbox, "cd pkg/sub; mv ../../pkg ../../new; cat b")
+    is_refused = surface == "overlay"
+    assert "\nb\n[sandbox: a folder cannot be renamed" in said if is_refused else said == "b"
+    top = "pkg" if is_refused else "new"
+    assert contents(workspace) == {f"{top}/a": b"a", f"{top}/sub/b": b"b"}
 
 
 @pytest.mark.parametrize("surface", ["overlay"], indirect=True)

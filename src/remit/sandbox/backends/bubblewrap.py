@@ -137,10 +137,23 @@ def enter(launch: Launch) -> None:
         may_copy = mount.path in profile.software and not mount.path.startswith(mounted)
         argv += _arguments(mount, launch, may_copy=may_copy)
     argv += ["--chdir", profile.folder, "--", *python_running("inside.worker")]
-    if min(linux.landlock_abi(), launch.newest_abi) >= linux.SOCKETS_ABI and not profile.trusted:
+    if _landlock_confines_sockets(launch) and not profile.trusted:
         argv += ["/dev/shm", *profile.private]
     # Bubblewrap's own environment stays readable in /proc/1, so it gets none.
     os.execve(launch.program, argv, {})
+
+
+def to_attend(launch: Launch) -> tuple[object, ...] | None:
+    """What the sandbox's first process needs in order to answer some calls of the others."""
+    renames = bool(launch.profile.overlays)
+    connections = not (launch.profile.trusted or _landlock_confines_sockets(launch))
+    if renames or connections:
+        return seccomp.for_attendant(renames=renames, connections=connections)
+    return None
+
+
+def _landlock_confines_sockets(launch: Launch) -> bool:
+    return min(linux.landlock_abi(), launch.newest_abi) >= linux.SOCKETS_ABI
 
 
 def _arguments(mount: Mount, launch: Launch, *, may_copy: bool = False) -> list[str]:

@@ -54,6 +54,7 @@ _ON_ANY_PROCESS = (
     *("prlimit64", "sched_setaffinity", "sched_setscheduler", "sched_setparam", "sched_setattr"),
 )
 _SIGNALS = ("tkill", "tgkill", "pidfd_send_signal", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+_RENAMES = ("rename", "renameat", "renameat2")
 _XATTRS = ("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr")
 
 _ALLOW, _NOTIFY, _KILL, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x00050000
@@ -135,11 +136,20 @@ def for_landlock(
     return _program(rules, machine)
 
 
-def for_renames(machine: str = os.uname().machine) -> tuple[int | None, bytes, dict[object, str]]:
-    """The arguments of `inside.renames.supervise`."""
-    calls = ("rename", "renameat", "renameat2")
-    program = _program(_always(calls, _NOTIFY), machine)
-    return number("seccomp", machine), program, {number(call, machine): call for call in calls}
+def for_attendant(
+    *, renames: bool, connections: bool, machine: str = os.uname().machine
+) -> tuple[int | None, bytes, dict[object, str], bytes]:
+    """The arguments of `inside.attendant.Attendant`."""
+    calls = [*(_RENAMES if renames else ()), *(["connect"] if connections else ())]
+    rules, closed = _always(calls, _NOTIFY), b""
+    if connections:
+        # A datagram socket can send to any address without connecting.
+        streams = _only(1, (_STREAM, _SEQPACKET), mask=0xF)
+        streams = _choice(0, (_UNIX,), _WHOLE, _step(_RETURN, _ALLOW), streams)
+        rules |= {"socket": streams, "socketpair": streams}
+        closed = _program({"socket": _except(0, (_UNIX,)), "socketpair": streams}, machine)
+    names: dict[object, str] = {number(call, machine): call for call in calls}
+    return number("seccomp", machine), _program(rules, machine), names, closed
 
 
 def number(call: str, machine: str = os.uname().machine) -> int | None:

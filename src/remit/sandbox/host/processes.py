@@ -253,6 +253,10 @@ class Launcher:
         self, launch: Launch, order: JsonObject, localhost: int | None = None
     ) -> Process:
         """Start a worker on `order`, with the descriptor of a `Localhost`. The caller closes it."""
+        if launch.mounts:
+            from remit.sandbox.backends.bubblewrap import to_attend
+
+            order = {**order, "attend": to_attend(launch)}
         requests = self.warm_up()
         control, their_control = socket.socketpair()
         channel, their_channel = socket.socketpair()

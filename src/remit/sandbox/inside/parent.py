@@ -19,7 +19,7 @@ _signal, _time = __import__("_signal"), __import__("time")
 
 def stay_above(channel: int, order: "dict[str, Any]") -> None:
     """Return in a child. This process exits with that child's code."""
-    attending, waits_for_all = None, order.get("lasting") and not order.get("server")
+    attendant, waits_for_all = None, order.get("lasting") and not order.get("server")
 
     def on_interrupt(*_: object) -> None:
         # `git commit` dies at once, while its hook still puts back the files that it set aside.
@@ -27,10 +27,10 @@ def stay_above(channel: int, order: "dict[str, Any]") -> None:
         waits_for_all = True
 
     _signal.signal(_signal.SIGINT, on_interrupt)
-    if "renames" in order:
-        from remit.sandbox.inside.renames import supervise
+    if order.get("attend"):
+        from remit.sandbox.inside.attendant import Attendant
 
-        attending = supervise(*order["renames"])
+        attendant = Attendant(*order["attend"])
     if sys.platform == "linux" and posix.getpid() != 1:
         from remit.sandbox.backends import linux
 
@@ -41,11 +41,13 @@ def stay_above(channel: int, order: "dict[str, Any]") -> None:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
         if held is not None:
             posix.set_inheritable(held, True)
+        if attendant:
+            attendant.leave()
         return
     if held is not None:
         posix.close(held)
-    if attending:
-        attending.release()
+    if attendant:
+        attendant.begin()
     posix.closerange(0, channel)
     while (ended := posix.wait())[0] != child:
         pass

@@ -4,53 +4,25 @@ Before each rename of an older folder, this moves its content into a new one of 
 runs inside the sandbox with the command's own rights, so it enforces nothing.
 """
 
-import _thread
 import errno
 import posix
 
-from remit.sandbox.backends import linux
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
 # How the name of the new folder begins, until it holds all and takes the old one's name.
 MOVING = ".remit-moving-"
-# SECCOMP_IOCTL_NOTIF_RECV and _SEND, and the answer that lets the kernel perform the call.
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
-_GO_ON = bytes(12) + (1).to_bytes(4, "little")
 _CWD, _EXCHANGE, _PATH_MAX = 0xFFFFFF9C, 2, 4096
 
 
-def supervise(seccomp: int, program: bytes, names: dict[int, str]) -> _thread.LockType:
-    """Stop each rename of this thread and its children. Release the lock to attend to them."""
-    listeners: list[int] = []
-    (may_start := _thread.allocate_lock()).acquire()
-    # A filter binds the thread that installs it, so this one can rename without being stopped.
-    _thread.start_new_thread(_attend, (may_start, listeners, names))
-    listeners.append(linux.filter_calls(seccomp, program, supervised=True, repeatable=True))
-    return may_start
+def prepare(pid: int, call: str, given: list[int]) -> None:
+    """Raises EBUSY if a process works in a folder that would be replaced, and so would lose it."""
+    try:
+        _prepare(pid, call, given)
+    except (OSError, OverflowError, RecursionError) as error:
+        # The kernel will tell the caller what else is wrong.
+        if getattr(error, "errno", None) == errno.EBUSY:
+            raise
 
 
-def _attend(may_start: _thread.LockType, listeners: list[int], names: dict[int, str]) -> "NoReturn":
-    may_start.acquire()
-    import fcntl
-
-    while True:
-        notice = bytearray(80)
-        try:
-            fcntl.ioctl(listeners[0], _RECEIVE, notice)
-            try:
-                _prepare(memoryview(notice), names)
-            finally:
-                fcntl.ioctl(listeners[0], _SEND, bytes(notice[:8]) + _GO_ON)
-        except (OSError, OverflowError, RecursionError):
-            # The caller is gone, or the kernel will tell it what is wrong.
-            continue
-
-
-def _prepare(notice: memoryview, names: dict[int, str]) -> None:
-    pid, call, given = notice.cast("I")[2], names[notice.cast("I")[4]], notice.cast("Q")[4:]
+def _prepare(pid: int, call: str, given: list[int]) -> None:
     first, second = ((_CWD, given[0]), (_CWD, given[1])) if call == "rename" else (given, given[2:])
     if not _is_folder(source := _path(pid, first[0], first[1])):
         return
@@ -60,7 +32,7 @@ def _prepare(notice: memoryview, names: dict[int, str]) -> None:
     is_exchange = call == "renameat2" and given[4] & _EXCHANGE and _is_folder(target)
     for folder in (source, target) if is_exchange else (source,):
         spare = folder.rpartition(b"/")[0] + f"/{MOVING}{posix.urandom(4).hex()}".encode()
-        _move(folder, spare)
+        _move(folder, spare, [])
         posix.rename(spare, folder)
 
 
@@ -85,23 +57,39 @@ def _is_folder(path: bytes) -> bool:
     return posix.lstat(path).st_mode & 0o170000 == 0o040000
 
 
-def _move(path: bytes, to: bytes) -> None:
-    """Rename `path`, if need be entry by entry. After an error, all is where it was."""
+def _current_folders() -> list[bytes]:
+    found = []
+    for pid in filter(bytes.isdigit, posix.listdir(b"/proc")):
+        try:
+            found.append(posix.readlink(b"/proc/%s/cwd" % pid))
+        except OSError:
+            continue
+    return found
+
+
+def _move(path: bytes, to: bytes, current: list[bytes]) -> None:
+    """Rename `path`, if need be entry by entry. After an error, all is where it was.
+
+    `current` is filled with the processes' current folders when they are first needed.
+    """
     try:
         return posix.rename(path, to)
     except OSError as error:
         if error.errno not in (errno.EXDEV, errno.EACCES) or not _is_folder(path):
             raise
+    current += [] if current else _current_folders()
+    if path in current:
+        raise OSError(errno.EBUSY, "a process works there")
     status = posix.lstat(path)
     posix.mkdir(to, 0o700)
     try:
         posix.chmod(path, status.st_mode | 0o700)
         for name in posix.listdir(path):
-            _move(b"%s/%s" % (path, name), b"%s/%s" % (to, name))
+            _move(b"%s/%s" % (path, name), b"%s/%s" % (to, name), current)
         posix.rmdir(path)
     except (OSError, RecursionError):
         for name in posix.listdir(to):
-            _move(b"%s/%s" % (to, name), b"%s/%s" % (path, name))
+            _move(b"%s/%s" % (to, name), b"%s/%s" % (path, name), current)
         posix.rmdir(to)
         posix.chmod(path, status.st_mode)
         raise

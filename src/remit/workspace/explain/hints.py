@@ -61,6 +61,7 @@ _ONLY_WITHHELD = (
 )
 _PROCESSES = re.compile(r"/proc\b")
 _IN_TMP = re.compile(r"(?<![\w.])/(var/)?tmp\b(?!/remit-)")
+_BUSY = re.compile(r"resource busy|EBUSY", re.I)
 _MOST_LINES = 5
 _NAMES = {"landlock": "Landlock", "seatbelt": "Seatbelt"}
 
@@ -88,6 +89,8 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append(_no_network(output))
     elif _UNRESOLVED.search(output):
         found.append(_NO_PROXY)
+    if launch.mounts and _BUSY.search(output):
+        found.append("a folder cannot be renamed here while a process works in it; `cd` out first")
     if _UNKNOWN_PROGRAM.search(output):
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")
     if _CHOSEN_VERSION.search(output):

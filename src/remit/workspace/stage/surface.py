@@ -11,7 +11,6 @@ from remit.core.values import JsonObject
 from remit.egress.network import Network
 from remit.policy.decision import Policy
 from remit.sandbox import system
-from remit.sandbox.backends import seccomp
 from remit.sandbox.backends.choice import NoBackend
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.host.processes import Process
@@ -247,7 +246,7 @@ class Surface:
         profile = self.launch.profile._replace(overlays=overlays.mounts)
         launch = self.launch._replace(profile=profile, mounts_first=mounts_first)
         try:
-            return await self._start({**order, "renames": seccomp.for_renames()}, launch)
+            return await self._start(order, launch)
         except BaseException:
             self._release()
             raise
