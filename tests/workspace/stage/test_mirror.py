@@ -130,8 +130,31 @@ async def test_a_pattern_made_from_the_current_folder_gets_a_note(backend, tmp_p
 @only_landlock
 async def test_no_file_that_names_the_mirror_lands(backend, tmp_path, workspace):
     command = "(head -c 3000000 /dev/zero | tr '\\0' x; pwd) > large; printf 'a\\0%s' $PWD > binary"
-    assert "binary: it is a binary file that names" in await one_run(tmp_path, command, tools=CODER)
+    assert "binary: it names the mirror" in await one_run(tmp_path, command, tools=CODER)
     assert contents(workspace) == {"large": b"x" * 3_000_000 + f"{workspace}\n".encode()}
+
+
+@only_landlock
+async def test_nothing_lands_that_names_the_mirror_in_another_form(backend, tmp_path, workspace):
+    repository(workspace, {"a": "a"})
+    makers = {
+        "path.gz": "pwd | gzip > path.gz",
+        "names.tar": "tar cf names.tar $PWD/a 2>/dev/null",
+        "app.whl": "pwd > $TMPDIR/p; python3 -m zipfile -c app.whl $TMPDIR/p",
+        "nested.tgz": "tar czf nested.tgz app.whl",
+        "escaped": "pwd | tr / _ > escaped",
+    }
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        sound = "tar czf sound.tgz a; head -c 20 sound.tgz > cut.gz"
+        said = await output(sandbox, "; ".join([*makers.values(), sound]))
+        assert f"dropped the change to {', '.join(sorted(makers))}: it names the mirror" in said
+        said = await output(sandbox, "pwd > a; git commit -qam here")
+        assert "dropped all of its changes, because of what it gave to git" in said
+        assert sorted(contents(workspace)) == ["a", "cut.gz", "sound.tgz"]
+        await output(sandbox, "pwd > a")
+        await output(sandbox, "git commit -qam here")
+    committed = subprocess.check_output(["git", "show", "HEAD:a"], cwd=workspace, text=True)
+    assert committed == f"{workspace}\n"
 
 
 @only_landlock

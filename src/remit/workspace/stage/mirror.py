@@ -48,7 +48,9 @@ _PASSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EEXIST
 # Two entries have no source: a folder that only leads to an area, and a link to the real path.
 _WAY: _Marks = (stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 _SIGNPOST: _Marks = (stat.S_IFLNK, 0, 0, 0, 0)
-_NAMES_MIRROR = "it is a binary file that names the mirror, the copy on which commands work here"
+_NAMES_MIRROR = (
+    "it names the mirror, the copy on which commands work here, in a form that cannot be translated"
+)
 
 
 class FolderIndex(NamedTuple):
@@ -214,6 +216,8 @@ class _Scan:
                 Mover(self._cursor, cursor).copy(mirror.prefix + path, source, bits=0o777)
         obstacle = ""
         try:
+            if mirror.relocation.prefix and mirror.relocation.mark in path:
+                raise NamesMirror
             if mirror.relocation.prefix and not is_folder:
                 _translate_outward(cursor, source, status, mirror.relocation)
         except NamesMirror:
@@ -500,6 +504,8 @@ def _translate_outward(
         if (target := cursor.target(file)) != (outside := relocation.outward(target)):
             _clear(cursor, file)
             _link(cursor, file, outside)
+        if relocation.mark in outside:
+            raise NamesMirror
         return
     with cursor.open(file) as opened:
         content = relocation.content_outward(opened)

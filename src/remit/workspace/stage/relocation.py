@@ -38,7 +38,7 @@ _BLOCK = 1 << 20
 
 
 class NamesMirror(Exception):
-    """A binary file holds the mirror's path, and could be damaged by a change to that."""
+    """A file holds the mirror's path in a form that cannot be translated."""
 
 
 class Relocation(NamedTuple):
@@ -47,6 +47,11 @@ class Relocation(NamedTuple):
     prefix: str = ""
     areas: Sequence[str] = ()
     fixed: Sequence[str] = ()
+
+    @property
+    def mark(self) -> str:
+        """The mirror's own name. It survives in a path that is escaped, shortened or relative."""
+        return os.path.basename(self.prefix)
 
     def inward(self, text: str) -> str:
         """`text` with each mention of an area changed to where the command finds it."""
@@ -129,13 +134,22 @@ class Relocation(NamedTuple):
         Nothing may shift in a compiled file, so there the mirror's path becomes as many slashes.
         """
         prefix = os.fsencode(self.prefix)
-        if not prefix or not (content := _if_it_holds(file, [prefix])):
+        if not prefix:
             return None
-        if _COMPILED.match(content):
+        content = _if_it_holds(file, [mark := os.fsencode(self.mark)])
+        if content and _COMPILED.match(content):
             return content.replace(prefix, b"/" * len(prefix))
-        if b"\0" in content:
+        if content and b"\0" not in content:
+            content = os.fsencode(self.outward(os.fsdecode(content)))
+        if (content and mark in content) or _packs(file, mark):
             raise NamesMirror
-        return os.fsencode(self.outward(os.fsdecode(content)))
+        return content
+
+
+def _packs(file: BinaryIO, mark: bytes) -> bool:
+    from remit.fs.archives import packs
+
+    return packs(file, mark)
 
 
 def _marked(words: Sequence[str]) -> Iterator[tuple[str, bool]]:

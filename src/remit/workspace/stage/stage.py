@@ -1,6 +1,7 @@
 """One delegation's stage: what stays on it between commands, and how changes leave it."""
 
 import os
+import re
 import stat
 import tempfile
 import time
@@ -38,6 +39,12 @@ from remit.workspace.stage.together import (
 from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
+
+_GIT_OBJECT = re.compile(r"/objects/\w\w/")
+_SPOILT = (
+    "what it gave to git: {}. Write the file in one command and add it in the next, and keep $PWD "
+    "out of messages"
+)
 
 
 class Settled(NamedTuple):
@@ -127,6 +134,7 @@ class Stage:
 
         Their sources may be taken away. `times` are those of the folders that have a new one.
         """
+        spoilt = [each for each in differences if each.obstacle and _GIT_OBJECT.search(each.path)]
         differences, in_git = split_off(view.stand_ins, differences)
         times = {path: time_ns for path, time_ns in times.items() if f"/{GIT}/" not in f"{path}/"}
         if not differences and not in_git and not times:
@@ -147,6 +155,8 @@ class Stage:
         dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
         scratch = f"{self.folder}/git-{os.urandom(4).hex()}"
         try:
+            if split_off([*in_git, *in_begun], spoilt)[1]:
+                raise GitError(_SPOILT.format(spoilt[0].obstacle))
             with self.store.locked():
                 sieve = sifted(self._places, sorting.changes, view.since, sorting.ignores)
                 spare_moved(self._places, sieve, sorting, differences)
