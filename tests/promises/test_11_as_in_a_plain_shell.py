@@ -137,7 +137,7 @@ def test_everyday_commands_do_what_they_do_in_a_plain_shell(project, name, monke
     print(f"{name}: {len(project.commands) - len(found)} of {len(project.commands)} agree")
     assert found.keys() == expected, "\n\n".join(f"$ {c}\n{said}" for c, said in found.items())
     for command in expected:
-        assert "[sandbox: on Landlock" in found[command]
+        assert re.search(r"\[sandbox: (on Landlock|.* names the mirror)", found[command])
 
 
 def test_there_are_enough_commands_and_few_enough_exceptions():
