@@ -13,7 +13,7 @@ from remit.policy.shell import Script
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
-# As pre-commit and lint-staged do, this sets unstaged edits aside while it works. It outlives
+# As pre-commit does, this sets unstaged edits aside while it works. It outlives
 # `git commit`, which dies of an interrupt at once.
 SETS_ASIDE = """#!/bin/bash
 git diff > $TMPDIR/patch
