@@ -17,13 +17,16 @@ from support.terminals import CTRL_D, Terminal
 HOOKS = """repos:
 - repo: local
   hooks:
-  - {id: todo, name: no TODO, language: pygrep, entry: TODO, exclude: ^\\.pre-commit}
+  - {id: todo, name: no TODO, language: pygrep, entry: TODO, files: ^httpbin/core}
 """
 STATE = "git log --format='%H %s'; git status -sb; git ls-files -s; git fsck --no-dangling"
 
 
 class Day(NamedTuple):
-    """The edits are a file, a text in it, and its replacement. `page` shows the first one's."""
+    """The edits are a file, a text in it, and its replacement. `page` shows the first one's.
+
+    A hook refuses the first with `refusal`, and the second mends that. `check` needs no registry.
+    """
 
     setup: str
     install: str
@@ -31,61 +34,59 @@ class Day(NamedTuple):
     edits: list[tuple[str, str, str]]
     page: str
     shows: str
+    refusal: str
     tests: str
+    check: str
 
 
-def flaskr(folder):
-    """The web application of Flask's tutorial."""
-    shutil.copytree(web_projects() / "flaskr", folder)
-    ignored = ".venv/\ninstance/\n__pycache__/\n.pytest_cache/\n"
-    write_tree(folder, {".gitignore": ignored, "requirements.txt": "flask\npytest\n"})
-    hello = '    @app.route("/hello")\n'
-    route = '    app.get("/size")(lambda: __import__("humanize").naturalsize(3000))  # TODO\n'
+def httpbin(folder):
+    """The service behind httpbin.org. Its package has no hooks and no .gitignore."""
+    shutil.copytree(web_projects() / "httpbin", folder)
+    ignored = ".venv/\n__pycache__/\n.pytest_cache/\n"
+    write_tree(folder, {".gitignore": ignored, ".pre-commit-config.yaml": HOOKS})
+    deny = '@app.route("/deny")\n'
+    route = 'app.get("/size")(lambda: __import__("humanize").naturalsize(3000))  # TODO\n'
     return Day(
-        setup=f"{sys.executable} -m venv .venv && .venv/bin/pip install -qr requirements.txt",
-        install="pip install -q humanize && echo humanize >> requirements.txt",
-        server="flask --app flaskr run --debug",
-        edits=[
-            ("flaskr/__init__.py", hello, route + hello),
-            ("flaskr/__init__.py", "  # TODO", ""),
-        ],
+        setup=f"{sys.executable} -m venv .venv && .venv/bin/pip install -qe . pytest",
+        install="""pip install -q humanize && sed -i '/"six",/i\\    "humanize",' pyproject.toml""",
+        server="flask --app httpbin run --debug",
+        edits=[("httpbin/core.py", deny, route + deny), ("httpbin/core.py", "  # TODO", "")],
         page="localhost:5000/size",
         shows="3.0 kB",
+        refusal="no TODO",
         tests="python -m pytest -q",
+        check="pip show humanize",
     )
 
 
-def monorepo(folder):
-    """Vite's starter application, and a library beside it, in a pnpm workspace."""
+def sqlmesh(folder):
+    """SQLMesh's repository, whose editor extension and web applications are a pnpm workspace.
+
+    Its own hooks check only Python, so the developer has added one that runs its formatter.
+    """
     needs.program("pnpm")
-    shutil.copytree(web_projects() / "vite", folder / "apps/web")
-    app = json.loads((folder / "apps/web/package.json").read_text())
-    app["dependencies"] = {"@day/time": "workspace:*"}
-    library = {"name": "@day/time", "type": "module", "main": "index.js"}
-    library["scripts"] = {"test": "node index.js"}
-    files = {
-        "package.json": '{"private": true}',
-        "pnpm-workspace.yaml": "packages: [apps/*, packages/*]\n",
-        ".npmrc": "ignore-scripts=true\nsave-exact=true\n",
-        ".gitignore": "node_modules\ndist\n",
-        "apps/web/package.json": json.dumps(app),
-        "packages/time/package.json": json.dumps(library),
-        "packages/time/index.js": "export const day = 0\n",
-    }
-    write_tree(folder, files)
-    first = "import './style.css'\n"
-    used = "import ms from 'ms'\ndocument.title = ms('1d') // TODO\n"
+    shutil.copytree(web_projects() / "sqlmesh", folder)
+    staged = "git diff --cached --name-only -- '*.tsx' | xargs -r pnpm exec prettier --check"
+    write_tree(folder, {".git/hooks/pre-commit": f"#!/bin/sh\n{staged}\n"})
+    (folder / ".git/hooks/pre-commit").chmod(0o755)
+    store, kept = "~/.local/share/pnpm/store", web_projects() / "store"
+    copy = f"mkdir -p {store}; cp -aln {kept}/. {store} || cp -an {kept}/. {store}"
+    install = "pnpm install --offline --filter react --filter sqlmesh-extension-bus --filter ."
+    main, first = "vscode/react/src/main.tsx", "import { StrictMode } from 'react'\n"
+    used = "import Limit from \"bottleneck\"\nimport { isErr } from '@bus/result'\n"
     return Day(
-        setup="pnpm install",
-        install=f"pnpm --filter {app['name']} add ms bottleneck",
-        server=f"pnpm --filter {app['name']} dev --host 127.0.0.1",
+        setup=f"{copy}; {install}",
+        install="pnpm --filter react add bottleneck",
+        server="pnpm --filter react dev --host 127.0.0.1",
         edits=[
-            ("apps/web/src/main.js", first, first + used),
-            ("apps/web/src/main.js", " // TODO", ""),
+            (main, first, f"{used}console.log(Limit, isErr)\n{first}"),
+            (main, '"bottleneck"', "'bottleneck'"),
         ],
-        page="localhost:5173/src/main.js",
-        shows="deps/ms.js",
-        tests=f"pnpm -r test && pnpm --filter {app['name']} build",
+        page="localhost:5173/src/main.tsx",
+        shows="deps/bottleneck.js",
+        refusal="Code style issues",
+        tests="pnpm --filter sqlmesh-extension-bus lint && pnpm --filter react test",
+        check=f"CI=true {install} && ls vscode/react/node_modules/bottleneck/.env",
     )
 
 
@@ -123,7 +124,7 @@ class Team:
         return calls(steps[len(told)]) if steps[len(told) :] else text("Done.")
 
 
-@pytest.mark.parametrize("project", [flaskr, monorepo])
+@pytest.mark.parametrize("project", [httpbin, sqlmesh])
 def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, project):
     needs.program("pre-commit")
     workspace, plain = tmp_path / "project", tmp_path / "plain"
@@ -131,9 +132,10 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
         registries.developers_home(tmp_path / "home", place, monkeypatch)
         for folder in (workspace, plain):
             day = project(folder)
-            write_tree(folder, {".pre-commit-config.yaml": HOOKS})
-            start = "git init -qb main && git add . && git commit -qm Start && pre-commit install"
-            in_shell(folder, f"{DATES}; {day.setup} && {start}")
+            start = "git init -qb main && git add . && git commit -nqm Start"
+            in_shell(
+                folder, f"{DATES}; {day.setup} && {start} && pre-commit install --install-hooks"
+            )
         first, second = (
             "git switch -qc day && git add -A",
             "git add NOTES.md && git commit -qm Notes",
@@ -174,6 +176,7 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
             chat.at_prompt("Alt-Enter for a new line")
             for number, message in enumerate(["message-one", "message-two"], 1):
                 chat.enter(message)
+                chat.see(f"Finished {number}.", seconds=480)
                 chat.at_prompt(f"Finished {number}.")
             chat.type(CTRL_D)
             assert chat.exit_code() == 0
@@ -187,12 +190,11 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
 
     built, reviewed = team.told["brief-build"], team.told["brief-review"]
     assert day.shows in built[4]
-    assert "no TODO" in built[5] and "[exit code 1]" in built[5]
+    assert day.refusal in built[5] and "[exit code 1]" in built[5]
     assert "Feature (HEAD -> day)" in reviewed[0]
     others = [*built[:5], *built[6:], *reviewed, *team.told["brief-notes"]]
     assert [each for each in others if "exit code" in each or "dropped" in each] == []
     assert TOKEN not in json.dumps(server.requests)
     assert in_shell(workspace, STATE) == in_shell(plain, STATE)
     # What was installed works outside the sandbox too, with no registry to fall back on.
-    check = "CI=true pnpm install --offline" if project is monorepo else "pip show humanize"
-    in_shell(workspace, f"PATH=$PWD/.venv/bin:$PATH; {check} && {day.tests}")
+    in_shell(workspace, f"PATH=$PWD/.venv/bin:$PATH; {day.check} && {day.tests}")

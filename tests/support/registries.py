@@ -1,11 +1,9 @@
 """A package index and an npm registry on loopback, and a home folder whose settings name them."""
 
 import base64
-import hashlib
 import json
 import os
 import subprocess
-import tarfile
 import threading
 from contextlib import contextmanager
 from functools import cache
@@ -27,14 +25,9 @@ def web_projects():
 
 
 @cache
-def _manifests():
-    found = {}
-    for path in (web_projects() / "tarballs").iterdir():
-        with tarfile.open(path) as tar:
-            manifest = json.load(tar.extractfile("package/package.json"))
-        digest = base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode()
-        found[manifest["name"]] = manifest, path, f"sha512-{digest}"
-    return found
+def _versions():
+    """For each npm package, its manifests by version."""
+    return json.loads((web_projects() / "metadata.json").read_text())
 
 
 class _Registry(BaseHTTPRequestHandler):
@@ -45,20 +38,23 @@ class _Registry(BaseHTTPRequestHandler):
         if self.headers["Authorization"] not in _LOGINS:
             self._send(401, b"")
         elif kind == "simple":
-            links = (f'<a href="/wheels/{w.name}">{w.name}</a>' for w in wheels.glob(f"{name}-*"))
+            start = f"{name.replace('-', '_')}-"
+            found = (w for w in wheels.iterdir() if w.name.lower().startswith(start))
+            links = (f'<a href="/wheels/{wheel.name}">{wheel.name}</a>' for wheel in found)
             self._send(200, "\n".join(links).encode(), "text/html")
         elif kind == "wheels":
             self._send(200, (wheels / name).read_bytes())
-        elif package not in _manifests():
+        elif file and (tarball := web_projects() / "tarballs" / file).exists():
+            self._send(200, tarball.read_bytes())
+        elif file or not _versions().get(package):
             self._send(404, b"")
-        elif file:
-            self._send(200, _manifests()[package][1].read_bytes())
         else:
-            manifest, _, integrity = _manifests()[package]
-            version, last = manifest["version"], package.rpartition("/")[2]
-            url = f"http://{self.headers['Host']}/npm/{package}/-/{last}-{version}.tgz"
-            versions = {version: manifest | {"dist": {"tarball": url, "integrity": integrity}}}
-            listed = {"name": package, "dist-tags": {"latest": version}, "versions": versions}
+            files = f"http://{self.headers['Host']}/npm/{package}/-/{package.rpartition('/')[2]}"
+            versions = {
+                number: each | {"dist": each["dist"] | {"tarball": f"{files}-{number}.tgz"}}
+                for number, each in _versions()[package].items()
+            }
+            listed = {"name": package, "dist-tags": {"latest": max(versions)}, "versions": versions}
             self._send(200, json.dumps(listed).encode(), "application/json")
 
     do_HEAD = do_GET

@@ -56,8 +56,8 @@ class Terminal:
             assert time.monotonic() < deadline, self.text
             assert self._read() or holds(), self.text
 
-    def see(self, text, times=1):
-        self.until(lambda: self.text.count(text) >= times)
+    def see(self, text, times=1, seconds=90):
+        self.until(lambda: self.text.count(text) >= times, seconds)
 
     def at_prompt(self, after, times=1):
         """Wait for `after`, and then for a chat's prompt."""
