@@ -16,7 +16,8 @@ cp pip/bin/uv bin/newest-uv
 
 npm install --silent --prefix pnpm pnpm@10.18.3
 ln -s "$PWD/pnpm/node_modules/.bin/pnpm" bin
-(cd tarballs && npm pack --silent bottleneck@2.19.5 ms@2.1.3 >/dev/null)
+# Adding a package to the monorepo also installs @vitest/ui, an optional peer in its lock file.
+(cd tarballs && npm pack --silent bottleneck@2.19.5 ms@2.1.3 @vitest/ui@3.2.4 >/dev/null)
 
 # `store` is that of a developer who works on one application of the monorepo. To add a package
 # there, pnpm asks the registry about every package in the lock file.

@@ -189,11 +189,12 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
         )
 
     built, reviewed = team.told["brief-build"], team.told["brief-review"]
-    assert day.shows in built[4]
+    assert day.shows in built[4], built
     assert day.refusal in built[5] and "[exit code 1]" in built[5]
     assert "Feature (HEAD -> day)" in reviewed[0]
-    others = [*built[:5], *built[6:], *reviewed, *team.told["brief-notes"]]
-    assert [each for each in others if "exit code" in each or "dropped" in each] == []
+    coded = [*built[:5], *built[6:], *team.told["brief-notes"]]
+    assert [each for each in (*coded, *reviewed) if "exit code" in each] == []
+    assert [each for each in coded if "dropped" in each or "failed:" in each] == []
     assert TOKEN not in json.dumps(server.requests)
     assert in_shell(workspace, STATE) == in_shell(plain, STATE)
     # What was installed works outside the sandbox too, with no registry to fall back on.

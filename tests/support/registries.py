@@ -1,13 +1,14 @@
 """A package index and an npm registry on loopback, and a home folder whose settings name them."""
 
 import base64
+import hashlib
 import json
 import os
 import subprocess
 import threading
 from contextlib import contextmanager
-from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import cache, partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -30,6 +31,11 @@ def _versions():
     return json.loads((web_projects() / "metadata.json").read_text())
 
 
+def _link(wheel):
+    checksum = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    return f'<a href="/wheels/{wheel.name}#sha256={checksum}">{wheel.name}</a>'
+
+
 class _Registry(BaseHTTPRequestHandler):
     def do_GET(self):
         kind, _, name = unquote(self.path).strip("/").partition("/")
@@ -40,11 +46,11 @@ class _Registry(BaseHTTPRequestHandler):
         elif kind == "simple":
             start = f"{name.replace('-', '_')}-"
             found = (w for w in wheels.iterdir() if w.name.lower().startswith(start))
-            links = (f'<a href="/wheels/{wheel.name}">{wheel.name}</a>' for wheel in found)
+            links = map(_link, found)
             self._send(200, "\n".join(links).encode(), "text/html")
         elif kind == "wheels":
             self._send(200, (wheels / name).read_bytes())
-        elif file and (tarball := web_projects() / "tarballs" / file).exists():
+        elif file and (tarball := next(web_projects().glob(f"tarballs/*{file}"), None)):
             self._send(200, tarball.read_bytes())
         elif file or not _versions().get(package):
             self._send(404, b"")
@@ -71,17 +77,23 @@ class _Registry(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
-    """Gives the host and port. Every request needs the login."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Registry) as server:
+def serving(handler=_Registry):
+    """Gives the host and port. Every request to the registry needs the login."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield f"127.0.0.1:{server.server_port}"
         server.shutdown()
 
 
+@contextmanager
+def serving_files(folder):
+    with serving(partial(SimpleHTTPRequestHandler, directory=folder)) as place:
+        yield f"http://{place}"
+
+
 def developers_home(home, place, monkeypatch):
     """Make `home` the user's, with settings and logins for the registries at `place`."""
-    own = ("PIP_", "UV_", "NPM_", "PNPM_", "XDG_", "COREPACK_", "CARGO_", "PRE_COMMIT", "CI")
+    own = ("PIP_", "UV_", "NPM_", "PNPM_", "XDG_", "COREPACK_", "CARGO_", "PRE_COMMIT", "CI", "GO")
     for name in [name for name in os.environ if name.upper().startswith(own)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))

@@ -15,19 +15,20 @@ _NONE = "(?!)"
 
 
 class Cache(NamedTuple):
-    """The first of `folders` that is set is the user's, and its `parts` can be shown, read-only.
+    """The first of `folders` that is set is the user's, and its packages lie in `parts`.
 
-    With a `variable`, commands that have no network use it where it is. Otherwise they get a cache
-    of their own, at the last of `folders`, in which the user's entries are `linked` or `copied`.
-    That takes time, so it waits for a command, or a name in the workspace, that matches `wanted`.
+    Commands get a cache of their own, at the last of `folders`, with copies of the entries that
+    the project's `locks` name. That takes time, so it waits for a command, or a name in the
+    workspace, that matches `wanted`, and leaves out what the paths `installed` show to be there.
+    With a `variable`, commands that have no network find their cache at the path of the user's.
     """
 
     folders: tuple[str, ...]
     parts: tuple[str, ...]
-    variable: str = ""
-    linked: tuple[str, ...] = ()
-    copied: tuple[str, ...] = ()
+    locks: str = ""
     wanted: str = ""
+    installed: str = ""
+    variable: str = ""
 
 
 class PackageManager(NamedTuple):
@@ -86,6 +87,7 @@ _FOR_NPM = (
 )
 _PNPM_STORE = f"{'~/Library' if sys.platform == 'darwin' else '$XDG_DATA_HOME'}/pnpm/store"
 _PYPI = ("https://pypi.org/simple", "https://files.pythonhosted.org")
+_PYTHON_LOCKS = r".*requirements.*\.txt|pylock.*\.toml|(uv|poetry|pdm|Pipfile)\.lock"
 PACKAGE_MANAGERS = (
     PackageManager(
         "pip",
@@ -105,8 +107,8 @@ PACKAGE_MANAGERS = (
         cache=Cache(
             ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip"),
             ("wheels",),
-            linked=("wheels/*/*/*/*",),
-            wanted=r"\bpip3? (install|wheel)",
+            _PYTHON_LOCKS,
+            r"\bpip3? (install|wheel)",
         ),
     ),
     PackageManager(
@@ -121,6 +123,13 @@ PACKAGE_MANAGERS = (
         harmless=r"(pip\.)?(index(\.\d+\.(url|name|format))?|(default-|extra-)?index(-url)?"
         r"|find-links|index-strategy|resolution|prerelease|exclude-newer|allow-insecure-host"
         r"|python(-preference|-downloads)?|required-version|no-b(inary|uild)-package)(\.\d+)?",
+        cache=Cache(
+            ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv"),
+            ("wheels-v*", "archive-v*"),
+            _PYTHON_LOCKS,
+            r"\buv\b.* (sync|run|add|install)\b",
+            installed=".venv/lib/*/site-packages/*.dist-info",
+        ),
     ),
     PackageManager(
         "npm",
@@ -135,9 +144,8 @@ PACKAGE_MANAGERS = (
         cache=Cache(
             ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm"),
             ("_cacache/content-v2",),
-            linked=("_cacache/content-v2/*/*/*/*",),
-            copied=("_cacache/index-v5/*/*/*",),
-            wanted=r"\bnpm (ci|i|install|add|update)\b",
+            r"package-lock\.json|npm-shrinkwrap\.json",
+            r"\bnpm (ci|i|install|add|update)\b",
         ),
     ),
     PackageManager(
@@ -150,7 +158,13 @@ PACKAGE_MANAGERS = (
         extra=r"@.+:registry",
         shown="$XDG_CONFIG_HOME/pnpm/rc",
         harmless=_FOR_NPM,
-        cache=Cache(("$PNPM_HOME/store", _PNPM_STORE), (".",), "pnpm_config_store_dir"),
+        cache=Cache(
+            ("$PNPM_HOME/store", _PNPM_STORE),
+            ("v*",),
+            r"pnpm-lock\.yaml",
+            r"\bpnpm\b.* (i|install|add|update|fetch)\b",
+            installed="node_modules/.pnpm/lock.yaml",
+        ),
     ),
     PackageManager(
         "cargo",
@@ -164,7 +178,10 @@ PACKAGE_MANAGERS = (
         harmless=r"(alias|build|term|net|profile|target|source|resolver|unstable|patch)\..+"
         r"|registries[.-].+[.-](index|protocol)|registry\.(default|global-credential-providers\..+)"
         r"|env\.(CC|CXX|AR|\w*FLAGS|\w+_TARGET|RUST_\w+)(\.value)?",
-        cache=Cache(("$CARGO_HOME",), ("registry", "git"), "CARGO_HOME"),
+        # Cargo builds a crate again if it finds the source at another path.
+        cache=Cache(
+            ("$CARGO_HOME",), ("registry", "git"), r"Cargo\.lock", "[Cc]argo", variable="CARGO_HOME"
+        ),
     ),
     PackageManager(
         "go",
@@ -172,11 +189,14 @@ PACKAGE_MANAGERS = (
         variables=r"(GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|FLAGS|TOOLCHAIN|EXPERIMENT))",
         shown="$XDG_CONFIG_HOME/go/env",
         harmless=r"(?i:go(proxy|private|noproxy|nosumdb|sumdb|flags|toolchain|experiment|os|arch))",
-        cache=Cache(("$GOMODCACHE", "$GOPATH/pkg/mod"), (".",), "GOMODCACHE"),
+        cache=Cache(("$GOMODCACHE", "$GOPATH/pkg/mod"), ("cache",), r"go(\.work)?\.sum", r"\bgo\b"),
     ),
     PackageManager(
         "corepack",
-        cache=Cache(("$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"), (".",), "COREPACK_HOME"),
+        # It holds only the package managers themselves, so all of it is shown.
+        cache=Cache(
+            ("$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"), (".",), variable="COREPACK_HOME"
+        ),
     ),
     PackageManager(
         "pre-commit",
@@ -184,8 +204,8 @@ PACKAGE_MANAGERS = (
         cache=Cache(
             ("$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit"),
             ("repo*",),
-            copied=("db.db",),
-            wanted=r"pre.commit",
+            r"\.pre-commit-config\.ya?ml",
+            r"pre.commit",
         ),
     ),
 )

@@ -4,7 +4,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from remit.core.repository import enclosing, worktrees
@@ -12,7 +12,7 @@ from remit.core.settings import Settings
 from remit.fleet.resolving.resolver import is_dead
 from remit.fleet.syntax.files import links_on_the_way
 from remit.fleet.values import Agent, Fleet
-from remit.policy import patterns
+from remit.policy import patterns, secrets
 from remit.policy.builtins import FILE_TOOLS
 from remit.policy.paths import GIT, Places
 
@@ -39,6 +39,7 @@ def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -
         protected=tuple(map(str, protected)),
         projects=tuple(str(path) for path in projects if path != own),
         git=_renamed_git_folder(str(own)),
+        moved=moved_secrets(str(Path.home().resolve()), str(own)),
     )
     bans = (*agent.grant.deny, *agent.grant.ask)
     scopes = dict.fromkeys(r.scope for r in bans if r.scope and r.tool in FILE_TOOLS)
@@ -48,6 +49,26 @@ def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -
     for scope in (scope for scope in scopes if _is_absolute(scope, agent, places)):
         aliases += ((scope, to) for to in (f"/{scope}", *_linked(f"/{scope}", places)))
     return places._replace(aliases=tuple(aliases))
+
+
+def moved_secrets(home: str, workspace: str) -> tuple[str, ...]:
+    """The user's secrets that their names no longer give away, less any that holds `workspace`."""
+    found = _moved(home, tuple(os.environ.get(name, "") for name in secrets.MOVERS))
+    return tuple(path for path in found if patterns.below(workspace, path) is None)
+
+
+@lru_cache(maxsize=8)
+def _moved(home: str, values: tuple[str, ...]) -> list[str]:
+    usual = secrets.usual_places()
+    paths = [f"{home}/{place}" for place in usual]
+    for default, value in zip(secrets.MOVERS.values(), values, strict=True):
+        inside = [rest for place in usual if (rest := patterns.below(place, default)) is not None]
+        tops = filter(os.path.isabs, value.split(os.pathsep))
+        paths += (os.path.join(top, *rest) for top in tops for rest in inside)
+    real = {os.path.realpath(path) for path in paths} - {os.devnull}
+    # What is hidden by its name needs no entry, and each entry slows every decision.
+    hidden = {p for p in real if secrets.places_on(p, home) or secrets.is_secret(Path(p).name)}
+    return sorted(real - hidden)
 
 
 def _checkouts_in(workspace: Path) -> list[Path]:

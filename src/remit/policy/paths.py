@@ -29,7 +29,8 @@ class Places(NamedTuple):
     With `copy`, changes to the workspace go to the private copy in that folder, which is a copy of
     `copied` if that is given and holds the workspace. `git` is the repository's own folder,
     where that has another name than `.git`. `obeyed` are the hooks and settings of the user's git
-    that lie outside `.git`.
+    that lie outside `.git`. `moved` are the secrets that a variable or a link has taken from their
+    usual places.
     """
 
     workspace: str
@@ -42,6 +43,7 @@ class Places(NamedTuple):
     git: str | None = None
     obeyed: Sequence[str] = ()
     copied: str | None = None
+    moved: Sequence[str] = ()
 
     def shown(self, path: str) -> str:
         """`path` relative to the workspace, when it is inside."""
@@ -90,8 +92,8 @@ class PathPolicy(NamedTuple):
         # For a path outside the grant, give the same reason whether it is a file or a folder, so
         # that the denial reveals nothing.
         denying = self._first_binding(self.deny, path, folder or not allowing)
-        home = self.places.home
-        hidden = _unnamed_secret(path, telling, allowing + narrowing, home) if allowing else None
+        rules = allowing + narrowing
+        hidden = _unnamed_secret(path, telling, rules, self.places) if allowing else None
         if hidden and not denying:
             reason = f"'{hidden}' is hidden as a likely secret, unless a rule spells out its name"
             return Decision(Verdict.DENY, None, reason)
@@ -130,7 +132,7 @@ class PathPolicy(NamedTuple):
         if not leading or (self.within and not narrowing):
             return False
         rules = leading + narrowing
-        return _unnamed_secret(folder, self._names(folder), rules, self.places.home) is None
+        return _unnamed_secret(folder, self._names(folder), rules, self.places) is None
 
     def barrier(self, path: str) -> str | None:
         """Why no rule can open `path`, if none can."""
@@ -195,16 +197,20 @@ class PathPolicy(NamedTuple):
 
 
 def _unnamed_secret(
-    path: str, names: Sequence[str], rules: Sequence[PathRule], home: str
+    path: str, names: Sequence[str], rules: Sequence[PathRule], places: Places
 ) -> str | None:
     """The first of `names`, which are on `path`, that is a secret's and that no rule spells out."""
-    if not any(map(secrets.may_be_secret, names)):
+    moved = [m for m in places.moved if names and below(fold(path), fold(m)) is not None]
+    if not moved and not any(map(secrets.may_be_secret, names)):
         return None
     scopes = [patterns.parse(rule.scope).segments for rule in rules if rule.scope]
     for name in filter(secrets.is_secret, names):
         if not any(secrets.spells(segment, name) for scope in scopes for segment in scope):
             return name
-    for place in secrets.places_on(path, home):
+    for name in (place.rpartition("/")[2] for place in moved):
+        if not any(fold(name) == fold(segment) for scope in scopes for segment in scope):
+            return name
+    for place in secrets.places_on(path, places.home):
         if not any(place in secrets.places_spelt(scope) for scope in scopes):
             return place
     return None
@@ -223,7 +229,7 @@ def distinctive(paths: PathPolicy, marks: Sequence[str] = ()) -> Callable[[str],
     """
     places = paths.places
     fixed = (places.workspace, places.home, places.state, *places.protected, *places.projects)
-    marks = (*marks, places.git or "/", *places.obeyed)
+    marks = (*marks, places.git or "/", *places.obeyed, *places.moved)
     names = PROTECTED_NAMES | {fold(name) for path in (*fixed, *marks) for name in path.split("/")}
     rules = (*paths.allow, *paths.within, *paths.ask, *paths.deny)
     endings = {last for rule in rules for last in patterns.parse(rule.scope or ".").segments[-1:]}

@@ -43,6 +43,32 @@ HOME_PLACES = (
 )
 _PLACES = (*SECRET_PLACES, *HOME_PLACES)
 _LAST_NAMES = frozenset(place.rpartition("/")[2] for place in _PLACES)
+# The variables that move a secret, each with its usual place in the home folder.
+MOVERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_CACHE_HOME": ".cache",
+    "CARGO_HOME": ".cargo",
+    "CODEX_HOME": ".codex",
+    "COMPOSER_HOME": ".composer",
+    "GH_CONFIG_DIR": ".config/gh",
+    "GLAB_CONFIG_DIR": ".config/glab-cli",
+    "GRADLE_USER_HOME": ".gradle",
+    "HF_HOME": ".cache/huggingface",
+    "BUNDLE_USER_CONFIG": ".bundle/config",
+    "CONDARC": ".condarc",
+    "GOENV": ".config/go/env",
+    "PIP_CONFIG_FILE": ".config/pip/pip.conf",
+    "UV_CONFIG_FILE": ".config/uv/uv.toml",
+    **dict.fromkeys(("NPM_CONFIG_USERCONFIG", "npm_config_userconfig"), ".npmrc"),
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), ".aws"),
+    "DOCKER_CONFIG": ".docker",
+    "GNUPGHOME": ".gnupg",
+    "GOOGLE_APPLICATION_CREDENTIALS": "credentials.json",
+    "KUBECONFIG": ".kube",
+    "NETRC": ".netrc",
+    "PGPASSFILE": ".pgpass",
+}
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
 # What editors, `sed -i` and `patch` add to the name of a file's copy.
 _BACKUP = re.compile(r"^#(?=.*#$)|(~|#|\.(bak|backup|old|orig|save|swo|swp))$")
@@ -75,6 +101,13 @@ def places_on(path: str, home: str | None = None) -> list[str]:
         own = "/".join(_names(name)[1] for name in inside)
         found += [own] if own in HOME_PLACES else []
     return found
+
+
+def usual_places() -> set[str]:
+    """Where the secrets that can be moved lie in a home folder."""
+    folders = {"share": ".local/", "huggingface": ".cache/", "pypoetry": ".config/"}
+    places = {folders.get(place.partition("/")[0], "") + place for place in _PLACES}
+    return places | set(filter(is_secret, MOVERS.values()))
 
 
 def places_spelt(segments: Sequence[str]) -> set[str]:

@@ -310,7 +310,8 @@ class Sandbox:
         if temp := self.__dict__.pop("temp", None):
             if keep_temp and self._folder:
                 await asyncio.to_thread(move_tree, temp, f"{self._folder}/temp")
-            await asyncio.to_thread(lambda: list(map(remove_tree, (temp, f"{temp}-stage"))))
+            folders = (temp, f"{temp}-stage", f"{temp}-cache")
+            await asyncio.to_thread(lambda: list(map(remove_tree, folders)))
         return settled
 
     def _job_ended(self, job: BackgroundJob) -> None:

@@ -10,7 +10,8 @@ from support.files import write_tree
 from support.registries import TOKEN, in_shell
 from support.repositories import contents, git, repository
 from support.sandboxing import SECRET, opened, output, sh
-from support.trees import picture
+
+from remit.fleet.places import moved_secrets
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -41,9 +42,12 @@ async def test_it_shows_the_granted_paths_and_keeps_what_is_written(surface, tmp
     assert contents(home) == before | {"notes/a.md": b"a\nb\n"}
 
 
-async def test_a_link_that_a_command_leaves_there_is_not_followed(backend, tmp_path, home):
-    write_tree(home, {".npm/_cacache/index-v5/a/b/c": "entry", "target/keep": ""})
-    write_tree(home, {".npm/_cacache/content-v2/a/b/c/d": "content"})
+async def test_a_link_that_a_command_leaves_there_is_not_followed(
+    backend, tmp_path, home, workspace
+):
+    write_tree(workspace, {"package.json": '{"dependencies": {"ms": "2.1.3"}}'})
+    in_shell(workspace, "npm install")
+    write_tree(home, {"target/keep": ""})
     async with opened(tmp_path) as sandbox:
         await output(sandbox, f"ln -s {home}/target ~/.npm")
         await output(sandbox, "echo npm ci")
@@ -81,25 +85,25 @@ async def test_settings_are_shown_with_only_their_harmless_keys(
     backend, tmp_path, home, monkeypatch
 ):
     write_tree(home, {name: real.format(SECRET) for name, (real, _) in SETTINGS.items()})
-    write_tree(home, {".cargo/credentials.toml": f'token = "{SECRET}"', ".cargo/registry/a": "a"})
+    write_tree(home, {".cargo/credentials.toml": f'token = "{SECRET}"'})
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"https://a:{SECRET}@more.example/")
     monkeypatch.setenv("UV_PUBLISH_TOKEN", SECRET)
     async with opened(tmp_path) as sandbox:
         for name, (_, shown) in SETTINGS.items():
             assert await output(sandbox, f"cat ~/{name}") == shown
-        said = await output(sandbox, "echo $PIP_EXTRA_INDEX_URL; cat ~/.cargo/registry/a")
-        assert said == "https://more.example/\na"
+        said = await output(sandbox, "echo $PIP_EXTRA_INDEX_URL")
+        assert said == "https://more.example/\n"
         assert SECRET not in (await sh(sandbox, f"env; grep -R dummy ~ {home}")).output
 
 
 async def test_a_deny_rule_hides_settings_and_caches(backend, tmp_path, home, workspace):
-    write_tree(home, {"go/pkg/mod/private/a.go": SECRET})
-    write_tree(workspace, {".npmrc": "fund=false\n"})
-    async with opened(tmp_path, deny=["Read(**/.npmrc)", "Read(~/go/**/private)"]) as sandbox:
-        ran = await sh(sandbox, f"cat .npmrc ~/.npmrc {home}/go/pkg/mod/private/a.go 2>/dev/null")
-    assert ran.output == ""
+    write_tree(workspace, {".npmrc": "fund=false\n", "package.json": "{}"})
+    in_shell(workspace, "npm install ms")
+    cached = "true npm ci; find ~/.npm -type f 2>/dev/null | wc -l"
+    async with opened(tmp_path, deny=["Read(**/.npmrc)", "Read(~/.npm/**/sha512)"]) as sandbox:
+        assert await output(sandbox, f"cat .npmrc ~/.npmrc 2>/dev/null; {cached}") == "0\n"
     async with opened(tmp_path) as sandbox:
-        assert await output(sandbox, "cat $GOMODCACHE/private/a.go") == SECRET
+        assert await output(sandbox, cached) == "1\n"
 
 
 async def test_a_projects_npmrc_applies_and_cannot_be_changed(surface, tmp_path, home, workspace):
@@ -123,19 +127,6 @@ async def test_pip_and_uv_use_the_private_index(backend, tmp_path, home, workspa
         said = await output(sandbox, f"{pip} install humanize && newest-uv pip install iniconfig")
     assert TOKEN not in said
     in_shell(workspace, ".venv/bin/python -c 'import humanize, iniconfig'")
-
-
-@pytest.mark.parametrize("manager", ["npm", "pnpm"])
-async def test_without_a_network_the_users_cache_serves(
-    backend, tmp_path, home, workspace, manager
-):
-    write_tree(workspace, {"package.json": '{"dependencies": {"ms": "2.1.3"}}'})
-    in_shell(workspace, f"{needs.program(manager)} install && rm -r node_modules")
-    before = picture(home)
-    async with opened(tmp_path, tools=CODER) as sandbox:
-        await output(sandbox, f"{manager} install")
-    assert picture(home) == before
-    in_shell(workspace, f"rm -rf {home}/.npm {home}/.local && node -e 'require(`ms`)'")
 
 
 @pytest.mark.parametrize("grant", [{"tools": CODER}, ONLINE], ids=["offline", "online"])
@@ -174,9 +165,17 @@ async def test_pre_commit_finds_the_hooks_that_the_user_installed(
     config = f"repos: [{{repo: {hooks}, rev: '{revision}', hooks: [{{id: own}}]}}]"
     in_shell(repository(workspace, {".pre-commit-config.yaml": config}), "pre-commit run -a")
     write_tree(home, {".cache/pre-commit/patch1": SECRET})
+    # Another project has a later revision.
+    git(write_tree(hooks, {"own.sh": f"#!/bin/sh\n# {SECRET}\n"}), "commit", "-qam", "Later")
+    later = git(hooks, "rev-parse", "HEAD").strip()
+    other = {".pre-commit-config.yaml": config.replace(revision, later)}
+    in_shell(repository(tmp_path / "other", other), "pre-commit run -a")
+    theirs = " ".join(map(str, home.glob(".cache/pre-commit/repo*/own.sh")))
     async with opened(tmp_path, tools=CODER) as sandbox:
         assert "checked" in await output(sandbox, "pre-commit run -a")
-        assert SECRET not in (await sh(sandbox, f"cat {home}/.cache/pre-commit/*")).output
+        files = f"{theirs} {home}/.cache/pre-commit/patch1 ~/.cache/pre-commit/db.db"
+        said = (await sh(sandbox, f"cat {files} | tr -cd '[:print:]'")).output
+    assert revision in said and SECRET not in said and later not in said
 
 
 async def test_registry_settings_are_hidden_in_a_home_that_is_the_workspace(
@@ -191,3 +190,24 @@ async def test_registry_settings_are_hidden_in_a_home_that_is_the_workspace(
     assert said.startswith("yarn\nbundle\n") and SECRET not in said
     async with opened(tmp_path, places, tools=["Read", "Read(~/.yarnrc.yml)", "Bash"]) as sandbox:
         assert await output(sandbox, "cat .yarnrc.yml") == SECRET
+
+
+async def test_settings_that_a_variable_or_a_link_has_moved_are_hidden_too(
+    surface, tmp_path, home, workspace, monkeypatch
+):
+    index = f"[global]\nindex-url = https://a:{SECRET}@pypi.example/\n"
+    moved = {"cfg/pip/pip.conf": index, "cfg/gh/hosts.yml": SECRET, "work-npm": f"_auth={SECRET}"}
+    moved |= {"dotfiles/gemrc": SECRET, "clusters/prod": SECRET}
+    write_tree(workspace, moved | {"cfg/app/settings": "open\n"})
+    (home / ".gemrc").symlink_to(workspace / "dotfiles/gemrc")
+    monkeypatch.setenv("XDG_CONFIG_HOME", f"{workspace}/cfg")
+    monkeypatch.setenv("NPM_CONFIG_USERCONFIG", f"{workspace}/work-npm")
+    monkeypatch.setenv("KUBECONFIG", f"/nowhere:{workspace}/clusters/prod")
+    places = {"moved": moved_secrets(str(home), str(workspace))}
+    command = f"cat cfg/app/settings ~/.config/pip/pip.conf {' '.join(moved)}"
+    async with opened(tmp_path, places) as sandbox:
+        said = (await sh(sandbox, command)).output
+    assert said.startswith("open\n[global]\nindex-url = https://pypi.example/\n")
+    assert SECRET not in said
+    async with opened(tmp_path, places, tools=["Read", "Read(clusters/prod)", "Bash"]) as sandbox:
+        assert await output(sandbox, "cat clusters/prod") == SECRET

@@ -22,6 +22,8 @@ _PACKAGES = re.compile(rf"(.*?/(?:site-packages|node_modules(?=/(?:{IN_NODE_MODU
 # For each path, the versions that agents have left there.
 _Notes = dict[str, list[list[int]]]
 _ACCEPTED = "accepted:"
+# It chooses one of pyenv's environments.
+VERSION_FILE = ".python-version"
 
 
 class Programs:
@@ -96,7 +98,8 @@ def _can_run(path: str, mode: int) -> bool:
     if stat.S_ISDIR(mode):
         return False
     executable = stat.S_ISLNK(mode) or bool(mode & 0o111)
-    return executable or path.endswith("/pyvenv.cfg") or bool(_PACKAGES.match(path))
+    chooses = path.endswith(("/pyvenv.cfg", f"/{VERSION_FILE}"))
+    return executable or chooses or bool(_PACKAGES.match(path))
 
 
 def _home(path: str) -> str:

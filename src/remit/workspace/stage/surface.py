@@ -216,6 +216,7 @@ class Surface:
         fixed = (self._shared, self._policy.places.state)
         view.areas = [*view.areas, *profiles.crowded(view, fixed)]
         self._stage.clear_way(ways_to(filter(view.holds, (*self._pinned(), self._temp))))
+        self._home.link_store(view)
         return view
 
     async def _look_again(self) -> None:
@@ -285,10 +286,13 @@ class Surface:
         variables = environment(self._policy, self._temp, staged, commands=is_command)
         if launch.backend and not self._python:
             home, command = self._home, " ".join(re.findall(r"[\w.-]+", str(order)))
-            await asyncio.to_thread(home.furnish, self._view, command, self.relocation)
+            await asyncio.to_thread(
+                home.furnish, self._view, command, self.relocation, mounts=launch.mounts
+            )
             variables = home.variables | variables | {"HOME": home.folder}
             trees = (*launch.profile.trees, *home.nodes)
-            launch = launch._replace(profile=launch.profile._replace(trees=trees))
+            placed = (*launch.profile.placed, *home.placed.items())
+            launch = launch._replace(profile=launch.profile._replace(trees=trees, placed=placed))
         if self._is_staged and is_command and order.get("lasting"):
             variables |= for_job(map(self.relocation.inward, self._view.stand_ins))
         launch, localhost, on_network = await self._network.connect(launch)

@@ -7,11 +7,10 @@ package managers, less credentials. Commands can change it, so no link in it is 
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from glob import iglob
-from itertools import islice
+from glob import escape, iglob
 
 from remit.egress.package_settings import (
     PACKAGE_MANAGERS,
@@ -21,7 +20,7 @@ from remit.egress.package_settings import (
     files_of,
     located,
 )
-from remit.fs.nodes import Cursor
+from remit.fs.nodes import Cursor, Mover, mover
 from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
@@ -31,19 +30,27 @@ from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import View
 from remit.workspace.view.scopes import binds_below, floats, ways_to
-from remit.workspace.view.toolchains import settings, stores
+from remit.workspace.view.toolchains import caches, settings, stores
 
-_MOST_ENTRIES = 100_000
+_LARGEST_LOCK = 64 << 20
+_PACKAGES = re.compile(r"/(node_modules|site-packages)(/|$)")
+# A command that may install again what is installed.
+_AFRESH = re.compile(r"node_modules|venv|force|reinstall")
 # A setting with a telling name, or an address with a password.
 _CREDENTIAL = re.compile(r"""(?i)(token|secret|passw|header|key)[\w-]*["']?\s*=|://[^/\s]*@""")
 
 
 class Home:
-    """`nodes` are the parts of the real home that its caches need. `variables` go with it."""
+    """`nodes` are the parts of the real home that its caches need, and `placed` are the folders
+    that are mounted in place of others. `variables` go with it."""
 
     def __init__(self, policy: Policy, temp: str) -> None:
         self._policy, self._real, self.folder = policy, policy.places.home, f"{temp}/.home"
         self.variables: dict[str, str] = {}
+        self.nodes: set[Node] = set()
+        self.placed: dict[str, str] = {}
+        # What is mounted must lie where no command can put a link in its place.
+        self._apart = f"{temp}-cache"
         if sys.platform == "darwin":
             # pnpm and Go would look for their settings in ~/Library.
             self.variables["XDG_CONFIG_HOME"] = f"{self.folder}/.config"
@@ -51,26 +58,45 @@ class Home:
         self._start_over()
 
     def _start_over(self) -> None:
-        self.nodes: list[Node] = []
-        self._caches = [manager for manager in PACKAGE_MANAGERS if manager.cache]
+        self._shared: dict[str, caches.Needs] = {}
         # By path in this folder: a link's target, or a file's content.
         self._placed: dict[str, str | bytes] = {}
         self._last: object = None
 
-    def furnish(self, view: View, command: str, relocation: Relocation) -> None:
+    def furnish(self, view: View, command: str, relocation: Relocation, *, mounts: bool) -> None:
         """Make it ready for a process that will run `command`. This blocks."""
-        self._view = view
-        names = " ".join([command, *view.real_names(self._policy.places.workspace)])
+        self._view, self._mounts = view, mounts
         with Cursor() as cursor:
             if not cursor.status(self.folder):
                 self._start_over()
+            names = [] if self._last else view.real_names(self._policy.places.workspace)
             if self._last != (state := (view.found.trees, relocation)):
                 self._last = state
                 self._put_links_and_settings(relocation.inward, cursor)
-            for manager in [*self._caches]:
-                if manager.cache and re.search(manager.cache.wanted, names):
-                    self._caches.remove(manager)
-                    self._share(manager, manager.cache, cursor)
+        for manager in PACKAGE_MANAGERS:
+            cache = manager.cache
+            if cache and any(re.search(cache.wanted, each) for each in (command, *names)):
+                needs = self._needs(cache, command) if cache.locks else caches.Needs("", "")
+                if self._shared.get(manager.name) != needs:
+                    self._shared[manager.name] = needs
+                    self._share(manager, cache, needs)
+
+    def link_store(self, view: View) -> None:
+        """pnpm finds an empty folder on the stage at its store's path. Lead that to its own store.
+
+        Call this before the stage is shown.
+        """
+        real = os.path.realpath(self._pnpm_store or "/")
+        if real in view.survey.scopes.scratch and view.found.node(real).hidden:
+            own = self.folder + _in_home(stores.PNPM.folders[-1])
+            with Cursor() as cursor, suppress(OSError):
+                if not cursor.status(self.folder):
+                    self._start_over()
+                for name in iglob("v*", root_dir=real):
+                    _make_folder(cursor, f"{own}/{name}")
+                    link = view.kept.file(f"{real}/{name}")
+                    if not os.path.islink(link) or os.readlink(link) != f"{own}/{name}":
+                        _put(cursor, link, f"{own}/{name}")
 
     def _put_links_and_settings(self, inward: Callable[[str], str], cursor: Cursor) -> None:
         """`inward` says where a process finds a real path."""
@@ -82,9 +108,9 @@ class Home:
             line = os.fsencode(f"store-dir={inward(self._pnpm_store)}\n")
             files["/.config/pnpm/rc"] = files.get("/.config/pnpm/rc", b"") + line
         # Programs write in their caches, and an area may lie elsewhere, so no link leads to these.
-        caches = (f"{_in_home(m.cache.folders[-1])}/" for m in PACKAGE_MANAGERS if m.cache)
+        written = (f"{_in_home(m.cache.folders[-1])}/" for m in PACKAGE_MANAGERS if m.cache)
         areas = (area.removeprefix(self._real) for area in self._view.areas)
-        ways = ways_to([*caches, *files, *filter(None, areas)])
+        ways = ways_to([*written, *files, *filter(None, areas)])
         links = {name: inward(self._real + name) for name in self._shown("", ways)}
         links |= {n: inward(each) for n, each in self._for_git.items() if isinstance(each, str)}
         with suppress(OSError):
@@ -141,31 +167,63 @@ class Home:
                     found[file] = it.read(settings.LARGEST)
         return found
 
-    def _share(self, manager: PackageManager, cache: Cache, cursor: Cursor) -> None:
+    def _share(self, manager: PackageManager, cache: Cache, needs: caches.Needs) -> None:
         named = self._pnpm_store if manager.name == "pnpm" else stores.folder_of(cache, self._real)
-        if not named or (cache.variable and self._policy.grant.sandbox.network):
+        if not named or stores.is_agents(self._policy, named):
             return
         real, own = os.path.realpath(named), self.folder + _in_home(cache.folders[-1])
-        parts = [os.path.normpath(f"{real}/{name}") for name in _matching(real, cache.parts)]
-        if (
-            not parts
-            or stores.is_agents(self._policy, named)
-            or not all(map(self._may_show, parts))
-        ):
+        found = (name for each in cache.parts for name in iglob(each, root_dir=real))
+        parts = [os.path.normpath(f"{real}/{name}") for name in found]
+        if not parts or not all(map(self._may_show, parts)):
             return
+        is_offline = not self._policy.grant.sandbox.network
+        with mover() as moving:
+            if manager.name == "pre-commit":
+                hooks, index = caches.hooks_of(real, needs.locks)
+                _put(moving.target, f"{own}/db.db", index)
+                self._show(path for path in parts if os.path.basename(path) in hooks)
+            elif cache.locks:
+                if cache.variable and is_offline and self._place(manager, named, parts):
+                    self.variables[cache.variable], own = real, self._apart
+                for name in caches.ENTRIES[manager.name](real, needs):
+                    _copy(moving, f"{real}/{name}", f"{own}/{name}")
+            elif is_offline:
+                self.variables[cache.variable] = real
+                self._show(parts)
+
+    def _place(self, manager: PackageManager, named: str, parts: Sequence[str]) -> bool:
+        """Have folders of the delegation's own mounted at `parts`, if that can be done."""
         # Cargo reads its settings from its cache, so it needs another if any of them are withheld.
         beside = {file: text for file, text in self._texts(manager).items() if below(file, named)}
-        if cache.variable and all(_is_all_harmless(manager, text) for text in beside.values()):
-            self.variables[cache.variable] = named if manager.name == "pnpm" else real
-            parts += map(os.path.realpath, beside)
-        else:
-            for name in _matching(real, cache.parts if cache.variable else cache.linked):
-                _put(cursor, f"{own}/{name}", f"{real}/{name}")
-            for name in _matching(real, cache.copied):
-                with suppress(OSError), open(f"{real}/{name}", "rb") as file:
-                    _put(cursor, f"{own}/{name}", file.read())
-        hidden = (path for path in parts if self._view.found.node(path).hidden)
-        self.nodes += (Node(path, "read") for path in hidden if os.path.realpath(path) == path)
+        is_free = all(self._is_hidden(part) and not self._view.holds(part) for part in parts)
+        is_harmless = all(_is_all_harmless(manager, text) for text in beside.values())
+        if not (self._mounts and is_free and is_harmless):
+            return False
+        for part in parts:
+            self.placed[part] = f"{self._apart}/{os.path.basename(part)}"
+            os.makedirs(self.placed[part], exist_ok=True)
+        self._show(map(os.path.realpath, beside))
+        return True
+
+    def _show(self, paths: Iterable[str]) -> None:
+        self.nodes |= {Node(path, "read") for path in paths if self._is_hidden(path)}
+
+    def _is_hidden(self, path: str) -> bool:
+        return self._view.found.node(path).hidden and os.path.realpath(path) == path
+
+    def _needs(self, cache: Cache, command: str) -> caches.Needs:
+        """Only lock files that commands can read count, and not those of installed packages."""
+        view, workspace = self._view, self._policy.places.workspace
+        is_lock = re.compile(cache.locks).fullmatch
+        locks = [
+            view.real(folder).get(name, "")
+            for folder, listing in view.found.listings.items()
+            if folder.startswith(workspace) and not _PACKAGES.search(folder, len(workspace))
+            for name in filter(is_lock, listing.files)
+        ]
+        is_kept = cache.installed and not _AFRESH.search(command)
+        there = [*iglob(f"{escape(workspace)}/{cache.installed}")] if is_kept else []
+        return caches.Needs(_text_of(locks), "\n".join([*there, _text_of(there)]))
 
     def _may_show(self, path: str) -> bool:
         """No rule is needed, but a deny or ask rule for it, or for a part of it, hides it."""
@@ -194,9 +252,21 @@ def _is_all_harmless(manager: PackageManager, text: str) -> bool:
     return False
 
 
-def _matching(folder: str, patterns: Sequence[str]) -> Iterator[str]:
-    names = (name for each in patterns for name in iglob(each, root_dir=folder))
-    return islice(names, _MOST_ENTRIES)
+def _text_of(files: Iterable[str]) -> str:
+    texts = []
+    with Cursor() as cursor:
+        for path in filter(None, files):
+            with suppress(OSError), cursor.open(path) as file:
+                texts.append(file.read(_LARGEST_LOCK).decode("utf-8", "replace"))
+    return "\n".join(texts).replace("\r\n", "\n")
+
+
+def _copy(moving: Mover, path: str, to: str) -> None:
+    """A copy, since a command could change the user's cache through a hard link."""
+    with suppress(OSError):
+        if moving.source.status(path) and not moving.target.status(to):
+            _make_folder(moving.target, os.path.dirname(to))
+            moving.copy_tree(path, to)
 
 
 def _put(cursor: Cursor, path: str, entry: str | bytes) -> None:

@@ -44,9 +44,9 @@ def scopes_of(policy: Policy, extra_read: Sequence[str] = (), *, python: bool = 
     for path in named:
         programs += system.virtualenv_paths(path, partial(plantable, policy.writable))
     scratch = resolved(grant.scratch, policy)
-    # pnpm must find its store at the usual path. Where it has to write there, it gets an empty one.
+    # pnpm must find its store at the usual path, where it gets one of its own.
     store = pnpm_store(policy) if policy.grant.holds(BASH) else None
-    if store and (grant.network or not os.path.isdir(store)) and not is_agents(policy, store):
+    if store and not is_agents(policy, store):
         scratch.append(os.path.realpath(store))
     added = (PathRule("sandbox", patterns.scope_of(path)) for path in named)
     return Scopes(

@@ -86,7 +86,7 @@ IN_SOFTWARE = (
 )
 
 
-@pytest.mark.parametrize("chooser", ["PYENV_VERSION", "VIRTUAL_ENV", "sandbox.path"])
+@pytest.mark.parametrize("chooser", ["PYENV_VERSION", "VIRTUAL_ENV", "sandbox.path", "file"])
 async def test_secrets_in_the_users_software_are_hidden(
     backend, tmp_path, home, monkeypatch, chooser
 ):
@@ -105,9 +105,24 @@ async def test_secrets_in_the_users_software_are_hidden(
     monkeypatch.setenv("PATH", ":".join([*(f"{home}/{f}" for f in folders), "/usr/bin:/bin"]))
     for name, value in {"PYENV_VERSION": "mine", "VIRTUAL_ENV": str(mine)}.items():
         monkeypatch.setenv(name, value if name == chooser else "")
+    write_tree(tmp_path, {".python-version": "mine\r\n" * (chooser == "file")})
     async with opened(tmp_path, path=[f"{mine}/bin"] * (chooser == "sandbox.path")) as box:
         assert await output(box, f"cd {home}; cat {' '.join(shown)}") == "".join(shown.values())
         assert SECRET not in (await sh(box, f"cd {home}; cat {' '.join(IN_SOFTWARE)}")).output
+
+
+async def test_an_agent_cannot_choose_another_projects_environment(
+    backend, tmp_path, home, workspace, monkeypatch
+):
+    envs = home / ".pyenv/versions/3/envs"
+    write_tree(envs, {"mine/a": "mine", "other/a": SECRET})
+    write_programs(home, {".pyenv/shims/tool": ""})
+    write_tree(workspace, {".python-version": "3/envs/mine"})
+    monkeypatch.setenv("PATH", f"{home}/.pyenv/shims:/usr/bin:/bin")
+    async with opened(tmp_path, tools=["Read", "Write", "Bash"]) as sandbox:
+        assert await output(sandbox, f"cat {envs}/mine/a") == "mine"
+        await output(sandbox, "echo 3/envs/other > .python-version")
+        assert SECRET not in (await sh(sandbox, f"cat {envs}/other/a")).output
 
 
 async def test_logins_are_hidden_when_the_workspace_is_the_home_folder(surface, tmp_path, home):

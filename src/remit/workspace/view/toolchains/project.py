@@ -1,13 +1,17 @@
 """The project's own programs: its virtualenv and `node_modules/.bin`."""
 
 import os
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from remit.core.repository import enclosing
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
 from remit.sandbox import system
-from remit.workspace.view.toolchains.installed import plantable
+from remit.workspace.changes import Store
+from remit.workspace.changes.programs import VERSION_FILE
+from remit.workspace.view.toolchains.installed import plantable, users_toolchain
 
 _VIRTUALENVS = (".venv", "venv", "env")
 _NODE_PROGRAMS = "node_modules/.bin"
@@ -37,6 +41,25 @@ def project_software(reading: PathPolicy, writable: PathPolicy) -> list[str]:
         found += system.virtualenv_paths(folder, partial(plantable, writable))
         if folder.endswith(_NODE_PROGRAMS) and not below(folder, reading.places.workspace):
             found.append(os.path.dirname(folder))
+    return [*found, *_chosen_with_pyenv(writable)]
+
+
+def _chosen_with_pyenv(writable: PathPolicy) -> list[str]:
+    """The nearest `.python-version` if it is above the workspace, and the environments it names.
+
+    One that an agent has written opens none, or it could name that of another project.
+    """
+    if not (root := users_toolchain(writable).variables.get("PYENV_ROOT")):
+        return []
+    workspace = Path(writable.places.workspace)
+    files = (f"{folder}/{VERSION_FILE}" for folder in (workspace, *workspace.parents))
+    file = next(filter(os.path.isfile, files), None)
+    if not file or Store(writable.places.state).programs.is_agents(file):
+        return []
+    found = [] if below(file, str(workspace)) else [file]
+    with suppress(OSError, ValueError), open(file) as names:
+        chosen = (os.path.realpath(f"{root}/versions/{name}") for name in names.read(1024).split())
+        found += (path for path in chosen if (below(path, root) or [])[2:-1] == ["envs"])
     return found
 
 

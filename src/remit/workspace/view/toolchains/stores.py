@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from functools import lru_cache
+from typing import cast
 
 from remit.core.errors import RemitError
 from remit.egress.package_settings import (
@@ -18,6 +19,7 @@ from remit.policy.decision import Policy
 from remit.policy.patterns import below
 
 _READ_BY_PNPM = [manager for manager in PACKAGE_MANAGERS if manager.name in ("npm", "pnpm")]
+PNPM = cast(Cache, _READ_BY_PNPM[1].cache)
 
 
 def folder_of(cache: Cache, home: str) -> str:
@@ -44,8 +46,7 @@ def pnpm_store(policy: Policy) -> str | None:
     # On another file system than the home folder's, it makes a store as high up there as it can.
     while not os.path.isdir(own := os.path.join(folder, ".pnpm-store")) and folder != "/":
         folder = os.path.dirname(folder)
-    cache = _READ_BY_PNPM[1].cache
-    return own if os.path.isdir(own) else cache and folder_of(cache, home)
+    return own if os.path.isdir(own) else folder_of(PNPM, home)
 
 
 def is_agents(policy: Policy, path: str) -> bool:
