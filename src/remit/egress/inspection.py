@@ -78,7 +78,9 @@ class Inspector:
         try:
             await server.ended.wait()
         finally:
-            transport.abort()
+            # Early releases of Python 3.11 raise if a TLS transport has already been closed twice.
+            with suppress(AttributeError):
+                transport.abort()
 
     async def aclose(self) -> None:
         await self._client.aclose()
