@@ -77,6 +77,20 @@ def test_a_slow_pipe_is_read(fleet, server):
         assert "slow" in process.communicate("slow")[0]
 
 
+def test_the_command_before_it_in_a_pipeline_is_waited_for_without_end(fleet, server):
+    pipe = subprocess.PIPE
+    command = [*REMIT, "run", fleet.path, "Go.", "--model", MODEL]
+    with (
+        subprocess.Popen(["cat"], stdin=pipe, stdout=pipe) as slow,
+        subprocess.Popen(command, stdin=slow.stdout, stdout=pipe, stderr=pipe, text=True) as run,
+    ):
+        with slow.stdin:
+            said = run.stderr.readline()
+            slow.stdin.write(b"at last")
+        assert "at last" in run.communicate()[0]
+    assert said == "reading standard input until it ends\n"
+
+
 def test_a_pipe_that_delivers_too_late_stops_the_run(fleet, server):
     busy, released = threading.Event(), threading.Event()
     server.script = lambda body: (busy.set(), released.wait(), text("blind"))[-1]

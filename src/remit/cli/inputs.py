@@ -16,7 +16,7 @@ from remit.runtime.lifecycle.requests import MOST_INPUT_BYTES, too_large
 STANDARD_INPUT = "-"
 _PIPE = "standard input"
 _QUIET_SECONDS = 1.0
-# A pipe that a program merely left open cannot be told from a slow one, except by waiting.
+# A program may have left the pipe open with nothing to write, so the wait for it has an end.
 # Whoever watches a terminal has probably typed the pipeline, and can also press Ctrl-C.
 _PATIENCE_SECONDS, _PATIENCE_ON_A_TERMINAL = 5.0, 60.0
 _HOW_TO_WAIT = "add `--input -` to wait for it, or `</dev/null` to leave it out"
@@ -103,13 +103,23 @@ def _is_ready(seconds: float | None) -> bool:
 
 
 def _delivers() -> bool:
-    if _is_ready(_QUIET_SECONDS):
+    if _is_ready(_QUIET_SECONDS) or _is_in_a_pipeline():
         return True
     patience = _PATIENCE_ON_A_TERMINAL if os.isatty(2) else _PATIENCE_SECONDS
     say(f"waiting up to {patience:.0f} s for {_PIPE}")
     if _is_ready(patience - _QUIET_SECONDS):
         return True
     say(f"warning: {_PIPE} is open but silent, so the run begins without it; {_HOW_TO_WAIT}")
+    return False
+
+
+def _is_in_a_pipeline() -> bool:
+    """Whether standard input is another program's standard output. Only Linux shows that."""
+    pipe = f"pipe:[{os.fstat(0).st_ino}]"
+    for process in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{process}/fd/1") == pipe:
+                return True
     return False
 
 
