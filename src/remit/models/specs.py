@@ -1,6 +1,7 @@
 """From the name of a model to the model."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from remit.core.messages import Reply, Request
 from remit.models.hosted.failures import WantsResponses
@@ -56,10 +57,11 @@ def _open(target: Target, notify: Notify, environment: Mapping[str, str]) -> Mod
         from remit.models.local.model import LocalModel
 
         return LocalModel(target.model or None, notify, target.window)
-    if target.provider == "ollama":
+    # Over Chat Completions, Ollama drops the start of a long prompt and does not say so.
+    if ollama := target.endpoint if target.provider == "ollama" else target.endpoint.as_ollama():
         from remit.models.hosted.ollama import OllamaModel
 
-        return OllamaModel(target, notify, environment)
+        return OllamaModel(replace(target, endpoint=ollama), notify, environment)
     from remit.models.hosted.chat import ChatModel
 
     return ChatModel(target, notify, environment)

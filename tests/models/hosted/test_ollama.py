@@ -17,7 +17,7 @@ from support.with_settings import open_journal
 
 import remit
 from remit.core.messages import Prompt
-from remit.models.hosted import patience
+from remit.models.hosted import endpoints, patience
 from remit.models.hosted.ollama import OllamaModel
 from remit.models.model import ModelError
 from remit.models.scripted import call
@@ -141,6 +141,14 @@ async def test_an_ollama_that_cannot_refuse_is_not_used(server):
         with pytest.raises(ModelError, match=r"update it to 0\.12\.6"):
             await model.reply(FIRST)
     assert server.requests == []
+
+
+async def test_a_base_url_at_its_port_is_asked_in_the_way_that_drops_nothing(server, monkeypatch):
+    monkeypatch.setattr(endpoints, "_OLLAMA_PORT", server.server_port)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1/")
+    async with opened("openai:any") as model:
+        assert (await model.reply(FIRST)).text == "found"
+    assert (server.paths[-1], server.requests[-1]["truncate"]) == ("/api/chat", False)
 
 
 async def test_it_gets_nothing_that_is_meant_for_openai(server, monkeypatch):

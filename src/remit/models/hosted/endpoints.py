@@ -1,7 +1,7 @@
 """Where each provider is and which key it takes, read from the environment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, urlsplit
 
 from remit.core.errors import RemitError
@@ -31,6 +31,13 @@ class Endpoint:
                 f"{provider}: models need a key; set {self.key_variable}, "
                 f"or set {self.url_variable} to a server that needs none"
             )
+
+    def as_ollama(self) -> "Endpoint | None":
+        """Ollama's own API, if this is the address of its copy of OpenAI's."""
+        path = self.url.path.rstrip("/")
+        if self.url.port != _OLLAMA_PORT or path != "/v1":
+            return None
+        return replace(self, url=self.url._replace(path=""))
 
     def join(self, path: str) -> str:
         return self.url._replace(path=self.url.path.rstrip("/") + path, fragment="").geturl()
