@@ -67,6 +67,10 @@ def reversal(
                 found = found._replace(records=kept)
                 break
             changes += steps
+            # The folders that a restored repository needed go again if the run had also begun it.
+            remade = [folder for each in changes if each.restores for folder in each.emptied]
+            for step in (each for each in steps if each.ends and remade):
+                step._replace(emptied=sorted({*remade}, reverse=True)).save()
             found.tracked.update(_tracked(records[at], workspace))
         yield found._replace(folders=[each.folder for each in changes])
 

@@ -178,7 +178,7 @@ async def test_one_that_remit_could_not_make_alike_never_lands(tmp_path, usual):
     async with opened(tmp_path, tools=["Read", "Write(new/**)", "Bash"]) as sandbox:
         for script, cause in causes.items():
             assert cause in (await sh(sandbox, f"git init -q new; cd new; {script}")).output
-        assert "may not write in that folder" in (await sh(sandbox, "git init -q src")).output
+        assert "cannot land: you may not write" in (await sh(sandbox, "git init -q src")).output
     assert not (repo / "new").exists() and not (repo / "src/.git").exists()
 
 
@@ -197,10 +197,62 @@ def test_what_the_user_puts_there_during_the_wait_stays(team, monkeypatch, users
 def test_taking_it_back_spares_one_that_someone_else_has_made_there(team, monkeypatch):
     def replaced(folders, land_all=landing.land_all):
         land_all(folders)
-        shell(team.top, "mv new/.git old; git init -q new")
+        shell(team.top, "mv new/.git old; git init -q --template= new")
         raise GitError("the disk is full")
 
     team = team()
     monkeypatch.setattr(landing, "land_all", replaced)
     team.send("git init -q new")
     assert (team.top / "new/.git/HEAD").exists()
+
+
+@pytest.mark.parametrize("is_at_once", [True, False])
+def test_its_conversation_can_delete_it_and_undo_brings_it_back(backend, team, is_at_once):
+    team, steps = team(), [BEGIN, "git -C deep/new tag v1", "git init -q deep/other", "rm -rf deep"]
+    if not is_at_once:
+        team.send(*steps[:-1])
+        before = state(team.top / "deep/new")
+    ended = team.send(*steps[0 if is_at_once else -1 :])[-1]
+    assert "sandbox" not in ended.text and not team.asked and not (team.top / "deep").exists()
+    command("undo", team.runs[-1])
+    assert (
+        not (team.top / "deep").exists() if is_at_once else state(team.top / "deep/new") == before
+    )
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_deleting_one_with_the_users_work_waits(team, approve):
+    team = team()
+    team.send(BEGIN)
+    shell(new := team.top / "deep/new", "git branch mine; git config mine.a 1")
+    team.send("rm -rf deep", approve=approve)
+    assert "deletes the repository in deep/new" in team.asked[0]
+    assert new.exists() != approve
+    if approve:
+        command("undo", team.runs[-1])
+    assert shell(new, "git config mine.a; git status -s; git show mine:a").stdout == "1\n1\n"
+
+
+@pytest.mark.parametrize(
+    ("grant", "script"),
+    [
+        ({}, "rm -rf .git"),
+        ({}, "rm lib/.git/HEAD"),
+        ({}, "mv lib other"),
+        ({"tools": "Read, Bash"}, "rm -rf lib/.git"),
+        ({"lead": {"sandbox": "{workspace: copy}"}}, "rm -rf lib/.git"),
+    ],
+)
+def test_no_other_repository_is_moved_or_deleted(team, grant, script):
+    team = team("git init -q lib", **grant)
+    [ended] = team.send(script)
+    assert ended.exit_code and "dropped all" in ended.text and not team.asked
+    assert (team.top / "lib/.git/HEAD").exists() and (team.top / ".git/HEAD").exists()
+
+
+def test_its_conversation_may_add_a_remote_but_not_change_one(team):
+    team, remote = team(), "git -C deep/new remote"
+    team.send(BEGIN, f"{remote} add origin https://git.example/r")
+    assert not team.asked
+    team.send(f"{remote} set-url origin https://git.example/other", approve=False)
+    assert "sets the remote origin" in team.asked[0]

@@ -1,6 +1,7 @@
 """What lands of a command's changes to git, and the traps on the way."""
 
 import os
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,8 @@ from support.sandboxing import SECRET, driving, opened, output, sh
 from remit.fs.descriptors import closing
 from remit.policy.shell import Script
 from remit.workspace.git import locks, owners, reflogs
+from remit.workspace.git.restamping import FreshCopies
+from remit.workspace.git.run import GitError
 from remit.workspace.git.store import WITHHELD
 
 pytestmark = pytest.mark.anyio
@@ -193,7 +196,9 @@ async def test_content_that_an_agent_wrote_itself_is_not_withheld(repo):
 async def test_an_object_that_no_commit_leads_to_cannot_be_named(repo):
     oid = said(repo, f"echo {SECRET} | git hash-object -w --stdin")
     naming = f"git update-index --add --cacheinfo 100644,{oid},open"
-    for command in (naming, f"{FORGE} forge blob b {oid}; {naming}"):
+    tree = f"$(printf '100644 blob {oid}\\topen' | git mktree --missing)"
+    committing = f"git tag v1 $(git commit-tree -m x {tree})"
+    for command in (naming, f"{FORGE} forge blob b {oid}; {naming}", committing):
         await refused(repo, command, oid)
 
 
@@ -402,9 +407,7 @@ def test_root_hands_over_only_what_it_has_just_made_there(tmp_path, monkeypatch)
     fields = ("st_mode", "st_nlink", "st_ctime_ns")
     monkeypatch.setattr(os, "chown", lambda path, *_: given.append(os.readlink(path)))
     since = (own / "old").stat().st_ctime_ns + 1
-    shell(
-        own, "until touch new; [ new -nt old ]; do :; done; ln ../secret hard; ln -s ../secret soft"
-    )
+    shell(own, "until touch new; [ new -nt old ]; do :; done; ln ../secret hard; ln -s new soft")
     with closing(os.open(own, os.O_RDONLY)) as inside, monkeypatch.context() as patch:
         patch.setattr(
             os,
@@ -438,3 +441,28 @@ async def test_a_mirror_does_not_hide_the_users_edit_that_kept_size_and_time(rep
     shell(repo, "touch -d 2020-01-01 b; git update-index --refresh")
     shell(repo, "seq 4 6 >new; touch -r b new; mv new b")
     assert (await landed(repo, "git status -s")).output == " M b\n"
+
+
+async def test_git_never_misses_cp_p_on_a_mirror(repo, monkeypatch):
+    monkeypatch.setenv("REMIT_MIRROR", "1")
+    shell(repo, "seq 4 6 >b; touch -d 2020-01-01 a b; git commit -qam b")
+    # The copy is then younger than the original, and the command runs within the copy's second.
+    time.sleep(1.02 - time.time() % 1)
+    script = "cp -p a b; git commit -qam copied"
+    async with opened(repo.parent, tools=CODER) as sandbox:
+        try:
+            await output(sandbox, script)
+        except GitError:
+            assert said(repo, "cat b") == "4\n5\n6"
+            await output(sandbox, script)
+    assert said(repo, "git status -s; git show HEAD:b") == "1\n2\n3"
+
+
+def test_a_rewrite_within_the_second_of_a_copy_is_refused():
+    (fresh := FreshCopies()).begin()
+    now = time.time_ns() // 10**9 * 10**9
+    fresh.note("a", ((0o100644, 6, 0, 0, 1), (0o100644, 6, 0, now, 2)))
+    fresh.check("a", (0o100644, 6, 0, now + 10**9, 2), is_same=False)
+    fresh.check("a", (0o100644, 6, 0, now + 1, 2), is_same=True)
+    with pytest.raises(GitError, match="Run it again"):
+        fresh.check("a", (0o100644, 6, 0, now + 1, 2), is_same=False)

@@ -263,5 +263,5 @@ def test_any_other_change_to_a_remote_fails(team, script):
     team = team("; ".join(f"git remote add {name} {url}" for name, url in remotes.items()))
     before = said(team, "cat .git/config")
     [ended] = team.send(f"echo x >>a; {script}")
-    assert ended.exit_code and "remote." in ended.text and not ended.changed
+    assert ended.exit_code and "cannot change here" in ended.text and not ended.changed
     assert said(team, "cat .git/config") == before and SECRET not in ended.text

@@ -38,6 +38,9 @@ class GitChange(NamedTuple):
 
     `told` says what happened, as in "committed abc1234 on main", and `paths` are those that its
     commits changed. `lfs` is the repository's folder of LFS objects. Its reversal has its `id`.
+
+    If a command deleted the repository, it `is_deletion`, and the folders `emptied` go with that.
+    The reversal then `restores` the copy that was kept.
     """
 
     folder: str
@@ -50,6 +53,9 @@ class GitChange(NamedTuple):
     lfs: str
     told: Sequence[str] = ()
     paths: Sequence[str] = ()
+    is_deletion: bool = False
+    emptied: Sequence[str] = ()
+    restores: str = ""
 
     @property
     def begins(self) -> bool:
@@ -94,6 +100,11 @@ class GitChange(NamedTuple):
         """Once it has landed, the objects that only `before` needs. `git gc` may delete those."""
         return f"{self.folder}/replaced"
 
+    @property
+    def removed(self) -> str:
+        """Once it has ended a repository, a copy of the git folder lies here."""
+        return f"{self.folder}/removed"
+
     def save(self) -> None:
         fields = {**self._asdict(), "format": _FORMAT}
         del fields["folder"]
@@ -116,6 +127,7 @@ class GitChange(NamedTuple):
         """The change, saved in `folder`, that undoes this one."""
         reflog = self.reflog.only("remit undo")
         change = self._replace(folder=folder, before=self.after, after=self.before, reflog=reflog)
+        change = change._replace(restores=self.removed if self.ends else "")
         change.save()
         for suffix in (".pack", ".idx"):
             if os.path.exists(self.replaced + suffix):

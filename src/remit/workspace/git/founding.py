@@ -1,4 +1,4 @@
-"""Making a repository that a command began, and taking it away again for `undo`.
+"""Making a repository that a command began, and taking one away.
 
 It is made and filled aside, and comes and goes by one rename.
 """
@@ -31,7 +31,19 @@ def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
     """`land` fills the new repository."""
     if why := obstacle(change):
         raise GitError(f"git: {why}")
-    top, own = change.repository.top, f"{_aside(change)}/{GIT}"
+    own = f"{_aside(change)}/{GIT}"
+    if change.restores:
+        shutil.copytree(change.restores, own, symlinks=True)
+    else:
+        _initialise(change, own)
+        aside = Repository(change.repository.top, own, own)
+        land(change._replace(repository=aside, lfs=f"{own}/lfs/objects"))
+    put(_identity(change), b"%d" % os.stat(own).st_ino)
+    os.rename(own, change.repository.own)
+    os.rmdir(_aside(change))
+
+
+def _initialise(change: GitChange, own: str) -> None:
     hashes = change.storage.get("extensions.objectformat", "sha1")
     template = f"--template={change.storage.get(TEMPLATE, '')}"
     git("/", "init", "-q", template, f"--object-format={hashes}", _aside(change))
@@ -39,15 +51,15 @@ def begin(change: GitChange, land: Callable[[GitChange], None]) -> None:
         os.makedirs(f"{own}/{name}", exist_ok=True)
     if shallow := content_of(change.shallow):
         put(f"{own}/shallow", shallow)
-    land(change._replace(repository=Repository(top, own, own), lfs=f"{own}/lfs/objects"))
-    put(_identity(change), b"%d" % os.stat(own).st_ino)
-    os.rename(own, change.repository.own)
-    os.rmdir(_aside(change))
 
 
 def addition(change: GitChange, present: State, indexed: Iterable[str]) -> str | None:
     """What someone has added to a repository, and would lose if `change` took it away."""
     own, known = change.repository.own, change.before
+    if change.is_deletion:
+        return min(
+            {n for n, v in present.refs.items() if v} - {*known.refs, *PASSING}, default=None
+        )
     template = change.storage.get(TEMPLATE) or os.devnull
     known = known._replace(upstreams=in_file(f"{template}/config") | dict(known.upstreams))
     settings = {
@@ -72,8 +84,12 @@ def _is_alike(own: str, template: str, name: str) -> bool:
 
 def end(change: GitChange) -> None:
     """A copy stays with the change, so that this can be taken back."""
-    shutil.copytree(change.repository.own, _removed(change), symlinks=True)
+    remove_tree(change.removed)
+    shutil.copytree(change.repository.own, change.removed, symlinks=True)
     _remove(change)
+    for folder in change.emptied:
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def take_back_beginning(change: GitChange, is_untouched: Callable[[], bool]) -> bool:
@@ -89,8 +105,8 @@ def take_back_beginning(change: GitChange, is_untouched: Callable[[], bool]) -> 
 
 def take_back_end(change: GitChange) -> bool:
     remove_tree(_aside(change))
-    if os.path.isdir(_removed(change)) and not os.path.lexists(change.repository.own):
-        shutil.copytree(_removed(change), own := f"{_aside(change)}/{GIT}", symlinks=True)
+    if os.path.isdir(change.removed) and not os.path.lexists(change.repository.own):
+        shutil.copytree(change.removed, own := f"{_aside(change)}/{GIT}", symlinks=True)
         os.rename(own, change.repository.own)
         os.rmdir(_aside(change))
     return True
@@ -110,7 +126,3 @@ def _aside(change: GitChange) -> str:
 def _identity(change: GitChange) -> str:
     """This file tells the folder that Remit made from one that someone else has made there."""
     return f"{change.folder}/made"
-
-
-def _removed(change: GitChange) -> str:
-    return f"{change.folder}/removed"

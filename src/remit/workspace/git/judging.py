@@ -11,6 +11,7 @@ from remit.policy.decision import Policy
 from remit.policy.git import GitFacts, Placed, git_ruling
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
+from remit.workspace.git.deleting import deletion, is_all_own
 from remit.workspace.git.overtaking import descends, undoes
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
 from remit.workspace.git.remotes import addresses
@@ -37,7 +38,8 @@ class Circumstances(NamedTuple):
     A file that only got a new time is in neither.
 
     `earlier` gives the folders of the changes to git that this conversation has made, oldest first.
-    `place` gives where the content of a path lies, as the command left it.
+    `place` gives where the content of a path lies, as the command left it. It has deleted the
+    folders `unemptied`, which still hold something.
     """
 
     policy: Policy
@@ -46,6 +48,7 @@ class Circumstances(NamedTuple):
     staying: Collection[str]
     earlier: Callable[[], Sequence[str]]
     place: Callable[[str], str | None]
+    unemptied: Collection[str] = ()
 
 
 class Judged(NamedTuple):
@@ -66,6 +69,8 @@ def judge_git(
     """Judge the files that a command `left` in its stand-in, and save the change in `folder`."""
     never: list[str] = []
     try:
+        if left.get(HEAD, HEAD) is None:
+            return _judge_deletion(deletion(given, left, folder, around.policy.places), around)
         with read(given, left, folder, never) as reading:
             if not reading:
                 return Judged(Ruling(Fate.APPLIED), None, never)
@@ -81,6 +86,18 @@ def judge_git(
         return Judged(Ruling(Fate.DROPPED, f"what it left in .git cannot be read: {error}"))
     change.save()
     return Judged(ruling, change, never, patch)
+
+
+def _judge_deletion(change: GitChange, around: Circumstances) -> Judged:
+    top = change.repository.top
+    is_own = is_all_own(change, [*map(GitChange.load, around.earlier())])
+    lost = f"deletes the repository in {around.policy.places.shown(top)}, with others' work"
+    facts = GitFacts(top, lost=[] if is_own else [lost])
+    ruling = git_ruling(around.policy, around.judge, facts, lambda _: ())
+    if ruling.fate is Fate.KEPT:
+        raise GitError(ruling.reason)
+    change.save()
+    return Judged(ruling, change)
 
 
 class _Inquiry:

@@ -48,9 +48,12 @@ _MOST_LOOSE = 100
 
 def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
     """Why `change` could not land now, once those of `earlier` for its repository had."""
+    own = [each for each in earlier if each.repository == change.repository]
     if change.begins:
-        return founding.obstacle(change)
-    states = [each.after for each in earlier if each.repository == change.repository]
+        return None if own and own[-1].ends else founding.obstacle(change)
+    states = [each.after for each in own]
+    for copy in (each.restores for each in own if each.restores):
+        change = change._replace(repository=change.repository._replace(own=copy, shared=copy))
     try:
         with opened(change.repository, change.storage) as source:
             source.copy_index()

@@ -124,8 +124,6 @@ def read(
 
 def _assembled(given: StandIn, left: Mapping[str, str | None], own: str) -> str:
     """A git folder with only regular files, and none that would make git look elsewhere."""
-    if left.get(HEAD, HEAD) is None:
-        raise GitError("a repository cannot be moved or deleted here")
     names = glob("**", root_dir=given.folder, recursive=True)
     unchanged = {n: f"{given.folder}/{n}" for n in names if not n.startswith("objects/")}
     for name in ("refs", "objects"):

@@ -7,7 +7,10 @@ a file's size and time. No git command sets these fields, so they are written he
 import hashlib
 import os
 import struct
+import time
 from collections.abc import Callable, Iterator, Sequence
+
+from remit.workspace.git.run import GitError
 
 # The fields of a file's `Stamp`, and those of its copy.
 Copy = tuple[Sequence[int], Sequence[int]]
@@ -17,6 +20,47 @@ _HEADER = struct.Struct(">4xII")
 _STATUS = struct.Struct(">10I")
 _HAS_MORE_FLAGS = 0x40
 _LOW = 0xFFFFFFFF
+_SECOND = 10**9
+# A file's time comes from a coarser clock.
+_LAG_NS = 20_000_000
+
+
+class FreshCopies:
+    """The tracked files that a mirror has copied within the last second, with their marks.
+
+    Git compares times in whole seconds, so it misses a rewrite of one that keeps its size and
+    time, as `cp -p` can. Waiting would slow each command, so it starts after the first miss.
+    """
+
+    def __init__(self) -> None:
+        self.marks: dict[str, Sequence[int]] = {}
+        self._is_patient, self._since = False, 0
+
+    def begin(self) -> None:
+        self.marks, self._since = {}, (time.time_ns() - _LAG_NS) // _SECOND * _SECOND
+
+    def note(self, path: str, copy: Copy) -> None:
+        original, marks = copy
+        if marks[3] >= self._since and original[3] // _SECOND < marks[3] // _SECOND:
+            self.marks[path] = marks
+
+    def wait(self) -> None:
+        if self._is_patient and self.marks:
+            time.sleep(1 + (_LAG_NS - time.time_ns() % _SECOND) / _SECOND)
+
+    def check(self, path: str, marks: Sequence[int], is_same: bool) -> None:
+        """Raise if git cannot have told that the file, which now has `marks`, has changed."""
+        if not is_same and _to_git(self.marks[path]) == _to_git(marks):
+            self._is_patient = True
+            raise GitError(
+                f"{path} was rewritten with its old size and time, too soon for git to notice "
+                "here. So the output is withheld, and nothing is changed. Run it again"
+            )
+
+
+def _to_git(marks: Sequence[int]) -> tuple[int, ...]:
+    mode, size, modified, changed, inode = marks
+    return mode, size, modified // _SECOND, changed // _SECOND, inode
 
 
 def restamped(index: bytes, hashing: str, copy_of: Callable[[str], Copy | None]) -> bytes:
@@ -28,8 +72,8 @@ def restamped(index: bytes, hashing: str, copy_of: Callable[[str], Copy | None])
             continue
         (*_, was_changed, was_inode), (*_, changed, inode) = found
         fields = list(_STATUS.unpack_from(index, at))
-        if (fields[0], fields[5]) == (was_changed // 10**9 & _LOW, was_inode & _LOW):
-            fields[:2], fields[5], fields[7:9] = divmod(changed, 10**9), inode & _LOW, owner
+        if (fields[0], fields[5]) == (was_changed // _SECOND & _LOW, was_inode & _LOW):
+            fields[:2], fields[5], fields[7:9] = divmod(changed, _SECOND), inode & _LOW, owner
             _STATUS.pack_into(content, at, *fields)
     return bytes(content) + hashlib.new(hashing, content).digest()
 

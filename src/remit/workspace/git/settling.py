@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from remit.policy.changes import Fate
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.begun import blank
+from remit.workspace.git.deleting import emptied
 from remit.workspace.git.judging import Circumstances, judge_git
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, Left
@@ -28,7 +29,7 @@ def settle_git(
 
     `left` has the files that differ in the view's stand-ins, and `begun` those of new repositories.
     """
-    outcome = GitOutcome([], [], [], [])
+    outcome, gone = GitOutcome([], [], [], []), set(around.landing)
     for number, (path, files) in enumerate([*left.items(), *begun.items()]):
         folder = os.path.join(scratch, str(number))
         if path in begun:
@@ -62,6 +63,10 @@ def settle_git(
                 f"only your own later commands see this change to {name}: {reason}"
             )
         elif change:
+            if change.ends:
+                gone.add(path)
+                outcome = outcome._replace(emptied=emptied(around.unemptied, gone))
+                change._replace(emptied=outcome.emptied).save()
             outcome.landing.append(folder)
             outcome.waits.extend([reason] if fate is Fate.HELD else [])
             heading = outcome.heading + left_out(f"In {name}, it has", change.told)

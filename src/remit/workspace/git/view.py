@@ -64,7 +64,7 @@ class GitOutcome(NamedTuple):
     """`landing` and `kept` are the folders of changes, the latter for this delegation alone.
 
     `waits` gives the reasons for which all must be approved, and the person is then shown `heading`
-    and `patch`. `notes` are for the model.
+    and `patch`. `notes` are for the model. The folders `emptied` go with deleted repositories.
     """
 
     landing: list[str]
@@ -73,6 +73,7 @@ class GitOutcome(NamedTuple):
     notes: list[str]
     heading: str = ""
     patch: str = ""
+    emptied: Sequence[str] = ()
 
 
 def git_view(

@@ -17,11 +17,11 @@ from typing import BinaryIO, NamedTuple
 from remit.fs.clones import clone
 from remit.fs.descriptors import closing
 from remit.fs.ignores import Ignores
-from remit.fs.nodes import Cursor, Mover, Stamp
+from remit.fs.nodes import Cursor, Mover, Stamp, mover
 from remit.policy.paths import GIT
 from remit.workspace.changes.sieve import is_in_use
 from remit.workspace.changes.spellings import contested
-from remit.workspace.git.restamping import Copy, restamped
+from remit.workspace.git.restamping import Copy, FreshCopies, restamped
 from remit.workspace.stage.layers import locate, time_of
 from remit.workspace.stage.relocation import NamesMirror, Relocation
 from remit.workspace.stage.view import (
@@ -83,11 +83,13 @@ class Mirror:
         self.times: dict[str, int] = {}
         # The files that `show` could not bring in step, because such a process is writing to them.
         self.behind: set[str] = set()
+        self.fresh = FreshCopies()
         self._is_indexed = False
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
         self.is_interrupted, self.behind = False, set()
+        self.fresh.begin()
         try:
             if not self._is_indexed:
                 self.relocation = Relocation()
@@ -102,6 +104,7 @@ class Mirror:
             self.is_sound = False
             raise OSError(str(error)) from None
         _wait_out_tick(filling.newest)
+        self.fresh.wait()
 
     def interrupt(self) -> None:
         """Have `show`, in another thread, give up."""
@@ -119,6 +122,11 @@ class Mirror:
             folder, _, name = self.adopted.pop().rpartition("/")
             self.of(folder).copied.pop(name, None)
         self._is_indexed = True
+        with mover() as moving:
+            for path, source, seen in (each[:3] for each in scan.found):
+                if path in self.fresh.marks and source and seen:
+                    folder, _, name = path.rpartition("/")
+                    self.fresh.check(path, self.of(folder).own[name], moving.is_same(source, seen))
         return _with_whole_folders_held(scan.found, view)
 
     def is_being_written(self, path: str) -> bool:
@@ -275,7 +283,10 @@ class _Filling:
         def copy_of(path: str) -> Copy | None:
             folder, _, name = f"{top}/{path}".rpartition("/")
             index = folders.get(folder)
-            return (index.copied[name], index.own[name]) if index and name in index.copied else None
+            if not index or name not in index.copied:
+                return None
+            self._mirror.fresh.note(f"{top}/{path}", copy := (index.copied[name], index.own[name]))
+            return copy
 
         with open(f"{original}/index", "rb") as file:
             status, hashing = os.fstat(file.fileno()), storage.get("extensions.objectformat")

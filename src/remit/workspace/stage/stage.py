@@ -20,7 +20,7 @@ from remit.sandbox.errors import SandboxError
 from remit.sandbox.system import outermost
 from remit.workspace.changes import Applied, Change, ChangeError, Landed, Store, render
 from remit.workspace.changes.patches import joined, left_out
-from remit.workspace.changes.sieve import FORBIDDEN, Sieve, database_of
+from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database_of
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
@@ -168,11 +168,14 @@ class Stage:
                     staying = {each.path for each in sorting.kept}
                     earlier = cache(partial(self._earlier_git, call_id))
                     landing = {path for path, each in sieve.changes.items() if not each.mtime_ns}
+                    full = [path for path, why in sieve.left_out.items() if why == HOLDS_MORE]
                     around = Circumstances(
-                        self._policy, judge, landing, staying, earlier, sorting.place
+                        self._policy, judge, landing, staying, earlier, sorting.place, full
                     )
                     lost = against_git(self._places, sieve, dropped)
                     git = settle_git(view, in_git, in_begun, scratch, around, lost, may_wait)
+                    for folder in git.emptied:
+                        del sieve.left_out[folder]
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
                 lost = [*sorting.dropped, *sorting.obstructed, *sieve.refused]
@@ -404,14 +407,15 @@ class Stage:
 
 
 def _overtaken(copied: Sequence[str]) -> list[str]:
-    """A copy's refs and index entries cover the user's, so its git cannot show that they moved."""
+    """A copy's refs and index entries cover the user's, so the model is told that they moved."""
     from remit.workspace.git.landing import check
 
     try:
         check(copied, ())
     except GitError as error:
         return [
-            f"your private copy can no longer be applied, because of {error}. Git here does not "
-            "show that change. The user can still merge your commits, so tell them"
+            f"your private copy can no longer be applied, because of {error}. The user's branches "
+            "are here under names such as user/main, and their changes may look like yours. After "
+            "`git rebase --autostash user/main`, the user can merge your commits, so tell them"
         ]
     return []
