@@ -273,6 +273,23 @@ def test_a_change_to_git_alone_is_shown_and_undone(client, tmp_path):
     assert git(fleet.workspace, "tag") == ""
 
 
+def test_changes_are_shown_without_keys_and_can_be_applied_again(client, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", key := "dummy-4f1c9a77e2")
+    fleet = Fixture(tmp_path, {"a": {"tools": "Edit"}}, workspace={"f": f"{key}\nold\n"})
+    edit = call("Edit", file_path="f", old_string="old", new_string="new")
+    run = f"/runs/{fleet.run({'a': [edit, 'ok']}).run}"
+    for path in (f"{run}/changes", f"{run}/changes?of=applied&raw=0", f"{run}?open=d0&open=c0.1"):
+        page = client.get(path).text
+        assert key not in page and "[SOME_TOKEN]" in page, path
+    for action, last in (("undo", "old"), ("apply", "new")):
+        page = client.get(f"{run}/changes").text
+        assert f'name="action" value="{action}"' in page
+        client.submit(
+            f"{run}/changes", action=action, seen=re.search(r'"seen" value="(\w+)', page)[1]
+        )
+        assert (fleet.workspace / "f").read_text() == f"{key}\n{last}\n"
+
+
 def test_undo_acts_only_on_the_changes_that_were_seen_and_keeps_later_work(client, tmp_path):
     fleet = Fixture(tmp_path, {"a": {"tools": "Write"}})
     run = f"/runs/{fleet.run({'a': [call('Write', file_path='f', content='new'), 'ok']}).run}"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support.cli import invoke
 from support.fleets import Fixture
 from support.with_settings import open_journal
 
@@ -56,6 +57,16 @@ def test_it_is_refused_while_its_work_is_in_the_other_folder(tmp_path, elsewhere
         fleet.approve()
     go_back()
     assert fleet.approve().status == "done"
+
+
+def test_a_copy_in_the_other_folder_is_not_taken_for_an_empty_one(tmp_path, elsewhere):
+    fleet = Fixture(tmp_path, {"solo": {"tools": TOOLS, "sandbox": "{workspace: copy}"}})
+    run = fleet.run({"solo": [call("Write", file_path="b", content=""), "Done."]}).run
+    elsewhere()
+    for verb in ("diff", "apply"):
+        assert "under another REMIT_HOME" in invoke(verb, run).output
+    with pytest.raises(RemitError, match=f"the private copy of {run} is in another state folder"):
+        fleet.run({"solo": lambda _: "Done."}, continues=run)
 
 
 def test_it_goes_on_if_it_left_nothing_there(tmp_path, elsewhere):

@@ -14,14 +14,16 @@ from remit.audit import stored
 from remit.audit.diffs import Patcher, shown
 from remit.audit.stored import APPLY, file_spans, records_of, store_of
 from remit.audit.times import dated
+from remit.core.masks import Masks
 from remit.core.text import counted
 from remit.core.values import Effect
 from remit.journal.copies import owner_of
-from remit.journal.events import ROOT
-from remit.journal.history import last_run_to_change, request_of
+from remit.journal.events import ROOT, Began, Delegated
+from remit.journal.history import events_of, last_run_to_change, request_of
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal
 from remit.policy.patterns import below
+from remit.runtime.homes import is_another
 from remit.workspace.changes import Applied, ChangeError, Landed, Store
 from remit.workspace.changes.history import CHANGED_SINCE, History
 from remit.workspace.changes.records import REDO, Record
@@ -128,7 +130,7 @@ def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: boo
     )
     if tools := stored.unwatched(journal, run, [Effect.WRITE]):
         notes.append(f"Files may also have been changed by: {', '.join(tools)}.")
-    notes += _taken_over(journal, run)
+    notes += _elsewhere(journal, run)
     git = ((), ()) if paths else (_told(records), _told(copies))
     return Diff(workspace, applied, unapplied, tuple(notes), bool(undos), *git)
 
@@ -138,9 +140,9 @@ def _told(holders: Iterable[Record | Copy]) -> tuple[str, ...]:
 
 
 def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> str:
-    """What one call changed, with paths from `workspace`. Empty if nothing is stored."""
+    """What one call changed, with paths from `workspace` and keys masked. It may be empty."""
     store = store_of(journal)
-    return Patcher(workspace).of_records(store, store.records(run, call))
+    return Masks().hide(Patcher(workspace).of_records(store, store.records(run, call)))
 
 
 def apply(journal: Journal, run: str) -> ChangeOutcome:
@@ -157,7 +159,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
         return _redo(store_of(journal), run, workspace, records, undos)
     if why := _unready(journal, run, copies):
         raise ChangeError(why)
-    store, changed, notes = store_of(journal), list[str](), _taken_over(journal, run)
+    store, changed, notes = store_of(journal), list[str](), _elsewhere(journal, run)
     refused: dict[str, str] = {}
     done: list[str] = []
     git: list[str] = []
@@ -299,7 +301,7 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
     notes = []
     if not applied.changed and not git.folders and not refused:
         notes.append(f"{run} has no change in the workspace to undo.")
-        notes += _taken_over(journal, run)
+        notes += _elsewhere(journal, run)
     if tools := stored.unwatched(journal, run, [Effect.WRITE, Effect.EXECUTE, Effect.SEND]):
         notes.append(f"Not undone: anything else that was done by {', '.join(tools)}.")
     done = _last_steps(store, run, UNDO, "restored", workspace) if applied.changed else []
@@ -344,8 +346,13 @@ def _own_copies(journal: Journal, run: str, inherits: bool = True) -> list[Copy]
     return [copy for copy in copies if not copy.continued]
 
 
-def _taken_over(journal: Journal, run: str) -> list[str]:
-    copies = upgrade(str(journal.settings.home), run)
+def _elsewhere(journal: Journal, run: str) -> list[str]:
+    """Where the work on the run's copy is, if it is not here."""
+    home = journal.settings.home
+    if not (copies := upgrade(str(home), run)):
+        has_moved = any(is_another(home, each.home) for each in events_of(journal, run, Began)[-1:])
+        if has_moved and any(each.copy for each in events_of(journal, run, Delegated)):
+            return [f"{run} worked on a private copy under another REMIT_HOME; use it there."]
     later = {copy.continued for copy in copies if copy.continued and (copy.changes() or copy.git)}
     return [f"The follow-up {other} took over the work on its copy." for other in sorted(later)]
 

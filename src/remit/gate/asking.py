@@ -77,6 +77,7 @@ def question(
         kind="question" if proposal.is_question else "approval",
         untrusted=untrusted,
         approvers=approvers_of(call, policy),
+        workspace=policy.places.workspace,
     )
 
 

@@ -50,6 +50,11 @@ class Approval:
         return self.asked.arguments
 
     @property
+    def workspace(self) -> str | None:
+        """None if an earlier release asked."""
+        return self.asked.workspace
+
+    @property
     def is_question(self) -> bool:
         return self.asked.kind == "question"
 
@@ -67,6 +72,7 @@ class Approval:
             "agent": self.agent,
             "tool": self.tool,
             "arguments": self.arguments,
+            "workspace": self.workspace,
             "patch": self.asked.patch,
             "facts": [{"source": fact.source, "text": fact.text} for fact in self.asked.facts],
             "reason": self.asked.reason,

@@ -54,7 +54,7 @@ _SHAPES: dict[str, Shape[Any]] = {
     "asked": _event(
         events.Asked,
         "approval tool arguments patch briefs labels rule reason digest facts kind untrusted"
-        " approvers",
+        " approvers workspace",
     ),
     "answered": _event(events.Answered, "approval approved by reason text verified groups"),
     "acted": _event(events.Acted, "act by verified"),

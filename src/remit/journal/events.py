@@ -197,6 +197,7 @@ class Asked(Event):
     kind: Literal["approval", "question"] = "approval"
     untrusted: tuple[Origin, ...] = ()
     approvers: tuple[tuple[str, ...], ...] = ()
+    workspace: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """A run may go on with another state folder only if it has left no work in the last one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,14 +22,28 @@ def home_id(home: Path) -> str:
     return ""
 
 
-def require_its_home(home: Path, record: RunRecord) -> None:
-    # A run of an earlier release has not recorded its state folder.
-    has_moved = bool(record.home) and record.home != home_id(home)
-    if work := next(_work_elsewhere(home, record, has_moved), None):
+def is_another(home: Path, recorded: str) -> bool:
+    """A run of an earlier release has not recorded its state folder."""
+    return bool(recorded) and recorded != home_id(home)
+
+
+def require_its_home(home: Path, record: RunRecord, earlier: Sequence[RunRecord]) -> None:
+    """`earlier` are the runs that it follows up, the last of which may hand it a private copy."""
+    work = next(_work_elsewhere(home, record, is_another(home, record.home)), None)
+    last = next((each for each in reversed((*earlier, record)) if _used_lasting_copy(each)), record)
+    if not work and last is not record and is_another(home, last.home):
+        work = f"the private copy of {last.id} is"
+    if work:
         raise RemitError(
             f"{record.id} cannot go on with {home}, as {work} in another state folder; resume it "
             "with the REMIT_HOME that it last had, and let workers share that folder"
         )
+
+
+def _used_lasting_copy(record: RunRecord) -> bool:
+    if not (record.root and record.root.began.copy):
+        return False
+    return any(call.executed and not call.child for call in record.calls.values())
 
 
 def _work_elsewhere(home: Path, record: RunRecord, has_moved: bool) -> Iterator[str]:

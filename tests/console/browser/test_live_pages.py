@@ -30,6 +30,21 @@ def test_approving_a_waiting_run_carries_it_on(shared, page, tmp_path):
     assert fleet.effects == ["post hello"]
 
 
+def test_a_page_whose_sign_in_is_too_old_reloads_once(page):
+    def too_old(route):
+        route.fulfill(status=401) if route.request.resource_type == "xhr" else route.continue_()
+
+    with page.expect_event("load"):
+        page.route("**/*", too_old)
+    loads = []
+    page.on("load", loads.append)
+    expect(page.locator("#offline")).to_be_visible()
+    page.wait_for_event("response", lambda response: response.status == 401)
+    page.close()
+    assert loads == [] and all("401" in fault for fault in page.faults)
+    page.faults.clear()
+
+
 def test_rejecting_by_keyboard_alone(shared, page, tmp_path):
     fleet = Desk(tmp_path)
     approval = start(shared, fleet).result().approvals[0].id

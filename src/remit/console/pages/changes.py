@@ -1,6 +1,7 @@
 """The page of a run's changes to files, with Apply and Undo."""
 
 import threading
+from dataclasses import replace
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -11,6 +12,7 @@ from remit.audit import changes
 from remit.console.console import Console
 from remit.console.pages.addresses import raw_part
 from remit.core.errors import RemitError
+from remit.core.masks import Masks
 from remit.core.values import digest
 from remit.journal.events import Act
 
@@ -34,7 +36,8 @@ def detail(console: Console, request: Request) -> Response:
     with console.watcher.read(request.path_params["run"]) as run:
         entry, progress, is_held = run.entry, run.seq, run.is_held
     if "raw" in request.query_params:
-        diff, applied = changes.diff(journal, entry.id), request.query_params.get("of") == "applied"
+        diff = _masked(changes.diff(journal, entry.id))
+        applied = request.query_params.get("of") == "applied"
         text = raw_part(request, diff.applied if applied else diff.unapplied)
         return console.page(request, "raw", text=text, back=f"/runs/{entry.id}/changes")
 
@@ -43,7 +46,7 @@ def detail(console: Console, request: Request) -> Response:
         report = console.reports.get(request.query_params.get("report", ""))
         # A report is shown only for as long as the changes are as it left them.
         current = isinstance(report, Receipt) and report.after == _digest(diff)
-        return {"diff": diff, "seen": _digest(diff), "report": report if current else None}
+        return {"diff": _masked(diff), "seen": _digest(diff), "report": report if current else None}
 
     summary = changes.summary(journal, entry.id)
     waits = (summary.waiting or summary.waiting_git) and not is_held
@@ -91,6 +94,12 @@ def _done(console: Console, run: str, action: str) -> Receipt:
         amount = "Not everything" if changed else "Nothing"
         return Receipt("failed", f"{amount} was {done}.", outcome.lines(), changed)
     return Receipt("done", f"{done.capitalize()}.", outcome.lines(), changed)
+
+
+def _masked(diff: changes.Diff) -> changes.Diff:
+    """A patch comes from the files and not from the journal, so its keys are still in it."""
+    hide = Masks().hide
+    return replace(diff, applied=hide(diff.applied), unapplied=hide(diff.unapplied))
 
 
 def _digest(diff: changes.Diff) -> str:

@@ -53,10 +53,10 @@ async def run_with(
         if hold.entry.cancelled:
             await hold.close_cancelled()
         elif not record.is_over:
-            require_its_home(journal.settings.home, record)
-            await hold.bind_to(team.fleet)
             if earlier is None:
                 earlier = await lease.off_loop(lambda: leading_to(journal, request.continues))
+            require_its_home(journal.settings.home, record, earlier)
+            await hold.bind_to(team.fleet)
             notices = Notices(journal.settings, options, request.fleet, record.id, lease.sync)
             # Awaited after the release, so that whoever a notice reaches can resume at once.
             last.push_async_callback(notices.sent)
