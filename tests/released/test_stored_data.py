@@ -116,3 +116,27 @@ def test_the_changes_of_released_runs_are_shown_applied_and_pruned(tmp_path, rel
     assert (fleet.workspace / "a.txt").read_text() == "one\n2\n"
     assert cli.invoke("undo", waiting).exit_code == 0
     assert git(fleet.workspace, "status", "--short") == "?? old.txt\n"
+
+
+REMEMBER = """
+import sys, remit
+from remit.testing import ScriptedModel, call
+
+turns = [call("Memory", name="bird", text="The word is héron."), call("note", text="blue"), "Done."]
+print(remit.load(sys.argv[1]).run_sync("Remember.", model=ScriptedModel(solo=turns)).run)
+"""
+
+
+@pytest.mark.parametrize("memory", ["project", "user"])
+def test_the_second_release_s_memory_state_and_lock_open_whole(tmp_path, second_release, memory):
+    agents = {"solo": {"tools": "Memory, note", "memory": memory}}
+    fleet = Fixture(tmp_path, agents, files={"tools/own.py": TOOLS})
+    second_release.remit("lock", fleet.path)
+    run = second_release.python("-c", REMEMBER, fleet.path).strip()
+    before = second_release.remit("log", run)
+
+    assert cli.invoke("log", run).stdout == before
+    model = ScriptedModel(solo=[call("note"), "Done."])
+    assert remit.load(fleet.path).run_sync("Recall.", model=model).status == "done"
+    assert "The word is héron." in model.requests[0].messages[0].shown
+    assert model.requests[-1].messages[-1].text == "blue"
