@@ -23,6 +23,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
+	$(BIN)/python bench/features.py
 	$(BIN)/python bench/overhead.py $(CHILDREN)
 
 $(BIN)/python:

@@ -7,7 +7,6 @@ Each request has a path of its own, and is recorded in a SQLite journal.
 import asyncio
 import json
 import os
-import resource
 import ssl
 import statistics
 import subprocess
@@ -97,29 +96,19 @@ async def measure(folder: str, port: str, route: str | None) -> list[float]:
     return json.loads(ran.output)
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 async def compare(folder: str, port: str) -> None:
     ways = {
-        "direct": None,
+        "direct, with no sandbox": None,
         "tunnelled": f"localhost:{port}",
         "inspected": f"localhost:{port}/**/*",
         "with a credential": f"localhost:{port}/**/* as KEY",
     }
-    for backend in ("bubblewrap", "landlock"):
-        os.environ["REMIT_SANDBOX"] = backend
-        rounds = [
-            [await measure(folder, port, way) for way in ways.values()] for _ in range(ROUNDS)
-        ]
-        print(backend)
-        for name, results in zip(ways, zip(*rounds, strict=True), strict=True):
-            get, post, large = (statistics.median(each) for each in zip(*results, strict=True))
-            print(
-                f"  {name:<18}GET {1000 * get:5.2f} ms  POST {1000 * post:5.2f} ms"
-                f"  {MEGABYTES / large:5.0f} MB/s"
-            )
+    rounds = [[await measure(folder, port, way) for way in ways.values()] for _ in range(ROUNDS)]
+    print(f"| way | a GET | a POST | a download of {MEGABYTES} MB |\n|---|---|---|---|")
+    for name, results in zip(ways, zip(*rounds, strict=True), strict=True):
+        get, post, large = (statistics.median(each) for each in zip(*results, strict=True))
+        times = f"{1000 * get:.2f} ms | {1000 * post:.2f} ms"
+        print(f"| {name} | {times} | {MEGABYTES / large:,.0f} MB/s |")
 
 
 def main() -> None:
@@ -132,9 +121,8 @@ def main() -> None:
         os.environ.pop("REMIT_DATABASE_URL", None)
         command, pipe = [sys.executable, __file__, f"{folder}/ca.pem"], subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as server:
-            port, before = server.stdout.readline().strip(), peak_megabytes()
+            port = server.stdout.readline().strip()
             asyncio.run(compare(os.path.realpath(folder), port))
-    print(f"Remit's peak memory rose by {peak_megabytes() - before:.0f} MB")
     return None
 
 

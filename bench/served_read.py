@@ -22,7 +22,7 @@ from support.files import agent_file, write_tree
 AGENTS = {"reader": {"description": "Reads.", "prompt": "You read.", "tools": ["Read"]}}
 COMMANDS = {
     "its own Read": ["claude", f"--agents={json.dumps(AGENTS)}", "--agent=reader"],
-    "a served Read": ["remit", "launch", "claude-code", ".", "--"],
+    "served by Remit": ["remit", "launch", "claude-code", ".", "--"],
 }
 
 
@@ -52,18 +52,14 @@ def measure(command: list[str], reads: int) -> tuple[float, list[float]]:
     return asked[0] - start, [asked[n + 1] - asked[n] for n in range(reads)]
 
 
-def main(reads: int = 40, rounds: int = 5) -> None:
+def main(reads: int = 40, rounds: int = 3) -> None:
     taken = [[measure(command, reads) for command in COMMANDS.values()] for _ in range(rounds)]
-    medians = []
-    for name, runs in zip(COMMANDS, zip(*taken, strict=True), strict=True):
-        times = [seconds * 1000 for _, each in runs for seconds in each]
-        medians.append(statistics.median(times))
-        print(
-            f"{name:14} median {medians[-1]:.1f} ms, 95th percentile "
-            f"{statistics.quantiles(times, n=20)[-1]:.1f} ms of {len(times)}; "
-            f"start {statistics.median(start for start, _ in runs):.1f} s"
-        )
-    print(f"Remit adds {medians[1] - medians[0]:.1f} ms")
+    columns = [*zip(*taken, strict=True)]
+    each = (statistics.median(s for _, times in runs for s in times) for runs in columns)
+    starts = (statistics.median(start for start, _ in runs) for runs in columns)
+    print(f"| median | {' | '.join(COMMANDS)} |\n|---|---|---|")
+    print("| from the model's reply to its next request |", *(f"{1000 * s:.0f} ms |" for s in each))
+    print("| from the start to the first request |", *(f"{s:.1f} s |" for s in starts))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """What a delegation costs on workers: CPU of each service, and bytes of journal.
 
+python bench/workers.py [RUNS]
+
 Starts PostgreSQL, Temporal's development server, a scripted model server and one worker, all on
 loopback. Each run is a root with ten children that read three files and answer. Linux only.
 """
@@ -8,7 +10,6 @@ import asyncio
 import os
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -25,7 +26,9 @@ from remit.journal.journal import open_journal
 from remit.runtime.lifecycle.requests import request_for
 from remit.serving import queue
 
-RUNS, CHILDREN = 100, 10
+RUNS, CHILDREN = int(sys.argv[1]) if sys.argv[1:] else 50, 10
+# By the name of its process. The other is the worker.
+SERVICES = {"postgres": "PostgreSQL", "temporal": "Temporal"}
 AGENTS = {"lead": {"tools": "Agent(reader)"}, "reader": {"tools": "Read"}}
 FILES = {f"{n}.txt": os.urandom(1000).hex(" ", 20) for n in range(3)}
 
@@ -86,15 +89,16 @@ def main():
             return journal.database.query("SELECT pg_database_size(current_database())")[0][0]
 
         complete(journal, fleet, 2)
-        before, stored, began = cpu_by_service(), size(), time.monotonic()
+        before, stored = cpu_by_service(), size()
         runs = complete(journal, fleet, RUNS)
-        seconds, after, count = time.monotonic() - began, cpu_by_service(), RUNS * CHILDREN
+        after, count = cpu_by_service(), RUNS * CHILDREN
         statuses = [call.status for run in runs for call in journal.record(run).calls.values()]
         assert statuses == ["done"] * count * 4
-        print(f"{count} delegations in {seconds:.1f} s: {count / seconds:.0f} a second")
+        print("| part | for one delegation |\n|---|---|")
         for name, spent in after.items():
-            print(f"{name}: {(spent - before[name]) / count * 1000:.1f} ms of CPU a delegation")
-        print(f"journal: {(size() - stored) / count / 1000:.1f} kB a delegation")
+            part = SERVICES.get(name, "worker, with its sandboxes")
+            print(f"| {part} | {(spent - before[name]) / count * 1000:.0f} ms of CPU |")
+        print(f"| journal | {(size() - stored) / count / 1000:.0f} kB |")
 
 
 if __name__ == "__main__":

@@ -81,13 +81,13 @@ def test_the_start_is_told_apart_from_the_turns(contenders, measure):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "result"),
-    [(2, 4, "met"), (2, 2, "**missed**"), (2, 0.5, "not measured"), (0.5, 3, "not measured")],
+    ("ours", "theirs", "cell"), [(2, 4, "13.16 (0.33)"), (2, 0.5, "13.16"), (0.5, 3, "-6.58")]
 )
-def test_a_turn_that_costs_less_than_nothing_meets_no_target(contenders, ours, theirs, result):
+def test_a_turn_that_costs_less_than_nothing_gets_no_share(contenders, capsys, ours, theirs, cell):
     overhead = runpy.run_path(f"{BENCH}.py")
-    results = overhead["Results"](contenders.CONTENDERS, 20)
-    for each in contenders.CONTENDERS:
-        for children, cpu in ((1, 1), (20, ours if each is contenders.REMIT else theirs)):
+    results = overhead["Results"](contenders.ON_CLAUDE, 20)
+    for each in contenders.ON_CLAUDE:
+        for children, cpu in ((1, 1), (20, ours if each.journaled else theirs)):
             results.samples[each, children] = [SimpleNamespace(cpu=1, working_cpu=cpu, megabytes=1)]
-    assert overhead["against_peers"](results, contenders.REMIT)[0][2] == result
+    overhead["print_figures"](results, "a wire")
+    assert capsys.readouterr().out.split("\n")[2].split(" | ")[2] == cell

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
+TURNS_A_CHILD = 4
 CLIENTS = Path(__file__).resolve().with_name("clients")
 CACHE = Path(__file__).resolve().parents[2] / ".cache" / "bench"
 # Much of a peer's figures is the SDK's, so each gets the versions that Remit has.
@@ -24,7 +25,6 @@ class Contender:
     name: str
     arguments: tuple[str, ...]
     packages: tuple[str, ...] = ()
-    turns_a_child: int = 4
     journaled: bool = False
     on_claude: bool = False
 
@@ -46,27 +46,25 @@ def _peer(name: str, client: str, *packages: str) -> Contender:
     return Contender(name.format(pinned), _client(client), (*packages, *SDK))
 
 
-_AGNO = "agno==3.1.10"
 _CLAUDE = "anthropic:claude-sonnet-5-6,window=10000000"
 _COMMAND = ("-m", "remit", "run", "--workspace", "workspace", "fleet")
 REMIT = Contender("Remit, as a library", _client("remit"), journaled=True)
 COMMAND = Contender("Remit, `remit run`", _COMMAND, journaled=True)
+AGNO = _peer("Agno {}", "agno", "agno==3.1.10")
 CONTENDERS = (
     Contender("bare aiohttp loop (the floor)", _client("aiohttp")),
     REMIT,
     COMMAND,
-    _peer("Agno {}, agent as a tool", "agno", _AGNO),
-    _peer("Agno {}, team", "agno_team", _AGNO),
+    AGNO,
     _peer("Pydantic AI {}", "pydantic_ai", "pydantic-ai-slim[openai]==2.85.0"),
     _peer("OpenAI Agents {}", "openai_agents", "openai-agents==0.28.0"),
     _peer("deepagents {}", "deepagents", "deepagents==0.7.32", "langchain-openai==1.8.11"),
 )
-# On Anthropic's wire. OpenAI Agents has no client of its own for it.
+# On Anthropic's wire, against the fastest peer alone.
 ON_CLAUDE = (
     replace(COMMAND, arguments=(*_COMMAND, f"--model={_CLAUDE}"), on_claude=True),
-    *(replace(c, on_claude=True) for c in CONTENDERS if c.packages and "OpenAI" not in c.name),
+    replace(AGNO, on_claude=True),
 )
-READER = Contender("Remit, reading files", _client("remit"), turns_a_child=2, journaled=True)
 
 
 def install(peer: Contender) -> None:

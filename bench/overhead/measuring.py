@@ -8,14 +8,13 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
-from contenders import CACHE, CLIENTS, READER, Contender, variables
+from contenders import CACHE, CLIENTS, TURNS_A_CHILD, Contender, variables
 
 _RSS_A_MB = 2**20 if sys.platform == "darwin" else 2**10
 _OPEN_FILES = 8192
@@ -28,7 +27,6 @@ class Sample:
     cpu: float
     working_cpu: float
     megabytes: float
-    seconds: float
 
 
 @contextmanager
@@ -46,15 +44,11 @@ def model_server() -> Iterator[int]:
             server.kill()
 
 
-def measure(
-    contender: Contender, children: int, port: int, watch: Callable[[int], None] | None = None
-) -> Sample:
-    """`watch` is given the client's pid every few milliseconds, for as long as it lives."""
+def measure(contender: Contender, children: int, port: int) -> Sample:
     # Not in /tmp, which may be in memory: the journal must pay for a real disk.
     with tempfile.TemporaryDirectory(dir=CACHE) as temp:
         folder, run = Path(temp), os.urandom(4).hex()
-        _furnish(folder, contender, children)
-        began = time.monotonic()
+        _furnish(folder)
         with (
             open(folder / "answer", "wb") as answer,
             open(folder / "errors", "wb") as errors,
@@ -70,43 +64,22 @@ def measure(
             ) as client,
         ):
             _ask(port, "PUT", f"/{run}/{client.pid}")
-            while not (ended := os.wait4(client.pid, os.WNOHANG if watch else 0))[0]:
-                watch(client.pid)
-                time.sleep(0.005)
-        seconds, (_, status, used) = time.monotonic() - began, ended
+            _, status, used = os.wait4(client.pid, 0)
         found = {"exit status": os.waitstatus_to_exitcode(status), **_ask(port, "GET", f"/{run}")}
         _check(contender, children, folder, run, found)
     cpu = used.ru_utime + used.ru_stime
-    return Sample(cpu, cpu - found["startup_cpu"], used.ru_maxrss / _RSS_A_MB, seconds)
+    return Sample(cpu, cpu - found["startup_cpu"], used.ru_maxrss / _RSS_A_MB)
 
 
-def processes_from(pid: int) -> set[int]:
-    """`pid` and all that are below it. Linux only."""
-    parents = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError):
-            stat = Path(f"/proc/{name}/stat").read_bytes()
-            parents[int(name)] = int(stat.rpartition(b")")[2].split()[1])
-    found = [pid]
-    for known in found:
-        found += [child for child, parent in parents.items() if parent == known]
-    return set(found)
-
-
-def _furnish(folder: Path, contender: Contender, children: int) -> None:
+def _furnish(folder: Path) -> None:
     (folder / "home").mkdir()
     (folder / "workspace").mkdir()
     shutil.copytree(CLIENTS / "fleet", folder / "fleet", ignore=shutil.ignore_patterns("__*"))
-    if contender is READER:
-        child = folder / "fleet/agents/child.md"
-        child.write_text(child.read_text().replace("tools: lookup", "tools: Read"))
-        for item in range(children):
-            (folder / f"workspace/{item}.txt").write_text(f"text of {item}.\n")
 
 
 def _check(contender: Contender, children: int, folder: Path, run: str, found: dict) -> None:
     # A child has a call for each turn: its delegation, and one in each turn but the last.
-    calls = children * contender.turns_a_child
+    calls = children * TURNS_A_CHILD
     expected = {"exit status": 0, "answer": f"all of {run}", "turns": calls + 2, "mistake": None}
     found = {**found, "answer": (folder / "answer").read_text().strip()[:300]}
     if contender.journaled:

@@ -1,7 +1,7 @@
 """A scripted Chat Completions server that streams at once, and checks all that it is sent.
 
-The root is asked for `N items`, and delegates each. A child calls its tool three times, or reads
-its file once, and then answers. Each run has its own URL, and its name is in every answer.
+The root is asked for `N items`, and delegates each. A child calls its tool three times, and then
+answers. Each run has its own URL, and its name is in every answer.
 """
 
 import asyncio
@@ -67,8 +67,6 @@ def delegation(item: int, tools: dict[str, dict]) -> dict:
     name, brief = f"call_{item}", f"Look up item {item}."
     if "task" in tools:
         return call(name, "task", {"description": brief, "subagent_type": "child"})
-    if "delegate_task_to_member" in tools:
-        return call(name, "delegate_task_to_member", {"member_id": "child", "task": brief})
     return call(name, "child", {tools["child"]["parameters"]["required"][0]: brief})
 
 
@@ -80,11 +78,8 @@ def root_turn(run: str, items: int, tools: dict[str, dict], results: dict[str, s
 
 
 def child_turn(run: str, item: int, tools: dict[str, dict], results: dict[str, str]) -> dict:
-    if "Read" in tools:
-        steps = [("Read", {"file_path": f"{item}.txt"}, f"text of {item}.")]
-    else:
-        keys = [f"key-{item}-{step}" for step in range(LOOKUPS)]
-        steps = [("lookup", {"key": key}, key.upper()) for key in keys]
+    keys = [f"key-{item}-{step}" for step in range(LOOKUPS)]
+    steps = [("lookup", {"key": key}, key.upper()) for key in keys]
     done = len(results)
     require(results, {f"call_{item}_{n}": step[2] for n, step in enumerate(steps[:done])})
     if steps[0][0] not in tools:

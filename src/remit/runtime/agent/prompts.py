@@ -18,7 +18,7 @@ LAST_TURN = (
     "(This is your last turn. Call no tool: answer with what you have, and say what is left.)"
 )
 STOPPED = "(The user stopped that request. Do not carry on with it unless asked to.)"
-# The default model, whose answers change with any rewording. See bench/demo_accuracy.py.
+# The default model, whose answers change with any rewording. See bench/accuracy.py.
 _TINY_MODEL = "local"
 _FACTS = {
     "type": "array",

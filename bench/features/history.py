@@ -1,21 +1,6 @@
-"""Times `remit log`, `log RUN`, `denials` and `blame` on a journal of a million events.
+"""A journal of seeded synthetic runs, written through the lease that a real run writes with."""
 
-    python bench/journal_queries.py FOLDER
-
-The journal is built in FOLDER the first time, from seeded synthetic runs, through the lease that
-a real run writes with. Exits with 1 if a command's median wall time is a second or more.
-"""
-
-import argparse
-import asyncio
-import os
 import random
-import resource
-import statistics
-import subprocess
-import sys
-import time
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +14,7 @@ from remit.journal.runs import RunRequest
 from remit.policy.actions import Access, Action, Command, Delegate, Use
 
 FLEETS = 5
+EVENTS_FOR_EACH_CHILD_OF_THE_WIDEST = 500
 GRANTS = {
     "lead": ("Agent(reader)", "Agent(writer)", "Agent(tester)"),
     "reader": ("Read(src/**)", "Grep"),
@@ -128,83 +114,21 @@ def write_fleet(folder: Path, workspace: Path) -> RunRequest:
     return RunRequest(fleet.name, str(fleet.path), fleet.digest, "lead", TEXT, str(workspace))
 
 
-async def build(folder: Path, wanted: int) -> None:
-    """Most runs have up to 12 children, 1 in 200 has 300, and 1 in 100 dies during a write."""
+async def build(folder: Path, wanted: int) -> str:
+    """Most runs have up to 12 children, and 1 in 100 dies during a write. Gives the widest run."""
     rng, workspace = random.Random(1), folder / "workspace"
     requests = [write_fleet(folder / f"fleet-{n}", workspace) for n in range(FLEETS)]
-    synthetic = SyntheticRun(rng, str(workspace))
+    synthetic, runs, written = SyntheticRun(rng, str(workspace)), [], 0
     with open_journal(read_settings()) as journal:
-        ((written,),) = journal.database.query("SELECT COUNT(*) FROM events")
+        # Building the journal is not what is measured.
+        journal.database.change("PRAGMA synchronous = OFF")
         while written < wanted:
-            lease = Lease(journal.database, journal.runs.create(rng.choice(requests)))
-            width = 300 if rng.random() < 0.005 else rng.randint(1, 12)
+            width = rng.randint(1, 12) if runs else wanted // EVENTS_FOR_EACH_CHILD_OF_THE_WIDEST
+            runs.append(journal.runs.create(rng.choice(requests)))
+            lease = Lease(journal.database, runs[-1])
             for event in synthetic.story(width, crashes=rng.random() < 0.01):
                 lease.append(event)
                 written += 1
             await lease.sync()
             await lease.release()
-
-
-def describe() -> str:
-    """Print what the journal holds, and return its largest run."""
-    with open_journal(read_settings()) as journal:
-        sizes = Counter[str](
-            dict(journal.database.query("SELECT run, COUNT(*) FROM events GROUP BY run"))
-        )
-        for table in ("denials", "changes", "unsettled"):
-            print(f"{table}: {journal.database.query(f'SELECT COUNT(*) FROM {table}')[0][0]:,}")
-    ((largest, size),) = sizes.most_common(1)
-    print(f"{sizes.total():,} events in {len(sizes):,} runs; the largest has {size:,}")
-    return str(largest)
-
-
-def measure(arguments: list[str], repeats: int) -> tuple[float, float]:
-    """The median wall and CPU seconds of the real command, start-up included."""
-
-    def cpu() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    samples = []
-    for _ in range(1 + repeats):
-        wall, spent = time.perf_counter(), cpu()
-        command = [sys.executable, "-m", "remit", *arguments]
-        if not subprocess.run(command, capture_output=True, check=True).stdout:
-            raise SystemExit(f"remit {arguments[0]} printed nothing")
-        samples.append((time.perf_counter() - wall, cpu() - spent))
-    walls, cpus = zip(*samples[1:], strict=True)
-    return statistics.median(walls), statistics.median(cpus)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
-    folder = options.folder.resolve()
-    os.environ["REMIT_HOME"] = str(folder / "state")
-    os.environ.pop("REMIT_DATABASE_URL", None)
-    # An installed package has its bytecode. Here the first, untimed start of a command writes it.
-    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    asyncio.run(build(folder, options.events))
-    commands = {
-        "--version": ["--version"],
-        "log": ["log"],
-        "log RUN": ["log", describe()],
-        "denials": ["denials"],
-        "blame FILE": ["blame", str(folder / "workspace" / "src" / "hot.py")],
-    }
-    print(f"{'remit':<12}{'wall s':>8}{'CPU s':>8}")
-    slowest = 0.0
-    for name, arguments in commands.items():
-        wall, cpu = measure(arguments, options.repeats)
-        slowest = max(slowest, wall)
-        print(f"{name:<12}{wall:>8.2f}{cpu:>8.2f}")
-    print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-    return int(slowest >= 1)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    return runs[0]
