@@ -10,19 +10,19 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 
-from remit.fs.descriptors import closing
 from remit.fs.nodes import Cursor, Mover, Stamp, file_id, mover
 from remit.fs.own_files import is_written_here
 from remit.fs.swaps import is_being_written, look_afresh
 from remit.policy.patterns import below
 from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.values import CHANGED, DELETED, IN_USE, Change
-from remit.workspace.stage.layers import Layer, listing, locate
+from remit.workspace.stage.layers import Layer, entries_in, listing, locate
 
 HOLDS_MORE = "still holds other files"
 FORBIDDEN = "may not be changed by this user (Permission denied)"
-_DEEPEST = 200
+_DEEPEST, _MANY = 200, 100
 _COMPANIONS = ("-wal", "-shm", "-journal")
 _PLAIN = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
@@ -127,7 +127,7 @@ class Sieve:
         path = change.path
         if self.is_copied(path):
             self.changes[path] = change
-        elif status and is_in_use(real, path):
+        elif status and is_in_use(real, path, status):
             self.conflicts[path] = IN_USE
         elif not self._is_permitted(change, status):
             self.left_out[path] = FORBIDDEN
@@ -157,7 +157,14 @@ class Sieve:
     def _keep_databases_whole(self, real: Cursor) -> None:
         """A database and its journals are one unit. A conflict on any of them is one on all."""
         replaced = (p for p, c in self.changes.items() if c.expected or database_of(p) != p)
-        for database in {database_of(path) for path in replaced if not self.is_copied(path)}:
+        databases = {database_of(path) for path in replaced if not self.is_copied(path)}
+        if len(databases) > _MANY:
+            # Few files have a journal, and one listing rules out a whole folder of them.
+            folders = {path.rpartition("/")[0] or "/" for path in databases}
+            near = (path for folder in folders for path in entries_in(folder).values())
+            known = chain(near, self._given, self.conflicts)
+            databases &= {database_of(path) for path in known if path.endswith(_COMPANIONS)}
+        for database in databases:
             unit = [database + suffix for suffix in ("", *_COMPANIONS)]
             for cause, why in ((path, self._trouble(path, real)) for path in unit):
                 for path in unit if why else ():
@@ -176,7 +183,7 @@ class Sieve:
             if (status := real.status(path)) and stat.S_ISREG(status.st_mode):
                 if path not in self._given and self._since < status.st_ctime_ns <= time.time_ns():
                     return CHANGED
-                return IN_USE if is_in_use(real, path) else None
+                return IN_USE if is_in_use(real, path, status) else None
         return None
 
 
@@ -185,14 +192,20 @@ def database_of(path: str) -> str:
     return path.rpartition("-")[0] if path.endswith(_COMPANIONS) else path
 
 
-def is_in_use(cursor: Cursor, path: str) -> bool:
-    with suppress(OSError):
-        if (status := cursor.status(path)) and stat.S_ISREG(status.st_mode):
-            if is_written_here(status):
-                return True
-            with closing(cursor.descriptor(path)) as descriptor:
-                return is_being_written(descriptor)
-    return False
+def is_in_use(cursor: Cursor, path: str, status: os.stat_result | None = None) -> bool:
+    """`status` is the file's, if the caller has it at hand."""
+    try:
+        if not (status := status or cursor.status(path)) or not stat.S_ISREG(status.st_mode):
+            return False
+        if is_written_here(status):
+            return True
+        descriptor = cursor.descriptor(path)
+        try:
+            return is_being_written(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False
 
 
 def _flaw(change: Change, new: os.stat_result | None) -> str | None:

@@ -12,10 +12,13 @@ from remit.policy.patterns import fold
 
 def contested(paths: Iterable[str]) -> frozenset[str]:
     """The names that `paths` spell in more than one way in the same folder."""
-    spellings, seen = defaultdict[str, set[str]](set), {""}
-    for path in paths:
-        while path not in seen:
-            seen.add(path)
-            folded, (path, _, name) = fold(path), path.rpartition("/")
-            spellings[folded].add(name)
+    seen, level = {""}, set(paths)
+    while level:
+        seen |= level
+        level = {path.rpartition("/")[0] for path in level} - seen
+    if len(set(map(fold, seen))) == len(seen):
+        return frozenset()
+    spellings = defaultdict[str, set[str]](set)
+    for path in seen:
+        spellings[fold(path)].add(path.rpartition("/")[2])
     return frozenset(name for names in spellings.values() if len(names) > 1 for name in names)

@@ -26,8 +26,11 @@ def take(step: Step, mover: Mover) -> None:
         if stat.S_ISREG(step.old[""].mode):
             with suppress(PermissionError, FileNotFoundError):
                 guard = stack.enter_context(closing(mover.source.descriptor(step.path)))
-        if reason := _obstacle(mover.source, step.path, step.old, guard):
-            raise OSError(0, reason)
+        # The sieve has just looked for writers in a folder, so once more, afterwards, is enough.
+        if guard is not None and swaps.is_being_written(guard):
+            raise OSError(0, IN_USE)
+        if not holds(mover.source, step.path, step.old):
+            raise OSError(0, CHANGED)
         _swap(step, mover, step.old, step.new)
         if reason := _obstacle(mover.target, step.slot, step.old, guard):
             _swap(step, mover, step.new, step.old)
