@@ -33,7 +33,7 @@ def settle_git(
     for number, (path, files) in enumerate([*left.items(), *begun.items()]):
         folder = os.path.join(scratch, str(number))
         if path in begun:
-            given, files = blank(path, files, f"{folder}-blank", view.survey.scopes, around.judge)
+            given, files = blank(path, files, f"{folder}-blank", view.scopes, around.judge)
         else:
             given = view.stand_ins[path]
         (fate, reason), change, never, patch = judge_git(given, files, folder, around)

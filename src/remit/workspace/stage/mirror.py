@@ -262,7 +262,7 @@ class _Filling:
         return is_behind
 
     def _time_of_way(self, path: str) -> int:
-        return time_of(locate(self._view.survey.copy, path)) if path in self._view.areas else 0
+        return time_of(locate(self._view.copy, path)) if path in self._view.areas else 0
 
     def _date(self, folder: str, time_ns: int) -> int:
         """Give a folder the time of its source, for `make`, and return the time that it now has.
@@ -453,7 +453,7 @@ class _Filling:
         if is_editable or folder.endswith(("/node_modules/.bin", f"/{GIT}/hooks")):
             return True
         # A short path such as /app often means something else.
-        is_telling = self._view.survey.places.workspace.count("/") > 1
+        is_telling = self._view.places.workspace.count("/") > 1
         return is_telling and bool(self._ignores.outermost(path, folder=False))
 
     @cached_property
@@ -482,7 +482,7 @@ def _with_whole_folders_held(found: list[Difference], view: View) -> list[Differ
 
 
 def _ignores_of(view: View) -> Ignores:
-    return Ignores(view.survey.places.workspace, partial(locate, view.layers))
+    return Ignores(view.places.workspace, partial(locate, view.layers))
 
 
 def _marks_in(cursor: Cursor, folder: str, names: Iterable[str]) -> dict[str, _Marks]:

@@ -43,7 +43,7 @@ class Mirrors:
 
         `user` gets the one that it last had, if that is free, since its caches may name the path.
         """
-        reading, workspace = view.survey.scopes.reading, view.survey.places.workspace
+        reading, workspace = view.scopes.reading, view.places.workspace
         kind = (_FORM, sys.version_info[:2], workspace, mounted, reading[2:])
         stem = f"{home(self._settings)}/{hashlib.sha256(ascii(kind).encode()).hexdigest()[:10]}"
         if fitting := [mirror for mirror in self._idle if mirror.prefix.startswith(stem)]:

@@ -25,6 +25,7 @@ from remit.workspace.stage.view import (
     opened_up,
 )
 from remit.workspace.view.scopes import ways_to
+from remit.workspace.view.survey import Found
 
 _OPAQUE = "user.overlay.opaque"
 # No file has this stamp. It stands for one that someone else has changed since the command saw it.
@@ -33,10 +34,10 @@ _OVERTAKEN = Stamp(0, -1, 0, 0, 0)
 
 def can_show(view: View, *own: str) -> bool:
     """No layer may lie inside another, and the kernel cannot change another user's files."""
-    others = (*own, *(layer.files for layer in view.survey.copy))
+    others = (*own, *(layer.files for layer in view.copy))
     if any(below(path, area) for area in view.areas for path in others):
         return False
-    if any(copy.top not in view.areas for copy in view.survey.copy):
+    if any(copy.top not in view.areas for copy in view.copy):
         return False
     return not any(view.holds(path) for path, each in view.found.listings.items() if each.foreign)
 
@@ -64,7 +65,7 @@ class Overlays:
         inside = frozenset(path for path in paths if view.holds(path) and path not in view.areas)
         # A folder takes its mode and its time from the highest layer that has it.
         folders = sorted({*view.areas, *ways_to([*inside, *view.areas])} - {"/"})
-        places = {path: locate(view.survey.copy, path) or "" for path in folders}
+        places = {path: locate(view.copy, path) or "" for path in folders}
         modes = tuple((path, mode_of(place)) for path, place in places.items())
         layer = _whiteout_layer(inside, modes, shared)
         for path, place in places.items():
@@ -77,19 +78,19 @@ class Overlays:
         lowers = [view.kept.file(area), *(layer + area for layer in self._deleting)]
         lowers += [*(layer.file(area) for layer in view.git), self._hiding + area]
         if not view.found.node(area).hidden:
-            lowers += [*(copy.files for copy in view.survey.copy if copy.top == area), area]
+            lowers += [*(copy.files for copy in view.copy if copy.top == area), area]
         for name in ("", "/upper", "/work", "/mounted"):
             os.mkdir(folder + name)
         if os.path.isdir(area):
             os.chmod(f"{folder}/upper", mode_of(area) | 0o500)
-            time_ns = time_of(locate(view.survey.copy, area))
+            time_ns = time_of(locate(view.copy, area))
             os.utime(f"{folder}/upper", ns=(time_ns, time_ns))
         self._tops[area] = os.lstat(f"{folder}/upper")
         return Overlay(area, tuple(path for path in lowers if stat.S_ISDIR(mode_of(path))), folder)
 
-    def may_have_shown_hidden(self) -> bool:
+    def may_have_shown_hidden(self, now: Found) -> bool:
         """Whether a hidden file has been saved under an overlay since the view was made."""
-        before, now = self._view.found, self._view.survey.look()
+        before = self._view.found
         return now is not before and any(map(self._view.holds, now.hidden - before.hidden))
 
     def differences(self) -> list[Difference]:

@@ -21,11 +21,11 @@ def mounted(policy: Policy, view: View, temp: str, own: Sequence[Node]) -> Profi
     `own` are Remit's own read-only paths. They stay the real ones even inside an area.
     """
     outside = [_outside(tree, view) for tree in view.found.trees if not view.holds(tree.path)]
-    data = [tree.path for tree in outside if tree.path not in view.survey.programs]
+    data = [tree.path for tree in outside if tree.path not in view.programs]
     shows_tmp = any(path == "/" or below(path, TMP) is not None for path in data)
     placed = () if shows_tmp or view.holds(TMP) else ((TMP, temp),)
     return _profile(policy, view, temp, [*outside, *own])._replace(
-        placed=placed, private=(temp, *view.areas), software=view.survey.programs
+        placed=placed, private=(temp, *view.areas), software=view.programs
     )
 
 
@@ -58,7 +58,7 @@ def _outside(node: Node, view: View) -> Node:
 def crowded(view: View, fixed: Sequence[str]) -> Iterator[str]:
     """The read-only folders in which hiding a file would take a mount for each of the others."""
     nodes = [tree for tree in view.found.trees if tree.children and not view.holds(tree.path)]
-    avoided = ways_to([*fixed, *view.areas, *view.survey.programs]) if nodes else {}
+    avoided = ways_to([*fixed, *view.areas, *view.programs]) if nodes else {}
     for node in nodes:
         if node.children is None or view.holds(node.path):
             continue

@@ -48,7 +48,7 @@ class Sorting:
         # The obstacle of each ignored path that stays on the stage because of one.
         self.obstructed: dict[str, str] = {}
         self._new_folders: set[str] = set()
-        self._others = OtherRepositories(view.survey.places)
+        self._others = OtherRepositories(view.places)
         # The new folders that have an obstacle, which holds for what is in them too.
         self._blocked: dict[str, str] = {}
         self._unchanged: set[str] = set()
@@ -71,10 +71,10 @@ class Sorting:
                 names[each.link].append(each.path)
         landing = {change.path for change in self.changes} if names else set()
         linked = [paths for paths in names.values() if paths[1:] and landing.intersection(paths)]
-        twins, access = dict[str, str](), self._view.survey.access
+        twins, reading = dict[str, str](), self._view.scopes.reading
         for paths in linked:
             allowed = (path for path in paths if path in landing and path not in self.gated)
-            if free := [path for path in allowed if access(path, False, False) != "none"]:
+            if free := [path for path in allowed if reading.allows(path)]:
                 twins |= dict.fromkeys(free, max(free, key=self._unchanged.__contains__))
         if twins:
             self.changes = [each._replace(twin=twins.get(each.path, "")) for each in self.changes]
@@ -89,7 +89,7 @@ class Sorting:
             is_new = os.path.dirname(path) in self._new_folders
             return made.get(path) if is_new else locate(self._view.layers, path)
 
-        return Ignores(self._view.survey.places.workspace, find)
+        return Ignores(self._view.places.workspace, find)
 
     def _sort(self, difference: Difference) -> None:
         path, source, seen, mode, stamp, obstacle, link = difference
@@ -103,7 +103,7 @@ class Sorting:
             self.kept.append(difference)
             return
         kind = _KINDS.get(stat.S_IFMT(mode), "file")
-        real = locate(self._view.survey.copy, path)
+        real = locate(self._view.copy, path)
         status = self._real.status(real) if real else None
         shown = folder not in self._new_folders and name in self._view.real(folder)
         if kind == "folder" and source and not seen:
@@ -161,7 +161,7 @@ class Sorting:
         return next(iter(self._versions(path)), None)
 
     def _versions(self, path: str) -> list[str]:
-        places = (self._sources.get(fold(path)), locate(self._view.survey.copy, path))
+        places = (self._sources.get(fold(path)), locate(self._view.copy, path))
         return [place for place in places if place and os.path.lexists(place)]
 
     def _keep(self, difference: Difference, changed: Changed, *, is_worth_naming: bool) -> None:

@@ -37,6 +37,7 @@ from remit.workspace.stage.together import (
     spare_moved_while_held,
 )
 from remit.workspace.stage.view import Difference, View
+from remit.workspace.view.scopes import ways_to
 from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
 
@@ -102,8 +103,11 @@ class Stage:
         unseen = (path for path in survey.scopes.scratch if found.node(path).hidden)
         if absent := [path for path in unseen if not mode_of(self.kept.file(path))]:
             folders = [Change(path, b"", None, stat.S_IFDIR | 0o755) for path in absent]
-            with self.store.locked():
-                self.store.commit("", (), self._kept.edits(folders, original=lambda _: None))
+            # Empty folders need no transaction, and many delegations begin with one.
+            self.clear_way(ways_to(absent))
+            for edit in sorted(self._kept.edits(folders, original=lambda _: None)):
+                os.mkdir(edit.path)
+                os.chmod(edit.path, stat.S_IMODE(edit.mode))
         # Only the user can have changed a stand-in, unless the copy has.
         if copied and git.layer != self.git.layer and self._copied in (None, len(copied)):
             self.news = _overtaken(copied)
@@ -111,7 +115,7 @@ class Stage:
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
         layers += npmrc_layers(survey, found, shared)
-        return View(survey, found, areas, self.kept, layers, since, git.stand_ins)
+        return View(survey.scopes, found, areas, self.kept, layers, since, git.stand_ins)
 
     def clear_way(self, folders: Iterable[str]) -> None:
         """Take off the stage any link or file that stands in the place of one of `folders`."""
@@ -139,7 +143,7 @@ class Stage:
         times = {path: time_ns for path, time_ns in times.items() if f"/{GIT}/" not in f"{path}/"}
         if not differences and not in_git and not times:
             return Settled()
-        judge = Judge(self._policy, view.survey.scopes.scratch)
+        judge = Judge(self._policy, view.scopes.scratch)
         with mover() as moving:
             sorting = Sorting(judge, view, differences, moving, may_wait)
         begun: list[str] = []

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from remit.core.values import JsonObject
@@ -191,7 +192,7 @@ class Surface:
     ) -> Settled:
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
-        elif shown.may_have_shown_hidden():
+        elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
         else:
@@ -284,18 +285,21 @@ class Surface:
         staged = (self._stage.kept, *layers.of_copy(self._policy.places))
         is_command = order["kind"] != "serve" and not order.get("server")
         variables = environment(self._policy, self._temp, staged, commands=is_command)
+        home, furnishing = self._home, None
         if launch.backend and not self._python:
-            home, command = self._home, " ".join(re.findall(r"[\w.-]+", str(order)))
-            await asyncio.to_thread(
-                home.furnish, self._view, command, self.relocation, mounts=launch.mounts
-            )
+            command = " ".join(re.findall(r"[\w.-]+", str(order)))
+            work = partial(home.furnish, self._view, command, self.relocation, mounts=launch.mounts)
+            furnishing = asyncio.ensure_future(asyncio.to_thread(work))
+        # For a delegation's first process, both of these wait for another program.
+        launch, localhost, on_network = await self._network.connect(launch)
+        if furnishing:
+            await furnishing
             variables = home.variables | variables | {"HOME": home.folder}
             trees = (*launch.profile.trees, *home.nodes)
             placed = (*launch.profile.placed, *home.placed.items())
             launch = launch._replace(profile=launch.profile._replace(trees=trees, placed=placed))
         if self._is_staged and is_command and order.get("lasting"):
             variables |= for_job(map(self.relocation.inward, self._view.stand_ins))
-        launch, localhost, on_network = await self._network.connect(launch)
         order = self.relocation.order({**order, "environment": variables | on_network})
         if order.get("lasting"):
             launch = launch._replace(pause=5 * launch.pause)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from remit.fs.nodes import Cursor, Stamp
 from remit.policy.patterns import below
-from remit.workspace.stage.layers import Layer, listing
-from remit.workspace.view.survey import DEEPEST, Found, Survey
+from remit.workspace.stage.layers import Layer, listing, of_copy
+from remit.workspace.view.scopes import Scopes
+from remit.workspace.view.survey import DEEPEST, Found
 
 if TYPE_CHECKING:
     from remit.workspace.git.stand_in import StandIn
@@ -28,7 +29,7 @@ class View:
 
     def __init__(
         self,
-        survey: Survey,
+        scopes: Scopes,
         found: Found,
         areas: Sequence[str],
         kept: Layer,
@@ -36,13 +37,15 @@ class View:
         since: int,
         stand_ins: "Mapping[str, StandIn]",
     ) -> None:
-        self.survey, self.found, self.areas, self.since = survey, found, areas, since
+        self.scopes, self.found, self.areas, self.since = scopes, found, areas, since
+        self.places, self.programs = scopes.reading.places, frozenset(scopes.programs)
+        self.copy = of_copy(self.places)
         self.needed, self.kept, self.git = areas, kept, git
         self.stand_ins = stand_ins
-        self.layers = (kept, *git, *survey.copy)
+        self.layers = (kept, *git, *self.copy)
         self._real: dict[str, dict[str, str]] = {}
         self._layered = {"": True}
-        self._software = tuple(f"{top}/" for top in survey.programs)
+        self._software = tuple(f"{top}/" for top in self.programs)
 
     def entries(self, folder: str) -> dict[str, str]:
         """Each name in `folder`, and where its entry lies."""
@@ -52,7 +55,7 @@ class View:
         """The entries that come from the workspace or its copy, as the survey saw them."""
         if folder not in self._real:
             known, names = self.found.listings.get(folder), self.real_names(folder)
-            places = known.copied if known else listing(self.survey.copy, folder) if names else {}
+            places = known.copied if known else listing(self.copy, folder) if names else {}
             self._real[folder] = {name: places.get(name, f"{folder}/{name}") for name in names}
         return self._real[folder]
 
@@ -68,12 +71,12 @@ class View:
             ]
         # A folder of software hides nothing, so it is not surveyed.
         is_software = f"{folder}/".startswith(self._software)
-        return list(listing(self.survey.copy, folder)) if is_software else []
+        return list(listing(self.copy, folder)) if is_software else []
 
     def is_plain(self, folder: str) -> bool:
         """Whether each entry of `folder` lies at its own path, and none in a layer."""
         known = self.found.listings.get(folder)
-        return not (self._is_layered(folder) or (known.copied if known else self.survey.copy))
+        return not (self._is_layered(folder) or (known.copied if known else self.copy))
 
     def _is_layered(self, folder: str) -> bool:
         if folder not in self._layered:

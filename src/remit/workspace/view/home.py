@@ -87,7 +87,7 @@ class Home:
         Call this before the stage is shown.
         """
         real = os.path.realpath(self._pnpm_store or "/")
-        if real in view.survey.scopes.scratch and view.found.node(real).hidden:
+        if real in view.scopes.scratch and view.found.node(real).hidden:
             own = self.folder + _in_home(stores.PNPM.folders[-1])
             with Cursor() as cursor, suppress(OSError):
                 if not cursor.status(self.folder):
@@ -123,7 +123,7 @@ class Home:
     @cached_property
     def _for_git(self) -> dict[str, str | bytes]:
         with suppress(SandboxError, OSError):
-            return home_files(self._view.survey.scopes.reading, self._view.survey.scopes.writing)
+            return home_files(self._view.scopes.reading, self._view.scopes.writing)
         return {}
 
     @cached_property
@@ -227,7 +227,7 @@ class Home:
 
     def _may_show(self, path: str) -> bool:
         """No rule is needed, but a deny or ask rule for it, or for a part of it, hides it."""
-        reading, places = self._view.survey.scopes.reading, self._policy.places
+        reading, places = self._view.scopes.reading, self._policy.places
         real, rules = os.path.realpath(path), (*reading.deny, *reading.ask)
         if any(below(each, real) is not None for each in (places.home, places.workspace)):
             return False

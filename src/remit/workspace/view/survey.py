@@ -76,7 +76,8 @@ class Found(NamedTuple):
 
     def node(self, path: str) -> Node:
         """What can be seen at `path`."""
-        node = next(filter(None, (tree.find(path) for tree in self.trees)), None)
+        near = (tree for tree in self.trees if path.startswith(tree.path))
+        node = next(filter(None, (tree.find(path) for tree in near)), None)
         if node is None or (node.path != path and node.children is not None):
             return Node(path, "none")
         return node._replace(path=path)

@@ -38,7 +38,7 @@ def harmless(manager: PackageManager, key: str, value: str) -> str | None:
 
 
 def harmless_variables(manager: PackageManager, environment: Mapping[str, str]) -> dict[str, str]:
-    named = (name for name in environment if re.fullmatch(manager.variables, name))
+    named = filter(re.compile(manager.variables).fullmatch, environment)
     return {
         name: shown
         for name in named
