@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -10,7 +11,9 @@ from support.cli import remit
 from support.fleets import Fixture
 from support.repositories import contents, git, repository
 from support.sandboxing import SECRET, only_bubblewrap
+from support.with_settings import open_journal
 
+from remit.cli.ending import change_lines
 from remit.models.scripted import call
 from remit.workspace.jobs import MOST_JOBS
 
@@ -226,12 +229,48 @@ def test_a_follow_up_is_told_that_the_last_runs_job_has_ended(tmp_path):
     assert note.endswith("\n\n(job 2 ended with its delegation: sleep 600)")
 
 
-def test_a_jobs_dropped_change_and_its_end_are_told_in_a_later_result(backend, tmp_path):
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_a_jobs_change_waits_for_approval(backend, tmp_path, is_approved):
     fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(a)"}})
-    fleet.run({"coder": [job("touch a b"), bash("wait"), "Done."]})
-    said = "".join(fleet.results("coder"))
-    assert "in the background: dropped the change to a" in said and "foreground can ask" in said
-    assert contents(fleet.workspace) == {"b": b""}
+    fleet.run({"coder": [job("echo new | tee a b"), bash("wait"), "Done."]})
+    (approval,) = fleet.outcome.approvals
+    assert "in a background job, it changed a" in approval.asked.reason
+    assert "+new" in approval.asked.patch
+    assert contents(fleet.workspace) == {}
+    fleet.approve() if is_approved else fleet.reject()
+    assert fleet.outcome.status == "done"
+    assert contents(fleet.workspace) == dict.fromkeys("ab" * is_approved, b"new\n")
+
+
+def test_a_jobs_change_waits_together_with_a_commands(backend, tmp_path, remit_home):
+    fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(*.md)"}})
+
+    async def once_it_has_written(request):
+        mirrored = f"remit-sandbox-mirrors-*/*{fleet.workspace}/a.md"
+        while not any(file.read_text() for file in remit_home.parent.glob(mirrored)):
+            await asyncio.sleep(0.02)
+        return bash("echo 2 >b.md")
+
+    fleet.run({"coder": [job("echo 1 >a.md"), once_it_has_written, "Done."]})
+    fleet.approve()
+    assert contents(fleet.workspace) == {"a.md": b"1\n", "b.md": b"2\n"}
+
+
+def test_the_user_is_told_of_a_change_to_a_database_that_is_in_use(backend, tmp_path, caplog):
+    fleet = Fixture(tmp_path, CODER)
+    repository(fleet.workspace, {".gitignore": "dev.db*\n"})
+    migrate = (
+        "python3 -c \"import sqlite3; sqlite3.connect('dev.db').execute('create table b(c)')\""
+    )
+    with closing(sqlite3.connect(fleet.workspace / "dev.db")) as database:
+        database.execute("create table a(b)")
+        with open(fleet.workspace / "dev.db", "r+b") as file:
+            server = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    with server:
+        commit = "echo 1 >schema && git add schema && git commit -qm Migrate"
+        fleet.run({"coder": [bash(f"{migrate} && {commit}"), "Done."]})
+    assert git(fleet.workspace, "log", "-1", "--format=%s") == "Migrate\n"
+    assert "warning: dropped coder's change to dev.db" in caplog.text
 
 
 @only_bubblewrap
@@ -248,3 +287,11 @@ def test_a_job_that_can_reach_any_host_gets_no_edit_past_the_flow_rule(
 
     fleet.run({"coder": [job("sleep 600"), call("Write", file_path="edit", content=""), look]})
     assert fleet.outcome.status == "done" and bool(found) == is_shown
+
+
+def test_the_last_line_of_a_run_counts_ignored_files_apart(backend, tmp_path):
+    fleet = Fixture(tmp_path, CODER, workspace={".gitignore": ".venv\n"})
+    fleet.run({"coder": [bash("mkdir .venv; touch .venv/{1..20} app.py"), "Done."]})
+    with open_journal() as journal:
+        (line,) = change_lines(journal, fleet.outcome.run)
+    assert line.startswith("1 changed file, and 20 that git ignores: remit diff")

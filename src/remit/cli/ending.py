@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from remit.audit import changes
 from remit.core.errors import RemitError
 from remit.core.text import counted, one_line
+from remit.fs.ignores import Ignores
+from remit.journal.history import request_of
 from remit.journal.journal import Journal
 from remit.journal.record import RunRecord
 from remit.journal.summaries import arguments_line
@@ -34,6 +36,7 @@ def change_lines(journal: Journal, run: str, command: str = "remit {verb} {run}"
     """Where the run's changes to files are, with the `command` for each thing to do about them."""
     try:
         found = changes.summary(journal, run)
+        workspace = request_of(journal, run).workspace if found.changed or found.waiting else ""
     except (RemitError, OSError) as error:
         # Only warn, so that the run's answer is still printed.
         yield f"warning: the run's changes to files cannot be listed: {error}"
@@ -41,10 +44,10 @@ def change_lines(journal: Journal, run: str, command: str = "remit {verb} {run}"
     diff, undo, apply = (command.format(verb=verb, run=run) for verb in ("diff", "undo", "apply"))
     if (found.changed or found.git) and not found.undone:
         yield from git_lines(found.git)
-        yield f"{_amount(found.changed)}: {diff}, {undo}"
+        yield f"{_amount(found.changed, workspace)}: {diff}, {undo}"
     if found.waiting or found.waiting_git:
         yield from git_lines(found.waiting_git, " on a private copy")
-        yield f"{_amount(found.waiting)} on a private copy: {diff}, {apply}"
+        yield f"{_amount(found.waiting, workspace)} on a private copy: {diff}, {apply}"
 
 
 def git_lines(told: Sequence[str], where: str = "") -> Iterator[str]:
@@ -55,5 +58,12 @@ def git_lines(told: Sequence[str], where: str = "") -> Iterator[str]:
     yield from (f"git{where}: {one_line(line, 300)}" for line in notable[-_MOST_IN_GIT:])
 
 
-def _amount(files: Sequence[str]) -> str:
-    return counted(len(files), "changed file") if files else "only git changed"
+def _amount(files: Sequence[str], workspace: str) -> str:
+    if not files:
+        return "only git changed"
+    ignores = Ignores(workspace, lambda path: path)
+    ignored = sum(bool(ignores.outermost(path, folder=False)) for path in files)
+    if ignored == len(files):
+        return f"{counted(ignored, 'changed file')} that git ignores"
+    more = f", and {ignored:,} that git ignores" if ignored else ""
+    return counted(len(files) - ignored, "changed file") + more

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, TypeAlias
 
 from remit.core.errors import RemitError
 from remit.core.text import one_line
@@ -24,7 +24,7 @@ from remit.policy.decision import Policy
 from remit.policy.flow import merged, passed_to, with_flow
 from remit.policy.targets import destinations
 from remit.policy.verdicts import Decision, Verdict, strictest
-from remit.tools.tool import Holder, Permit, Plan, Result, Site, Tool, ToolError
+from remit.tools.tool import Permit, Plan, Result, Site, Tool, ToolError
 
 OpenSite: TypeAlias = Callable[[], Awaitable[Site]]
 
@@ -66,7 +66,9 @@ class Gate:
         """
         try:
             if call.paused and offer and call.answered and not call.answered.approved:
-                await cast(Holder, offer.tool).drop_held(call.paused.state, await site())
+                from remit.tools.holding import drop_held
+
+                await drop_held(call.paused.state, await site())
             if self._is_open(call, offered=offer is not None) and offer:
                 await self._use(call, offer, site, start)
         except JournalError:
@@ -125,7 +127,9 @@ class Gate:
         site = _knowing(await open_site(), self._recorder.parts(call.delegation))
         await self._show_jobs(call, site, at_once=False)
         if call.paused:
-            plan = await cast(Holder, offer.tool).plan_held(call.paused.state, site)
+            from remit.tools.holding import plan_held
+
+            plan = await plan_held(call.call.tool, call.paused.state, site)
         else:
             plan = await offer.tool.plan(arguments, site)
         # The calls before this one may still change its patch.
@@ -147,6 +151,10 @@ class Gate:
         if result.changed:
             await self._show_jobs(call, site, at_once=True)
         result = replace(result, text=site.sandbox.with_news(result.text))
+        if site.sandbox.unasked:
+            from remit.tools.holding import with_unasked
+
+            result = with_unasked(result, site, may_pause=not (call.paused or plan.is_question))
         if not result.held:
             await self._finish(call, result)
             return

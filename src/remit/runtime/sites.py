@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
+from remit.core.text import one_line
 from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.gate.recorder import Recorder
@@ -96,6 +97,9 @@ class Sites:
             sandbox.last_job = max(self._last_of_each_job(delegation), default=0)
         if policy.grant.holds(BASH):
             sandbox.stage.earlier_runs = [record.id for record in self._recorder.earlier]
+        sandbox.warn = lambda line: self._notify(
+            f"warning: dropped {delegation.agent}'s change to {one_line(line, 300)}"
+        )
         sandbox.on_job = lambda job: self._record_job(
             delegation, job, job.ending or "started", running=not job.ending
         )

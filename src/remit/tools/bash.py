@@ -1,13 +1,12 @@
 """The Bash tool. A scoped grant runs argument vectors; only an unscoped one reaches a shell."""
 
-import asyncio
 import os
 import sys
 from functools import partial
 
 from remit.core.messages import ToolSpec
 from remit.core.text import encodable
-from remit.core.values import Json, JsonObject
+from remit.core.values import JsonObject
 from remit.egress.credentials import placeholder_for
 from remit.fs.links import normal
 from remit.policy import parsing, syntax
@@ -28,8 +27,6 @@ from remit.workspace.sandboxes import noted
 # Linux takes at most 128 KiB in one argument, which is how a shell gets its text.
 LONGEST_COMMAND = 100_000
 DEFAULT_SECONDS, MOST_SECONDS = 120, 600
-# So many of the paths for which changes wait are recorded as the approval's actions.
-_MOST_GATED = 50
 
 _PARAMETERS = {
     "type": "object",
@@ -75,28 +72,6 @@ class Bash:
         if arguments.get("run_in_background"):
             plan = Plan([*actions, *self._against_jobs], partial(_start_job, script, text, site))
         return plan if self._has_shell else await with_consent(plan, site)
-
-    async def plan_held(self, state: Json, site: Site) -> Plan:
-        """The same call, now with the writes that a rule gates."""
-        stage, policy = site.sandbox.stage, site.policy
-        waiting = await asyncio.to_thread(lambda: stage.waiting(state["name"]).facts())
-        commands = [Command(tuple(argv)) for argv in state["commands"]]
-        writes = [Access(tool, path) for path in waiting["gated"][:_MOST_GATED] for tool in WRITERS]
-        gated = [write for write in writes if policy.access(write).verdict is Verdict.ASK]
-
-        async def release(permit: Permit) -> Result:
-            settled = await asyncio.to_thread(stage.release, state["name"], permit.call_id)
-            text = noted("", settled.notes or ["its changes were approved"])
-            return Result(text, not settled.refused, settled.changed, **settled.landed._asdict())
-
-        return Plan(
-            [*([Shell("a shell")] if self._has_shell else commands), *gated],
-            release,
-            waiting["patch"],
-        )
-
-    async def drop_held(self, state: Json, site: Site) -> None:
-        await asyncio.to_thread(site.sandbox.stage.forget, state["name"])
 
     def _in_shell(self, text: str) -> tuple[Script, list[Action]]:
         found: list[tuple[str, ...]] = []
@@ -251,7 +226,7 @@ async def _run(
 ) -> Result:
     async with site.sandbox.network.ledger.reporting(permit.report):
         ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
-    output, code, stopped, (changed, notes, waits, refused, landed, git_failed, dropped) = ran
+    output, code, stopped, (changed, notes, waits, refused, landed, git_failed, dropped, _) = ran
     output, held = noted(output, jobs.notes_on(command, site)), None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]

@@ -113,12 +113,3 @@ class Tool(Protocol):
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         """Describe a call whose arguments fit `spec`, with no effect and no leak of content."""
-
-
-class Holder(Protocol):
-    """A tool whose result can have `held`. Both methods may be called in a later process."""
-
-    async def plan_held(self, state: Json, site: Site) -> Plan:
-        """Describe applying the held changes. The text of its result follows the call's own."""
-
-    async def drop_held(self, state: Json, site: Site) -> None: ...

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -109,7 +110,7 @@ class Sandbox:
     """One delegation's. Its calls take turns, since each builds on the changes of the last.
 
     `jobs` holds each background job until its end has been read. `on_job` hears when one starts or
-    ends. Their numbers go on from `last_job`.
+    ends. Their numbers go on from `last_job`. `warn` tells the user of a change that met theirs.
     """
 
     def __init__(self, run: Sandboxes, policy: Policy, stage: str | None) -> None:
@@ -118,6 +119,8 @@ class Sandbox:
         self.jobs: dict[int, BackgroundJob] = {}
         self.on_job: Callable[[BackgroundJob], None] = lambda job: None
         self.last_job = 0
+        self.warn: Callable[[str], None] = lambda line: None
+        self._warned: set[str] = set()
         # What changes between calls is put down to this call.
         self._last_call = ""
         # What the model has yet to be told of its jobs, and when they are next brought in step.
@@ -152,6 +155,33 @@ class Sandbox:
     def _surface(self) -> Surface:
         return Surface(self._run, self._policy, self.stage, self.temp, self.network)
 
+    @cached_property
+    def unasked(self) -> dict[str, str]:
+        """The changes that wait as a part of no call yet, by name, each with its reason."""
+        names = layers.names_in(f"{self._folder}/held") if self._folder else ()
+        found = {}
+        for name in names:
+            with suppress(SandboxError):
+                found[name] = self.stage.waiting(name).facts().get("unasked")
+        return {name: reason for name, reason in found.items() if reason}
+
+    def take_unasked(self) -> dict[str, str]:
+        taken, self.unasked = self.unasked, {}
+        for name in taken:
+            self.stage.waiting(name).note(unasked=None)
+        return taken
+
+    def ask_for(self, other: "Sandbox") -> None:
+        """Take over what waits in a sandbox that worked for a call of this delegation."""
+        while other.unasked:
+            name, reason = other.unasked.popitem()
+            move_tree(other.stage.waiting(name).folder, f"{self.stage.folder}/held/{name}")
+            self.unasked[name] = reason
+
+    async def release(self, name: str, call_id: str) -> Settled:
+        """Apply the changes that a person has approved."""
+        return self._taken(await asyncio.to_thread(self.stage.release, name, call_id))
+
     def layers(self) -> tuple[layers.Layer, ...]:
         """What lies over the real files for this delegation's file tools, from the top down."""
         grant, copy = self._policy.grant, layers.of_copy(self._policy.places)
@@ -178,6 +208,7 @@ class Sandbox:
                 code = await process.read(written, timeout, self._run.bounds.output)
             finally:
                 settled = await surface.finish(process, call_id, may_wait=True)
+        self._taken(settled._replace(held=None))
         notes = {n for each in script.commands for n in surface.relocation.notes_on(each.argv)}
         shown = self._shown(written, process, code, [*settled.notes, *notes])
         return Ran(shown, code, process.stopped, settled)
@@ -221,7 +252,8 @@ class Sandbox:
             if at_once or time.monotonic() >= self._due:
                 start = time.monotonic()
                 try:
-                    notes = (await self._surface.settle(self._last_call)).notes
+                    settled = await self._surface.settle(self._last_call)
+                    notes = self._taken(settled, "in a background job, ").notes
                 except SandboxError as error:
                     notes = (str(error),)
                 self._news |= dict.fromkeys(f"in the background: {note}" for note in notes)
@@ -261,7 +293,7 @@ class Sandbox:
             finally:
                 settled = await surface.close(call_id)
         value = json.loads(moved.outward(json.dumps(value, ensure_ascii=False)))
-        return value, settled
+        return value, self._taken(settled)
 
     async def spawn(self, argv: Sequence[str], *, extra_read: Sequence[str] = ()) -> Process:
         """Start the sandbox's one server, which lasts until it is killed or this is closed.
@@ -283,7 +315,7 @@ class Sandbox:
         """Settle what the server has changed, and show it what others have."""
         async with self._turn:
             self._last_call = call_id
-            return await self._surface.settle(call_id)
+            return self._taken(await self._surface.settle(call_id))
 
     async def move_to(self, policy: Policy, stage: str | None) -> None:
         """Take the jobs, and all that is on the stage, to another run of a chat or out of one."""
@@ -303,7 +335,14 @@ class Sandbox:
         settled = Settled()
         if surface := self.__dict__.pop("_surface", None):
             async with self._turn:
+                self.stage.can_ask = keep_temp
                 settled = await surface.close(self._last_call)
+            self._taken(settled._replace(conflicts=()), "in a background job, ")
+        if not keep_temp:
+            lost = (
+                f"dropped changes that nobody was asked about: {r}" for r in self.unasked.values()
+            )
+            settled = settled._replace(notes=(*settled.notes, *lost))
         if network := self.__dict__.pop("network", None):
             await network.close()
         self.__dict__.pop("stage", None)
@@ -312,6 +351,18 @@ class Sandbox:
                 await asyncio.to_thread(move_tree, temp, f"{self._folder}/temp")
             folders = (temp, f"{temp}-stage", f"{temp}-cache")
             await asyncio.to_thread(lambda: list(map(remove_tree, folders)))
+        return settled
+
+    def _taken(self, settled: Settled, where: str = "") -> Settled:
+        """Keep what waits for a later question, and tell the user what met their own work."""
+        if settled.held:
+            name, reason = settled.held
+            self.unasked[name] = where + reason
+            self.stage.waiting(name).note(unasked=where + reason)
+        for line in settled.conflicts:
+            if line not in self._warned:
+                self._warned.add(line)
+                self.warn(line)
         return settled
 
     def _job_ended(self, job: BackgroundJob) -> None:

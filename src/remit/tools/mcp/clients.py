@@ -218,6 +218,11 @@ class _Link:
             except SessionExpiredError as error:
                 raise self._failed(error, _NOT_DONE) from None
 
+    def hand_over(self, caller: Sandbox) -> None:
+        """The server's changes that need approval wait as the caller's."""
+        if self._sandbox:
+            caller.ask_for(self._sandbox)
+
     async def _follow_places(self) -> None:
         """Bring a process that is running to the files that it is now to see."""
         sandbox, places = self._sandbox, self._places
@@ -316,7 +321,11 @@ class _McpTool:
 
     async def plan(self, arguments: JsonObject, site: Site) -> Plan:
         async def run(permit: Permit) -> Result:
-            return await self.link.serving(site.policy.places).call(self.listed, arguments, permit)
+            link = self.link.serving(site.policy.places)
+            try:
+                return await link.call(self.listed, arguments, permit)
+            finally:
+                link.hand_over(site.sandbox)
 
         # A deny or ask rule still binds when it spells a renamed tool as the server does.
         binding = {rule.tool for rule in (*site.policy.grant.deny, *site.policy.grant.ask)}

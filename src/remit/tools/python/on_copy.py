@@ -43,6 +43,7 @@ async def call_on_copy(
         moved = sandbox.relocation
         result = await call(Path(moved.prefix + places.workspace), moved.outward)
         settled = await sandbox.synchronise(call_id)
+        site.sandbox.ask_for(sandbox)
     finally:
         await sandbox.close()
     text, ok = noted(result.text, settled.notes), result.ok and not settled.refused

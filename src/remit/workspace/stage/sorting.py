@@ -142,7 +142,7 @@ class Sorting:
         elif why := obstacle or self._obstacle(source, shown, status):
             self.dropped[path] = why
         elif fate is Fate.HELD and not self._may_wait:
-            self.dropped[path] = f"{reason}, and only a Bash command in the foreground can ask"
+            self.dropped[path] = f"{reason}, and it is too late to ask"
         else:
             if seen != real and status and not self._is_newer(status):
                 # The command saw the stage's own entry, and the real one lay unchanged under it.

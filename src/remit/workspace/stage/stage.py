@@ -32,6 +32,7 @@ from remit.workspace.stage.together import (
     against_git,
     by_reason,
     listed,
+    reopened_logs,
     sifted,
     spare_moved,
     spare_moved_while_held,
@@ -54,7 +55,8 @@ class Settled(NamedTuple):
     `held` names the changes that wait for approval, and says why. A command is `refused` if it
     changed something and all of that was dropped, or if a shell would have failed at some of it.
     With `git_failed`, what git has printed is no longer true. With `dropped`, at least one of its
-    changes was thrown away.
+    changes was thrown away. `conflicts` name those that were left out as they met someone else's
+    work, while the others landed.
     """
 
     changed: tuple[str, ...] = ()
@@ -64,6 +66,7 @@ class Settled(NamedTuple):
     landed: Landed = Landed()
     git_failed: bool = False
     dropped: bool = False
+    conflicts: tuple[str, ...] = ()
 
     @classmethod
     def refusing(cls, error: ChangeError | GitError) -> Self:
@@ -82,6 +85,8 @@ class Stage:
         self.store = Store(self._places.state)
         self.git = GitView()
         self.earlier_runs: Sequence[str] = ()
+        # False once no call is left at which a person could be asked.
+        self.can_ask = True
         self._named: set[str] = set()
         self._named_copies: set[str] = set()
         # What the model has yet to be told of its copy, and how many changes to git that had.
@@ -132,11 +137,13 @@ class Stage:
         call_id: str,
         *,
         may_wait: bool = False,
-        is_open_in_job: Callable[[str], bool] = lambda path: False,
+        is_open_in_job: Callable[[str], bool] | None = None,
     ) -> Settled:
         """Judge the differences, and land those that may: together, or not at all.
 
         Their sources may be taken away. `times` are those of the folders that have a new one.
+        Only a command in the foreground `may_wait` for changes to git. While no job runs, there is
+        no `is_open_in_job`.
         """
         spoilt = [each for each in differences if each.obstacle and _GIT_OBJECT.search(each.path)]
         differences, in_git = split_off(view.stand_ins, differences)
@@ -145,7 +152,7 @@ class Stage:
             return Settled()
         judge = Judge(self._policy, view.scopes.scratch)
         with mover() as moving:
-            sorting = Sorting(judge, view, differences, moving, may_wait)
+            sorting = Sorting(judge, view, differences, moving, self.can_ask)
         begun: list[str] = []
         if any(each.path.endswith((f"/{GIT}", f"/{GIT}/HEAD")) for each in sorting.kept):
             from remit.workspace.git.begun import begun_in
@@ -355,7 +362,7 @@ class Stage:
         ignores: Ignores,
         kept: Sequence[Change],
         git: GitOutcome,
-        is_open_in_job: Callable[[str], bool],
+        is_open_in_job: Callable[[str], bool] | None,
     ) -> str:
         """Put the changes aside until they are approved, and return the name of their folder."""
         self._check_git(git.landing)
@@ -365,7 +372,11 @@ class Stage:
         # out of date by the time of the answer.
         written = {path: change for path, change in sieve.changes.items() if not change.mtime_ns}
         free = (p for p in written if p not in gated and os.path.dirname(p) not in written)
-        logs = {path for path in free if database_of(path) == path and is_open_in_job(path)}
+        logs = set[str]()
+        if is_open_in_job:
+            alone = [written[path] for path in free if database_of(path) == path]
+            logs = {each.path for each in alone if is_open_in_job(each.path)}
+            logs |= reopened_logs(self._places, alone)
         logs -= {database_of(path) for path in written if database_of(path) != path}
         waiting = [change for path, change in written.items() if path not in logs]
         sieve.changes = {p: c for p, c in sieve.changes.items() if c.mtime_ns or p in logs}
@@ -405,9 +416,9 @@ class Stage:
             )
         did_nothing = bool(reasons) and not (applied.changed or waits)
         refused = did_nothing or FORBIDDEN in sieve.left_out.values()
-        return Settled(
-            applied.changed, tuple(notes), waits, refused, applied.landed, dropped=bool(reasons)
-        )
+        settled = Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
+        met = by_reason(self._places, {path: left[path] for path in sieve.conflicts})
+        return settled._replace(dropped=bool(reasons), conflicts=tuple(met))
 
 
 def _overtaken(copied: Sequence[str]) -> list[str]:

@@ -208,7 +208,9 @@ class Surface:
             shown.times,
             call_id,
             may_wait=may_wait,
-            is_open_in_job=lambda path: isinstance(shown, Mirror) and shown.is_being_written(path),
+            is_open_in_job=shown.is_being_written
+            if isinstance(shown, Mirror) and self._processes
+            else None,
         )
 
     def _look(self) -> View:

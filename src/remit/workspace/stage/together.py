@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor, Stamp
@@ -13,12 +16,14 @@ from remit.policy.patterns import below
 from remit.workspace.changes import Change, ChangeError
 from remit.workspace.changes.sieve import HOLDS_MORE, Sieve, database_of
 from remit.workspace.stage.copies import tracked_in
-from remit.workspace.stage.layers import of_copy
+from remit.workspace.stage.layers import locate, of_copy
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.view import Difference
 
 _HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
 _MOST_NAMED = 8
+_BLOCK = 1 << 20
+_LOG = re.compile(r"[./](log|out|jsonl)$|/logs?/[^/]+$")
 
 
 def sifted(
@@ -82,6 +87,29 @@ def spare_moved_while_held(sieve: Sieve, changes: Sequence[Change]) -> None:
     deleted = (change.expected for change in sieve.changes.values() if change.source is None)
     if sieve.left_out or any(isinstance(was, Stamp) and was.mtime_ns in times for was in deleted):
         hold_back_deletions(sieve)
+
+
+def reopened_logs(places: Places, changes: Sequence[Change]) -> set[str]:
+    """The untracked files that have only grown, or are new and named like a log.
+
+    A job that opens its log for each line would go on from the version without those that wait.
+    """
+    found = set()
+    with Cursor() as cursor:
+        for path, source, expected, mode, *_ in changes:
+            if not (isinstance(source, str) and stat.S_ISREG(mode)):
+                continue
+            if not expected:
+                found.update([path] if _LOG.search(path) else [])
+                continue
+            with suppress(OSError), cursor.open(locate(of_copy(places), path) or path) as old:
+                size = os.fstat(old.fileno()).st_size
+                with cursor.open(source) as new:
+                    blocks = iter(partial(old.read, _BLOCK), b"")
+                    has_grown = os.fstat(new.fileno()).st_size > size
+                    if has_grown and all(new.read(len(block)) == block for block in blocks):
+                        found.add(path)
+    return found - tracked_in(places.workspace) if found else found
 
 
 def hold_back_deletions(sieve: Sieve) -> None:
