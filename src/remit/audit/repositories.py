@@ -14,8 +14,10 @@ from remit.workspace.changes.records import Record
 from remit.workspace.changes.store import LITTER
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.landing import obstacle, take_objects
+from remit.workspace.git.overtaking import descends
 from remit.workspace.git.run import GitError
-from remit.workspace.git.state import BRANCHES, HEAD, SYMBOLIC, State
+from remit.workspace.git.source import opened
+from remit.workspace.git.state import BRANCHES, HEAD, SYMBOLIC, State, read_state
 
 
 class Reversal(NamedTuple):
@@ -97,18 +99,22 @@ def obstacles(folders: Sequence[str]) -> dict[str, str]:
 def offered(folders: Sequence[str]) -> list[str]:
     """Give the repository the commits of a copy that cannot be applied, and say how to get them."""
     tips: dict[str, str | None] = {}
+    merged = set[str]()
     for change in map(GitChange.load, folders):
-        with suppress(GitError):
+        with suppress(GitError), opened(change.repository, change.storage) as source:
             take_objects(change)
             old, new = change.before.refs, change.after.refs
-            tips |= {name: value for name, value in new.items() if value != old[name]}
+            tips |= (moved := {name: value for name, value in new.items() if value != old[name]})
+            head, commits = read_state(source).resolved(), State(moved, {}, {}, {}).mentioned()
+            merged.update(oid for oid in commits if descends(source, head, oid))
     found = State(tips, {}, {}, {})
     named = [("a stash", line.partition(" ")[0], "stash apply") for line in found.stashes()]
     for name, oid in tips.items():
         if oid and name.startswith((BRANCHES, HEAD)) and not oid.startswith(SYMBOLIC):
             named.append((name.removeprefix(BRANCHES), oid, "merge"))
     return [
-        f"On the copy, {name} is at {oid[:12]}; `git {how} {oid[:12]}` takes it."
+        f"On the copy, {name} is at {oid[:12]}; "
+        + ("your HEAD has that already." if oid in merged else f"`git {how} {oid[:12]}` takes it.")
         for name, oid, how in named
     ]
 

@@ -65,7 +65,8 @@ def patch_lines(patch: str, width: int) -> Iterator[Text]:
 
 def _summary(change: FileChange) -> str:
     if change.kind == "unparsed":
-        return "text that is not a file's change"
+        is_notes = all(line.text.startswith("#") for line in change.lines)
+        return "notes" if is_notes else "text that is not a file's change"
     name = f"{change.old_path} → {change.path}" if change.old_path else change.path
     counts = [f"+{change.added:,} -{change.removed:,}"] if change.lines else []
     line = "  ".join([f"{change.kind} {name}", *counts, *(f"({note})" for note in change.notes)])

@@ -145,6 +145,7 @@ def test_a_copy_that_the_user_has_overtaken_offers_its_commits(team):
     shell(team.top, f"git merge -q {tip}; git stash apply {stash}")
     assert said(team, "tail -qn1 a b both") == "x\ny\nz"
     assert f"`git merge {tip}`" in result.stdout and f"`git stash apply {stash}`" in result.stdout
+    assert f"{tip}; your HEAD has that already" in invoke("apply", team.runs[0]).stdout
 
 
 def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
