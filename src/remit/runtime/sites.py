@@ -112,6 +112,9 @@ class Sites:
             if is_over:
                 await site.sandbox.move_to(site.policy, None)
         else:
+            if not is_over:
+                # The run can go on, and whoever resumes it tells the model of the lost jobs.
+                site.sandbox.on_job = lambda job: None
             for note in (await site.sandbox.close(keep_temp=not is_over)).notes:
                 self._notify(f"warning: in a job of {site.policy.agent}: {note}")
 

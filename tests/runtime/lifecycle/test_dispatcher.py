@@ -8,7 +8,7 @@ from support.fleets import Fixture
 from support.with_settings import open_journal
 
 from remit.fleet.load import load_fleet
-from remit.models.scripted import ScriptedModel
+from remit.models.scripted import ScriptedModel, call
 from remit.runtime.lifecycle import dispatcher
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
@@ -63,3 +63,19 @@ async def test_a_run_that_cannot_start_fails_with_the_reason(tmp_path, monkeypat
         await serve_until_ended(journal, fleet, run, Options("anthropic:any", notify=said.append))
         assert "ANTHROPIC_API_KEY" in journal.runs.get(run).error
     assert [line.startswith("warning") for line in said] == [True, False]
+
+
+async def test_the_next_service_tells_the_model_that_its_job_has_ended(tmp_path):
+    fleet = load_fleet(Fixture(tmp_path, {"solo": {"tools": "Bash"}}).path)
+    job = call("Bash", command="sleep 600", run_in_background=True)
+    model = ScriptedModel(solo=[job, call("Bash", command="sleep 601"), "ok"])
+    with open_journal() as journal:
+        run = create(journal, fleet, trigger="t")
+        service = dispatcher.Dispatcher(journal, Options(model), None, [fleet], most=1)
+        service.start()
+        async with asyncio.timeout(120):
+            while sum(bool(each.executed) for each in journal.record(run).calls.values()) < 2:
+                await asyncio.sleep(0.02)
+        await service.close()
+        await serve_until_ended(journal, fleet, run, Options(model))
+    assert model.requests[-1].messages[-1].note == "(job 1 ended when Remit stopped: sleep 600)"
