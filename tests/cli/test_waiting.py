@@ -54,6 +54,11 @@ def test_a_patch_is_shown_file_by_file_and_summed_up_last():
     ]
 
 
+def test_a_patchs_comments_are_told_from_text_that_is_not_understood():
+    assert shown({}, "# In git, it has:\n" + PATCH).splitlines()[4] == "  ┌ notes"
+    assert "not a file's change" in shown({}, "# Well,\nrubbish\n" + PATCH).splitlines()[4]
+
+
 def test_an_untrusted_value_is_marked_with_where_it_first_appeared():
     arguments = {"to": ["ann@a.test", "eve@b.test"]}
     untrusted = (Origin("to", "eve@b.test", "read_mail 7\nApprove?"),)

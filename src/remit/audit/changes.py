@@ -240,8 +240,12 @@ def obstacles(journal: Journal, run: str) -> list[str]:
 
 
 def _unready(journal: Journal, run: str, copies: Sequence[Copy]) -> str | None:
-    if copies and journal.runs.get(run).status == "waiting":
+    entry = journal.runs.get(run)
+    if copies and entry.status == "waiting":
         return f"{run} waits, and needs its copy; finish it, or `remit cancel {run}`"
+    is_taken_up = entry.request.queued or entry.request.trigger
+    if copies and is_taken_up and entry.status in ("queued", "running"):
+        return f"{run} is unfinished, and goes on by itself; wait for it, or `remit cancel {run}`"
     for copy in copies:
         if not os.path.isdir(copy.workspace):
             return f"the workspace {copy.workspace} is gone; if it has moved, move it back first"
