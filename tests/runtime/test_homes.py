@@ -77,6 +77,18 @@ def test_it_goes_on_if_it_left_nothing_there(tmp_path, elsewhere):
     assert fleet.approve().status == "done"
 
 
+@pytest.mark.parametrize("moves", [False, True])
+def test_the_model_is_told_if_its_temp_files_did_not_last(tmp_path, elsewhere, moves):
+    fleet = Fixture(tmp_path, {"solo": {"tools": TOOLS, "ask": "Read(a)"}}, workspace={"a": ""})
+    keep, look = (call("Bash", command=f"{text} $TMPDIR/x") for text in ("echo kept >", "cat"))
+    fleet.run({"solo": [keep, call("Read", file_path="a"), look, "Done."]})
+    if moves:
+        elsewhere()
+    fleet.approve()
+    said = fleet.results("solo")[-1]
+    assert ("$TMPDIR was lost" in said, said == "kept\n") == (moves, not moves)
+
+
 def test_it_never_goes_on_over_half_of_a_command(tmp_path, elsewhere):
     fleet = Fixture(tmp_path, {"solo": {"tools": TOOLS}}, workspace={"a": "old", "b": "old"})
     killed = subprocess.run([sys.executable, "-c", KILLED_HALFWAY, fleet.path])

@@ -95,6 +95,8 @@ class Sites:
         else:
             sandbox = team.sandboxes.open(policy, stage)
             sandbox.last_job = max(self._last_of_each_job(delegation), default=0)
+            if _has_used_temp(delegation) and not os.path.isdir(f"{stage}/temp"):
+                sandbox.stage.news.append("what was in $TMPDIR was lost when Remit stopped")
         if policy.grant.holds(BASH):
             sandbox.stage.earlier_runs = [record.id for record in self._recorder.earlier]
         sandbox.warn = lambda line: self._notify(
@@ -175,6 +177,11 @@ class Sites:
                 if copy.name == name:
                     return None if copy.continued in line else copy
         return None
+
+
+def _has_used_temp(delegation: DelegationRecord) -> bool:
+    ran = (each.call for each in delegation.calls if each.executed and each.call.tool == BASH)
+    return any(word in str(call.arguments) for call in ran for word in ("TMPDIR", "mktemp"))
 
 
 def _copy_of(delegation: DelegationRecord) -> NamedCopy | None:
