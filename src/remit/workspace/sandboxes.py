@@ -375,6 +375,7 @@ class Sandbox:
         """A command's output as the model gets it: with keys masked, and the sandbox's notes."""
         surface, hide = self._surface, Masks().hide
         output = written.take(lambda text: hide(surface.relocation.outward(text)))
+        notes = [*notes, *surface.relocation.notes_on_output(output)]
         notes = [*notes, *[_LEFT_OTHERS] * process.left_others, *self.stage.news]
         self.stage.news = []
         if code is not None and surface.launch.backend:

@@ -8,7 +8,7 @@ import struct
 import pytest
 from support.files import write_tree
 from support.repositories import contents, repository
-from support.sandboxing import opened, output
+from support.sandboxing import opened, output, sh
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -53,6 +53,16 @@ async def test_a_folder_keeps_its_time_unless_all_in_it_lands(
     assert times(workspace, "shared")[0] > OLD
 
 
+async def test_a_folders_time_waits_for_approval_with_the_rest(tmp_path, workspace):
+    write_tree(workspace, {"deps/x": ""})
+    aged(workspace, "deps")
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        name, _ = (await sh(sandbox, "touch deps/.env; touch -d @5 deps")).settled.held
+        assert times(workspace, "deps") == [OLD]
+        sandbox.stage.release(name, "run/call")
+    assert times(workspace, "deps") == [5]
+
+
 async def test_hard_links_land_as_hard_links(surface, tmp_path, workspace):
     repository(workspace, {"a": "a", ".gitignore": "out\n"})
     build = "mkdir -p out; rm -f out/*; echo $RANDOM$RANDOM > out/x; ln out/x out/y"
@@ -84,6 +94,16 @@ async def test_a_mode_that_cannot_land_changes_nothing(surface, tmp_path, worksp
     assert "dropped the change to .: the mode of that folder cannot change" in said
     assert {name: (workspace / name).stat().st_mode for name in modes} == modes
     assert contents(workspace) == {"key": b"key", "d/x": b"", "d/y": b""}
+
+
+async def test_what_else_does_not_land_is_said(surface, tmp_path, workspace):
+    write_tree(workspace, {"main.c": "", "su": ""})
+    aged(workspace, "main.c")
+    async with opened(tmp_path, tools=["Read", "Write", "Bash"], deny=["Write(*.c)"]) as sandbox:
+        assert "main.c: its time did not change" in await output(sandbox, "touch main.c")
+        said = await output(sandbox, "chmod u+s su; true")
+        assert "without its set-user-id" in said or "Operation not permitted" in said
+        assert "folders deep" in await output(sandbox, f"mkdir -p {'d/' * 180}")
 
 
 @pytest.mark.parametrize("command", ["echo new > old", "touch team/new"])

@@ -102,6 +102,9 @@ async def test_mirrors_are_bounded_and_pruned(backend, tmp_path, monkeypatch):
     [
         "grep -c 'root {0}/public' site.conf",
         "grep -c -e none -e {0}/public site.conf",
+        'grep -c "root $PWD/public" site.conf',
+        'cd {0}; if true; then grep -F -c -e "root $(pwd)" site.conf; fi',
+        'find $PWD -type f | grep -c "^${{PWD}}/site"',
         "grep -vc 404 {0}/site.conf",
         "cd {0} && grep -c -m 1 {0}/public {0}/site.conf",
         "sed -n '\\#{0}/public#p' < '{0}/site.conf' | wc -l",
@@ -119,9 +122,12 @@ async def test_text_that_mentions_the_workspace_stays_as_it_is(
 @only_landlock
 async def test_a_pattern_made_from_the_current_folder_gets_a_note(backend, tmp_path, workspace):
     write_tree(workspace, {"f": f"root {workspace}\n"})
-    misled = ('grep -c "$PWD" f', "grep -c $(pwd) f", 'd=$(pwd); sed -n "\\#$d#p" f')
+    misled = ('grep -cP "$PWD" f', "grep -c $(pwd) f", 'd=$(pwd); sed -n "\\#$d#p" f')
     sound = ('grep -c root "$PWD/f"', "cd $PWD; awk '{print $1}' f", 'grep -c "t$" $PWD/f')
     async with opened(tmp_path) as sandbox:
+        assert (await output(sandbox, 'echo grep "$PWD" | wc -l')).startswith("1\n")
+        cut = await output(sandbox, f"find {workspace} -type f | sed 's#{workspace}/##'")
+        assert "In a plain shell this output would differ" in cut
         for command in (*misled, *sound):
             said = (await sh(sandbox, command)).output
             assert ("$PWD is the path of a copy" in said) == (command in misled), command

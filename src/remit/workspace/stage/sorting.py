@@ -16,7 +16,7 @@ from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
-from remit.workspace.stage.view import CLOSED, FIXED_MODE, Difference, View
+from remit.workspace.stage.view import CLOSED, DEEPEST_CHANGE, FIXED_MODE, Difference, View
 from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
@@ -47,6 +47,8 @@ class Sorting:
         self.has_diverted = False
         # The obstacle of each ignored path that stays on the stage because of one.
         self.obstructed: dict[str, str] = {}
+        # What else of a path does not land, though nothing is lost by that.
+        self.remarks: dict[str, str] = {}
         self._new_folders: set[str] = set()
         self._others = OtherRepositories(view.places)
         # The new folders that have an obstacle, which holds for what is in them too.
@@ -99,6 +101,9 @@ class Sorting:
             if not stat.S_ISSOCK(mode):
                 self.dropped[path] = "it is not a file, a link or a folder"
             return
+        if source and path.count("/") >= DEEPEST_CHANGE:
+            self.dropped[path] = f"it lies {DEEPEST_CHANGE} folders deep, where Remit stops looking"
+            return
         if self._judge.never_leaves(path):
             self.kept.append(difference)
             return
@@ -136,7 +141,8 @@ class Sorting:
                 self.obstructed[path] = obstacle
             self._keep(difference, changed, is_worth_naming=is_worth_naming)
         elif same and shown and fate is not Fate.APPLIED:
-            return
+            if source and status and self._is_touched(source, status):
+                self.remarks[path] = f"its time did not change ({reason})"
         elif fate is Fate.DROPPED:
             self.dropped[path] = reason
         elif why := obstacle or self._obstacle(source, shown, status):
@@ -150,6 +156,8 @@ class Sorting:
             self.changes.append(Change(path, source, stamp if shown else None, move=True))
             if fate is Fate.HELD:
                 self.gated[path] = reason
+            if source and kind == "file" and mode & (stat.S_ISUID | stat.S_ISGID) and not same:
+                self.remarks[path] = "it lands without its set-user-id or set-group-id bit"
 
     @cached_property
     def _sources(self) -> dict[str, str]:
@@ -185,6 +193,11 @@ class Sorting:
         if source and self._is_stand_in(source):
             return "it holds only the note that git shows in place of a hidden file"
         return None
+
+    def _is_touched(self, source: str, real: os.stat_result) -> bool:
+        """Whether a file only has another time, on which a build tool might depend."""
+        left = self._left.status(source) if stat.S_ISREG(real.st_mode) else None
+        return left is not None and left.st_mtime_ns != real.st_mtime_ns
 
     def _is_newer(self, status: os.stat_result) -> bool:
         """A time in the future comes from a file server's clock, and tells nothing."""

@@ -211,7 +211,7 @@ class Stage:
         finally:
             remove_tree(scratch)
         settled = self._settled(applied, sieve, dropped, waits)
-        notes = [*settled.notes, *git.notes]
+        notes = [*settled.notes, *git.notes, *by_reason(self._places, sorting.remarks)]
         if ignored := sorting.ignored - self._named:
             self._named |= ignored
             names = listed(self._places, ignored)

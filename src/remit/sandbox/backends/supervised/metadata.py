@@ -30,7 +30,10 @@ def change(call: SystemCall, writable: Sequence[str]) -> None:
         if not inside or status.st_uid != os.getuid():
             raise OSError(errno.EPERM, path)
         if "mode" in given:
-            os.chmod(name, given["mode"] & (0o3777 if stat.S_ISDIR(status.st_mode) else 0o777))
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if given["mode"] & (stat.S_ISUID | stat.S_ISGID) and not is_folder:
+                raise OSError(errno.EPERM, path)
+            os.chmod(name, given["mode"] & (0o3777 if is_folder else 0o777))
         elif "times" in given:
             linux.call("utimensat", CWD, name.encode(), times, 0)
         elif not (_same(given["user"], status.st_uid) and _same(given["group"], status.st_gid)):
