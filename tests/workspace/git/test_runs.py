@@ -174,6 +174,7 @@ def test_a_copys_commit_never_holds_what_the_user_has_checked_out_since(team, us
     team = team("echo old >>b; git commit -qam old", lead=COPY)
     team.send(COMMIT)
     shell(team.top, users)
+    assert "other content for b," in team.say("git status")
     told = team.say("echo y >>a; git add a; git commit -qm y")
     assert "dropped all of its changes" in told and "other content for b," in told
     shown = team.say("echo y >>a; git commit -qm y a; git show --format=%s --name-only; echo .")

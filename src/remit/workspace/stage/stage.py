@@ -116,6 +116,10 @@ class Stage:
         # Only the user can have changed a stand-in, unless the copy has.
         if copied and git.layer != self.git.layer and self._copied in (None, len(copied)):
             self.news = _overtaken(copied)
+        for path, each in git.stand_ins.items():
+            was, now = self.git.stand_ins.get(path), each.overtaken
+            if now.paths and not (was and was.overtaken.paths >= now.paths):
+                self.news.append(now.told(now.paths))
         self.git, self._copied = git, len(copied)
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
