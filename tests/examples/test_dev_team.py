@@ -1,6 +1,7 @@
 """A day's work with dev-team in `remit chat`, on a scripted model, beside the same in a shell."""
 
 import json
+import re
 import shutil
 import sys
 from typing import NamedTuple
@@ -193,8 +194,8 @@ def test_a_days_work_ends_as_in_a_plain_shell(backend, tmp_path, monkeypatch, pr
     assert day.refusal in built[5] and "[exit code 1]" in built[5]
     assert "Feature (HEAD -> day)" in reviewed[0]
     coded = [*built[:5], *built[6:], *team.told["brief-notes"]]
-    assert [each for each in (*coded, *reviewed) if "exit code" in each] == []
-    assert [each for each in coded if "dropped" in each or "failed:" in each] == []
+    assert [each for each in (*coded, *reviewed) if re.search("exit code|failed:", each)] == []
+    assert [each for each in coded if "dropped" in each] == []
     assert TOKEN not in json.dumps(server.requests)
     assert in_shell(workspace, STATE) == in_shell(plain, STATE)
     # What was installed works outside the sandbox too, with no registry to fall back on.

@@ -21,6 +21,8 @@ class Cache(NamedTuple):
     the project's `locks` name. That takes time, so it waits for a command, or a name in the
     workspace, that matches `wanted`, and leaves out what the paths `installed` show to be there.
     With a `variable`, commands that have no network find their cache at the path of the user's.
+
+    A cache with no `locks` holds only releases of package managers, so all its parts are shown.
     """
 
     folders: tuple[str, ...]
@@ -85,7 +87,7 @@ _FOR_NPM = (
     r"|minimum-release-age-exclude|audit-level|replace-registry-host|os|cpu|libc|init[-.].+"
     r"|dist-?url|target|runtime|.+[-_](mirror|site)"
 )
-_PNPM_STORE = f"{'~/Library' if sys.platform == 'darwin' else '$XDG_DATA_HOME'}/pnpm/store"
+_PNPM_HOME = f"{'~/Library' if sys.platform == 'darwin' else '$XDG_DATA_HOME'}/pnpm"
 _PYPI = ("https://pypi.org/simple", "https://files.pythonhosted.org")
 _PYTHON_LOCKS = r".*requirements.*\.txt|pylock.*\.toml|(uv|poetry|pdm|Pipfile)\.lock"
 PACKAGE_MANAGERS = (
@@ -159,7 +161,7 @@ PACKAGE_MANAGERS = (
         shown="$XDG_CONFIG_HOME/pnpm/rc",
         harmless=_FOR_NPM,
         cache=Cache(
-            ("$PNPM_HOME/store", _PNPM_STORE),
+            ("$PNPM_HOME/store", f"{_PNPM_HOME}/store"),
             ("v*",),
             r"pnpm-lock\.yaml",
             r"\bpnpm\b.* (i|install|add|update|fetch)\b",
@@ -192,8 +194,11 @@ PACKAGE_MANAGERS = (
         cache=Cache(("$GOMODCACHE", "$GOPATH/pkg/mod"), ("cache",), r"go(\.work)?\.sum", r"\bgo\b"),
     ),
     PackageManager(
+        "pnpm's other releases",
+        cache=Cache(("$PNPM_HOME/.tools", f"{_PNPM_HOME}/.tools"), ("*/*",), wanted="pnpm"),
+    ),
+    PackageManager(
         "corepack",
-        # It holds only the package managers themselves, so all of it is shown.
         cache=Cache(
             ("$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"), (".",), variable="COREPACK_HOME"
         ),

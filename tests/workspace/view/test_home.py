@@ -211,3 +211,9 @@ async def test_settings_that_a_variable_or_a_link_has_moved_are_hidden_too(
     assert SECRET not in said
     async with opened(tmp_path, places, tools=["Read", "Read(clusters/prod)", "Bash"]) as sandbox:
         assert await output(sandbox, "cat clusters/prod") == SECRET
+
+
+async def test_node_can_measure_its_memory_as_test_runners_do(backend, tmp_path):
+    script = "const {rss, heapUsed} = process.memoryUsage(); rss > heapUsed && heapUsed > 1e6"
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, f"{needs.program('node')} -p '{script}'") == "true\n"

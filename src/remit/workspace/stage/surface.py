@@ -25,7 +25,7 @@ from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import View
 from remit.workspace.view.home import Home
 from remit.workspace.view.scopes import scopes_of, ways_to
-from remit.workspace.view.toolchains.environment import environment, for_job
+from remit.workspace.view.toolchains.environment import environment, for_job, for_landlock
 
 if TYPE_CHECKING:
     from remit.workspace.sandboxes import Sandboxes
@@ -300,6 +300,8 @@ class Surface:
             trees = (*launch.profile.trees, *home.nodes)
             placed = (*launch.profile.placed, *home.placed.items())
             launch = launch._replace(profile=launch.profile._replace(trees=trees, placed=placed))
+        if launch.backend == "landlock":
+            variables |= for_landlock(variables)
         if self._is_staged and is_command and order.get("lasting"):
             variables |= for_job(map(self.relocation.inward, self._view.stand_ins))
         order = self.relocation.order({**order, "environment": variables | on_network})

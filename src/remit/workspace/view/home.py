@@ -187,6 +187,10 @@ class Home:
                     self.variables[cache.variable], own = real, self._apart
                 for name in caches.ENTRIES[manager.name](real, needs):
                     _copy(moving, f"{real}/{name}", f"{own}/{name}")
+            elif not cache.variable:
+                self._show(parts)
+                for part in parts:
+                    _put(moving.target, own + part.removeprefix(real), part)
             elif is_offline:
                 self.variables[cache.variable] = real
                 self._show(parts)

@@ -63,6 +63,15 @@ async def test_npm_and_pnpm(backend, tmp_path, home, workspace, other, manager, 
     in_shell(workspace, f"rm -rf {home}/.npm {home}/.local && node -e 'require(`ms`)'")
 
 
+async def test_the_release_of_pnpm_that_the_project_pins_runs(backend, tmp_path, home, workspace):
+    needs.program("pnpm")
+    pinned = ".local/share/pnpm/.tools/pnpm/9.0.0/bin/pnpm"
+    (write_tree(home, {pinned: "#!/bin/sh\necho pinned\n"}) / pinned).chmod(0o755)
+    write_tree(workspace, {"package.json": '{"packageManager": "pnpm@9.0.0"}'})
+    async with opened(tmp_path) as sandbox:
+        assert (await output(sandbox, "pnpm test")).endswith("pinned\n")
+
+
 async def test_uv(backend, tmp_path, home, workspace, other):
     uv = needs.program("newest-uv")
     for folder, package in ((workspace, "iniconfig"), (other, "humanize")):

@@ -1,8 +1,9 @@
 """The variables that a sandboxed process starts with."""
 
 import glob
+import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from remit.policy.builtins import BASH
 from remit.policy.decision import Policy
@@ -69,6 +70,12 @@ def environment(
             found["UV_NO_SYNC"] = "1"
     found |= for_apple(found)
     return found | {name: os.environ[name] for name in grant.env if name in os.environ}
+
+
+def for_landlock(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables that let Node measure its memory without /proc."""
+    mending = json.dumps(f"{PACKAGE}/workspace/view/toolchains/site/memory.cjs", ensure_ascii=False)
+    return {"NODE_OPTIONS": f"--require {mending} {variables.get('NODE_OPTIONS', '')}".strip()}
 
 
 def for_job(git_folders: Iterable[str]) -> dict[str, str]:
