@@ -23,7 +23,12 @@ def workspace_of(fleet: Fleet, chosen: Path | None = None) -> Path:
 
 def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -> Places:
     """`workspace` is the run's. An agent of a nested fleet may have its own."""
-    own = (agent.workspace or workspace).resolve()
+    return with_aliases(shared_places(fleet, workspace, settings, agent.workspace), agent)
+
+
+def shared_places(fleet: Fleet, workspace: Path, settings: Settings, own: Path | None) -> Places:
+    """What is the same for all agents whose workspace is `own`, or else the run's."""
+    own = (own or workspace).resolve()
     # Deny and ask rules still apply in the workspace that remit.toml names, even when the run uses
     # another.
     anchors = (workspace, fleet.workspace or workspace, *fleet.projects, *_checkouts_in(own))
@@ -32,7 +37,7 @@ def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -
     # The links themselves are protected too. Otherwise a command could repoint one at another fleet
     # or journal.
     protected += (*fleet.links, *links_on_the_way(settings.named_home))
-    places = Places(
+    return Places(
         workspace=str(own),
         home=str(Path.home().resolve()),
         state=str(settings.home),
@@ -41,6 +46,10 @@ def places_of(fleet: Fleet, agent: Agent, workspace: Path, settings: Settings) -
         git=_renamed_git_folder(str(own)),
         moved=moved_secrets(str(Path.home().resolve()), str(own)),
     )
+
+
+def with_aliases(places: Places, agent: Agent) -> Places:
+    """`places`, with the other paths that the agent's deny and ask rules can mean."""
     bans = (*agent.grant.deny, *agent.grant.ask)
     scopes = dict.fromkeys(r.scope for r in bans if r.scope and r.tool in FILE_TOOLS)
     aliases = [(scope, to) for scope in scopes for to in _linked(scope, places)]

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from remit.core.errors import RemitError
 from remit.core.messages import Message, ToolSpec
 from remit.core.settings import Settings
 from remit.core.values import Labels
-from remit.fleet.places import places_of
+from remit.fleet.places import shared_places, with_aliases
 from remit.fleet.values import Agent, Fleet
 from remit.gate.budget import RunFailedError
 from remit.gate.gate import Offer
@@ -64,7 +65,8 @@ class Team:
         self.kept: Sandbox | None = None
         self.members: dict[str, Member] = {}
         self.notify = options.notify
-        self._workspace = workspace
+        self._places = cache(partial(shared_places, fleet, workspace, settings))
+        self._with_obeyed = cache(with_obeyed)
         self._options = options
         self._toolbox = options.toolbox(self.sandboxes)
         self._models: dict[str, Model] = {}
@@ -141,9 +143,9 @@ class Team:
         return self._models[spec]
 
     async def _member(self, agent: Agent, model: Model) -> Member:
-        places = places_of(self.fleet, agent, self._workspace, self.settings)
+        places = with_aliases(self._places(agent.workspace), agent)
         if agent.grant.rules_for(*WRITERS):
-            places = with_obeyed(places)
+            places = self._with_obeyed(places)
         policy = with_skill_folders(agent, Policy(agent.name, agent.grant, places))
         require_registries(self.fleet, agent, policy.places)
         await self._require_confinement(agent, policy)

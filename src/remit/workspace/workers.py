@@ -5,7 +5,7 @@ Every delegation of a run shares them. They change nothing, so they need no stag
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from remit.core.values import Json
@@ -49,12 +49,12 @@ class Workers:
                 self._warm(kind, "remit.policy.paths:fold", "")
             )
 
-    def rehearse(self, policy: Policy, function: str, payload: Json) -> None:
+    def rehearse(self, policy: Policy, function: str, payload: Callable[[], Json]) -> None:
         """Have the worker that `prepare` started make one call, only to fill its caches."""
         kind = self._kind(policy)
         if kind in self._warming and kind not in self._rehearsed:
             self._rehearsed.add(kind)
-            work = self._warm(kind, function, payload, after=self._warming[kind])
+            work = self._warm(kind, function, payload(), after=self._warming[kind])
             self._warming[kind] = asyncio.create_task(work)
 
     async def warmed(self) -> None:

@@ -7,7 +7,7 @@ from support.providers import claude_events
 from support.providers import claude_says as message
 from support.turns import FIRST, followed, opened, served
 
-from remit.core.messages import Call, CallResult, Reply, Thought, Usage
+from remit.core.messages import Call, CallResult, Reply, Thought, ToolSpec, Usage
 from remit.models.model import ModelError
 
 pytestmark = pytest.mark.anyio
@@ -164,3 +164,12 @@ async def test_a_round_of_calls_that_began_without_thinking_goes_on_without_effo
     assert [reply.text for reply in replies] == ["Found."] * 2
     assert ["thinking" in body for body in server.requests] == [True, False, True]
     assert "gets no effort" in capsys.readouterr().out
+
+
+async def test_a_tools_schema_is_fitted_to_the_provider_at_every_turn(monkeypatch):
+    schema = {"type": "object", "properties": {"path": {"type": "string", "title": "Path"}}}
+    request = replace(FIRST, tools=(ToolSpec("Read", "Reads.", schema),))
+    async with served(monkeypatch, SPEC, message(said("Yes."))) as (model, server):
+        await model.reply(followed(request, await model.reply(request)))
+    sent = [body["tools"][0]["input_schema"]["properties"] for body in server.requests]
+    assert sent == [{"path": {"type": "string"}}] * 2

@@ -239,7 +239,8 @@ async def test_a_rehearsal_spares_the_first_search_from_judging_old_paths(worksp
     write_tree(workspace, {"src/a.py": "x", "src/b.log": "x", ".gitignore": "*.log"})
     call, rehearsals, judged = Caller(policy_in(workspace, deny=["Read(c.py)"])), [], []
     rehearse_search(call.site.policy, SimpleNamespace(rehearse=lambda *a: rehearsals.append(a)))
-    await call.site.sandbox.call_shared(*rehearsals[0][1:], timeout=60)
+    ((_, function, job),) = rehearsals
+    await call.site.sandbox.call_shared(function, job(), timeout=60)
     write_tree(workspace, {"src/c.py": "x", "src/d.py": "x"})
     fate = Walk._fate
     monkeypatch.setattr(Walk, "_fate", lambda w, *a: judged.append(a[1][-1]) or fate(w, *a))

@@ -38,6 +38,7 @@ class Adapter:
         self.model = model
         self.failures = failures
         self._connections = connections
+        self._encode_tool = messages.tool_encoder(model)
         # Retries are Remit's. The client for an endpoint has been made with none.
         self._retries_itself = not (target.endpoint or "max_retries" in model.unsupported_settings)
         place = f" at {target.endpoint.url.hostname}" if target.endpoint else ""
@@ -64,7 +65,7 @@ class Adapter:
                 self.model,
                 history,
                 model_settings=self._settings(request, output_tokens),
-                model_request_parameters=messages.encode_parameters(request),
+                model_request_parameters=messages.encode_parameters(request, self._encode_tool),
                 instrument=False,
             ) as stream:
                 async for event in stream:

@@ -6,7 +6,7 @@ digest holds. After an edited prompt or a compaction, the model carries on witho
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -32,22 +32,32 @@ from remit.models.wire.schemas import description_of, parameters_of
 _STOPS: dict[str | None, Stop] = {"length": "cut_off", "content_filter": "refusal"}
 
 
-def encode_parameters(request: Request) -> models.ModelRequestParameters:
+def encode_parameters(
+    request: Request, encode: Callable[[ToolSpec], ToolDefinition]
+) -> models.ModelRequestParameters:
     system = encodable(wire.system_text(request))
     return models.ModelRequestParameters(
-        function_tools=[_encode_tool(spec) for spec in request.tools],
+        function_tools=[encode(spec) for spec in request.tools],
         instruction_parts=[messages.InstructionPart(system)] if system.strip() else [],
     )
 
 
-@lru_cache(maxsize=4096)
-def _encode_tool(spec: ToolSpec) -> ToolDefinition:
-    return ToolDefinition(
-        name=wire.wire_name(spec.name),
-        description=description_of(spec),
-        parameters_json_schema=parameters_of(spec),
-        strict=False,
-    )
+def tool_encoder(model: models.Model) -> Callable[[ToolSpec], ToolDefinition]:
+    """Fits each tool's schema to the provider once. `model` then no longer does so at each turn."""
+    fit = model.customize_request_parameters
+    model.customize_request_parameters = lambda fitted: fitted  # type: ignore[assignment, method-assign]
+
+    @lru_cache(maxsize=4096)
+    def encode(spec: ToolSpec) -> ToolDefinition:
+        tool = ToolDefinition(
+            name=wire.wire_name(spec.name),
+            description=description_of(spec),
+            parameters_json_schema=parameters_of(spec),
+            strict=False,
+        )
+        return fit(models.ModelRequestParameters(function_tools=[tool])).function_tools[0]
+
+    return encode
 
 
 def encode_history(

@@ -218,11 +218,14 @@ _EDIT = _spec(
 
 def rehearse_search(policy: Policy, workers: Workers) -> None:
     """Get a worker ready for the agent's first search, while its model takes a turn."""
-    if tool := next(filter(policy.grant.holds, (GREP, GLOB)), None):
+
+    def job(tool: str) -> FileJob:
         top = policy.places.workspace
         ignores = ignores_down_to(top, top, partial(locate, ()))
-        job = FileJob(policy.paths(tool), (), top, top, True, {"glob": "**"}, ignores, (), "")
-        workers.rehearse(policy, "remit.tools.files.search:rehearse", job)
+        return FileJob(policy.paths(tool), (), top, top, True, {"glob": "**"}, ignores, (), "")
+
+    if tool := next(filter(policy.grant.holds, (GREP, GLOB)), None):
+        workers.rehearse(policy, "remit.tools.files.search:rehearse", partial(job, tool))
 
 
 def read_tool(guides: Callable[[Path], Sequence[Path]] | None = None) -> Tool:
