@@ -97,7 +97,7 @@ def test_a_source_file_keeps_its_inode_under_a_job_so_that_watchers_go_on(backen
     fleet = Fixture(tmp_path, CODER)
     names = ("app.js", "built.so", "linked")
     repository(fleet.workspace, {".gitignore": "*.so\n", **dict.fromkeys(names, "the first\n")})
-    holder = "exec 3<app.js 4<built.so 5<linked; ln linked other; touch held"
+    holder = "exec 3<app.js 4<built.so 5<linked; ln linked $TMPDIR/other 2>&-; touch held"
     edits = [
         step
         for name in names
@@ -106,7 +106,9 @@ def test_a_source_file_keeps_its_inode_under_a_job_so_that_watchers_go_on(backen
     watcher = job(f"{holder}; {until('test -e go')}; cat <&3; cat <&4; cat <&5; cat *.js *.so")
     script = [watcher, bash(until("test -e held")), *edits, bash("touch go"), bash("wait")]
     fleet.run({"coder": [*script, "Done."]})
-    assert "]\nnext\nthe first\nthe first\nnext\nnext" in fleet.results("coder")[-1]
+    # Only without mounts can a file get a name outside the mirror, which must not be written to.
+    linked = "the first" if backend == "landlock" else "next"
+    assert f"]\nnext\nthe first\n{linked}\nnext\nnext" in fleet.results("coder")[-1]
 
 
 @pytest.mark.parametrize("change", ["rewritten", "deleted"])

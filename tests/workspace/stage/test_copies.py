@@ -8,7 +8,7 @@ import pytest
 from support.files import write_tree
 from support.kills import killed_at
 from support.repositories import contents, git, repository
-from support.sandboxing import SECRET, opened, output
+from support.sandboxing import SECRET, opened, output, snapshot
 from support.trees import changes_between, picture
 
 from remit.workspace.changes import Store
@@ -110,3 +110,15 @@ def test_a_kill_at_any_step_leaves_all_of_a_commands_changes_or_none(tmp_path):
             break
     assert set(patches) == {"", patches[-1]} and patches[-1].count("diff --git") == 6
     assert len(patches) > 20
+
+
+@pytest.mark.anyio
+async def test_times_and_hard_links_stay_on_the_copy(on_copy, tmp_path, workspace):
+    write_tree(workspace, {"a": "a", "deps/x": ""})
+    before = snapshot(workspace)
+    async with on_copy() as sandbox:
+        assert await output(sandbox, "touch -d @5 deps .") == ""
+        assert await output(sandbox, "stat -c %Y deps .") == "5\n5\n"
+        assert not await sandbox.patch()
+        assert "hard links become separate copies: a, b" in await output(sandbox, "ln a b")
+    assert snapshot(workspace) == before

@@ -74,7 +74,7 @@ class Sorting:
         landing = {change.path for change in self.changes} if names else set()
         linked = [paths for paths in names.values() if paths[1:] and landing.intersection(paths)]
         twins, reading = dict[str, str](), self._view.scopes.reading
-        for paths in linked:
+        for paths in () if self._view.copy else linked:
             allowed = (path for path in paths if path in landing and path not in self.gated)
             if free := [path for path in allowed if reading.allows(path)]:
                 twins |= dict.fromkeys(free, max(free, key=self._unchanged.__contains__))
