@@ -10,6 +10,8 @@ from support.files import write_tree
 from support.repositories import contents, repository
 from support.sandboxing import opened, output, sh
 
+from remit.policy.shell import Script
+
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
 OLD = 1_000_000_000
@@ -53,6 +55,17 @@ async def test_a_folder_keeps_its_time_unless_all_in_it_lands(
     assert times(workspace, "shared")[0] > OLD
 
 
+async def test_times_and_links_land_beside_a_job(backend, tmp_path, workspace):
+    write_tree(workspace, {"d/x": "", "idle/x": "", "a": "a"})
+    aged(workspace, "idle")
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "sleep", "run/call")
+        for command in ("touch d/y; ln a b", "touch -d @5 d", "true"):
+            assert await output(sandbox, command) == ""
+    assert times(workspace, "d", "idle") == [5, OLD]
+    assert (workspace / "a").samefile(workspace / "b")
+
+
 async def test_a_folders_time_waits_for_approval_with_the_rest(tmp_path, workspace):
     write_tree(workspace, {"deps/x": ""})
     aged(workspace, "deps")
@@ -74,14 +87,19 @@ async def test_hard_links_land_as_hard_links(surface, tmp_path, workspace):
         assert "other hard links to a did not change" in await output(sandbox, "echo more >> a")
 
 
-@pytest.mark.parametrize("rule", ["Read(private/**)", "Write(private/**)"])
-async def test_no_hard_link_joins_a_file_that_a_rule_guards(surface, tmp_path, workspace, rule):
-    write_tree(workspace, {"private/a": "a"} if "Write" in rule else {})
-    command = "mkdir -p private; test -e private/a || echo a > private/a; ln private/a b"
-    async with opened(tmp_path, tools=["Read", "Write", "Bash"], deny=[rule]) as sandbox:
-        said = await output(sandbox, command)
+@pytest.mark.parametrize(
+    "grant",
+    [
+        {"tools": ["Read(b)", "Write", "Bash"]},
+        {"tools": ["Read", "Write(b)", "Bash"]},
+    ],
+)
+async def test_no_hard_link_joins_a_file_that_a_rule_guards(surface, tmp_path, workspace, grant):
+    write_tree(workspace, {} if "Write" in grant["tools"] else {"a": "a"})
+    async with opened(tmp_path, **grant) as sandbox:
+        said = await output(sandbox, "test -e a || echo a > a; ln a b")
     assert (workspace / "b").stat().st_nlink == 1
-    assert "hard links become separate copies: b" in said
+    assert "hard links become separate copies: a, b" in said
 
 
 async def test_a_mode_that_cannot_land_changes_nothing(surface, tmp_path, workspace):
