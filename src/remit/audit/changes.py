@@ -345,8 +345,10 @@ def _own_copies(journal: Journal, run: str, inherits: bool = True) -> list[Copy]
     copies = upgrade(home, run)
     while inherits and entry.request.continues:
         entry, known = journal.runs.get(entry.request.continues), {copy.name for copy in copies}
-        earlier = (copy for copy in upgrade(home, entry.id) if owner_of(copy.name) == ROOT)
-        copies += [copy for copy in earlier if copy.name not in known]
+        # A chat asks this after every message, and most of its runs have no copy.
+        if os.path.isdir(f"{home}/copies/{entry.id}"):
+            earlier = (copy for copy in upgrade(home, entry.id) if owner_of(copy.name) == ROOT)
+            copies += [copy for copy in earlier if copy.name not in known]
     return [copy for copy in copies if not copy.continued]
 
 

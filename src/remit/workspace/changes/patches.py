@@ -17,6 +17,18 @@ MOST_BYTES = 16 << 20
 _MOST_NAMED = 200
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _GLOB_CHARACTER = re.compile(r"[*?\[\\]")
+# The repository lasts for one patch, so its objects stay in one plain pack, which is never synced.
+_SETTINGS = b"""
+[core]
+bare = true
+protectNTFS = false
+protectHFS = false
+fsync = none
+[pack]
+compression = 0
+[fastimport]
+unpackLimit = 0
+"""
 _DIFF = ("diff-tree", "-r", "--patch", "--binary", "--find-renames", "old", "new")
 
 
@@ -104,13 +116,13 @@ def _compared(old: dict[str, Blob], new: dict[str, Blob]) -> str:
             os.mkdir(f"{repository}/{folder}")
         for name, content in (
             ("HEAD", b"ref: refs/heads/none\n"),
-            ("config", b"[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\n"),
+            ("config", _SETTINGS),
             ("info/attributes", b"".join(pattern + b" binary\n" for pattern in patterns)),
         ):
             with open(f"{repository}/{name}", "wb") as file:
                 file.write(content)
         commits = _commit(b"old", old) + _commit(b"new", new)
-        _git(repository, "-c", "pack.compression=0", "fast-import", "--quiet", stdin=commits)
+        _git(repository, "fast-import", "--quiet", stdin=commits)
         return _git(repository, *_DIFF).decode(errors="replace")
 
 
