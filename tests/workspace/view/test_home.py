@@ -7,11 +7,13 @@ import sys
 import pytest
 from support import needs, registries
 from support.files import write_tree
+from support.fleets import Fixture
 from support.registries import TOKEN, in_shell
 from support.repositories import contents, git, repository
 from support.sandboxing import SECRET, opened, output, sh
 
 from remit.fleet.places import moved_secrets
+from remit.models.scripted import call
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -217,3 +219,13 @@ async def test_node_can_measure_its_memory_as_test_runners_do(backend, tmp_path)
     script = "const {rss, heapUsed} = process.memoryUsage(); rss > heapUsed && heapUsed > 1e6"
     async with opened(tmp_path) as sandbox:
         assert await output(sandbox, f"{needs.program('node')} -p '{script}'") == "true\n"
+
+
+def test_a_run_finds_the_moved_settings_by_itself(tmp_path, home, monkeypatch):
+    files = {"cfg/pip/pip.conf": SECRET, "cfg/app": SECRET[:5]}
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Read, Grep"}}, workspace=files)
+    monkeypatch.setenv("XDG_CONFIG_HOME", f"{fleet.workspace}/cfg")
+    looks = [call("Read", file_path="cfg/pip/pip.conf"), call("Grep", pattern=SECRET[:5])]
+    fleet.run({"solo": [*looks, "Done."]})
+    read, found = fleet.results("solo")
+    assert "hidden as a likely secret" in read and "cfg/app" in found and "pip" not in found
