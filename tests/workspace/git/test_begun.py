@@ -239,12 +239,14 @@ def test_deleting_one_with_the_users_work_waits(team, approve):
         ({}, "rm -rf .git"),
         ({}, "rm lib/.git/HEAD"),
         ({}, "mv lib other"),
+        ({}, "rm -rf worktrees"),
         ({"tools": "Read, Bash"}, "rm -rf lib/.git"),
         ({"lead": {"sandbox": "{workspace: copy}"}}, "rm -rf lib/.git"),
     ],
 )
 def test_no_other_repository_is_moved_or_deleted(team, grant, script):
-    team = team("git init -q lib", **grant)
+    worktree = "git clone -q . worktrees; git -C worktrees worktree add -q ../../tree"
+    team = team(f"git init -q lib; {worktree}", **grant)
     [ended] = team.send(script)
     assert ended.exit_code and "dropped all" in ended.text and not team.asked
     assert (team.top / "lib/.git/HEAD").exists() and (team.top / ".git/HEAD").exists()

@@ -23,6 +23,7 @@ async def test_a_hidden_file_is_neither_changed_nor_deleted(backend, tmp_path, w
             diff = await output(sandbox, command)
             assert "+new" in diff
             assert diff.count("diff --git") == 1
+        assert "how git here leaves out hidden files" in await output(sandbox, "git status")
         other = "cd $(mktemp -d) && git init -q && touch f && git add f && git status --short"
         assert await output(sandbox, other) == "A  f\n"
     # Any git that reads a split index renews the time of its shared part.
