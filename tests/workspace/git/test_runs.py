@@ -157,6 +157,7 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     shell(team.top, "echo y >>b; git commit -qam y")
     told = team.say("git log -1 --format=%s user/main")
     assert told.startswith("y\n") and "no longer be applied, because of git: someone else" in told
+    assert "`git rebase --autostash user/main`" in told
     team.send("git rebase --autostash user/main")
     assert team.say("git status -s; git log -2 --format=%s").startswith("x\ny\n")
 

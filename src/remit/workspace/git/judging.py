@@ -91,7 +91,7 @@ def judge_git(
 def _judge_deletion(change: GitChange, around: Circumstances) -> Judged:
     top = change.repository.top
     is_own = is_all_own(change, [*map(GitChange.load, around.earlier())])
-    lost = f"deletes the repository in {around.policy.places.shown(top)}, which is not all its own work"
+    lost = f"deletes the repository in {around.policy.places.shown(top)}, not all its own work"
     facts = GitFacts(top, lost=[] if is_own else [lost])
     ruling = git_ruling(around.policy, around.judge, facts, lambda _: ())
     if ruling.fate is Fate.KEPT:

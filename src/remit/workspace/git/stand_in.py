@@ -27,6 +27,8 @@ from remit.workspace.git.settings import Setting, Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
 from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, put, share
 from remit.workspace.git.state import (
+    BRANCHES,
+    REMOTES,
     STASH,
     SYMBOLIC,
     Entry,
@@ -50,6 +52,7 @@ _REFUSING = {
 }
 _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
 _PATIENCE_SECONDS = 0.5
+_MOST_REMOTE_LOGS = 100
 
 
 class StandInRequest(NamedTuple):
@@ -137,7 +140,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     borrowed = [f"{repository.shared}/objects", *(each.objects for each in (*copied, *kept))]
     source.borrow(*borrowed)
     real = read_state(source)
-    logs = reflogs(source, real.logged())
+    logs = reflogs(source, _worth_logging(real, users))
     _copy_index(source)
     inside = "/".join(below(reading.places.workspace, repository.top) or ())
     if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
@@ -208,6 +211,16 @@ def _with_upstreams(real: Sequence[Setting], changes: Sequence[GitChange]) -> li
     changed = {key: value for each in changes for key, value in each.after.upstreams.items()}
     others = [each for each in real if each.key not in changed]
     return others + [Setting(key, value) for key, value in changed.items() if value]
+
+
+def _worth_logging(state: State, users: Settings) -> list[str]:
+    """Thousands of remote branches would slow each stand-in. Of those, only upstreams are sure."""
+    merged = (value for key, value in users.items() if key.endswith(".merge"))
+    ends = tuple(f"/{name.removeprefix(BRANCHES)}" for name in merged)
+    names = state.logged()
+    others = [name for name in names if name.startswith(REMOTES) and not name.endswith(ends)]
+    skipped = set(others[_MOST_REMOTE_LOGS:])
+    return [name for name in names if name not in skipped]
 
 
 def _add_entries(logs: dict[str, list[str]], changes: Sequence[GitChange]) -> None:

@@ -115,7 +115,7 @@ class Stage:
                 os.chmod(edit.path, stat.S_IMODE(edit.mode))
         # Only the user can have changed a stand-in, unless the copy has.
         if copied and git.layer != self.git.layer and self._copied in (None, len(copied)):
-            self.news = _overtaken(copied)
+            self.news = _overtaken(copied, git)
         for path, each in git.stand_ins.items():
             was, now = self.git.stand_ins.get(path), each.overtaken
             if now.paths and not (was and was.overtaken.paths >= now.paths):
@@ -425,16 +425,17 @@ class Stage:
         return settled._replace(dropped=bool(reasons), conflicts=tuple(met))
 
 
-def _overtaken(copied: Sequence[str]) -> list[str]:
+def _overtaken(copied: Sequence[str], git: GitView) -> list[str]:
     """A copy's refs and index entries cover the user's, so the model is told that they moved."""
     from remit.workspace.git.landing import check
 
     try:
         check(copied, ())
     except GitError as error:
+        ways = (each.overtaken.catching_up for each in git.stand_ins.values())
         return [
-            f"your private copy can no longer be applied, because of {error}. The user's branches "
-            "are here under names such as user/main, and their changes may look like yours. After "
-            "`git rebase --autostash user/main`, the user can merge your commits, so tell them"
+            f"your private copy can no longer be applied, because of {error}. The user can still "
+            "merge your commits, so tell them",
+            *(f"`{way}` puts your commits on top of the user's new ones" for way in ways if way),
         ]
     return []
