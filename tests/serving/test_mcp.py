@@ -225,3 +225,18 @@ def test_a_fleet_that_cannot_be_served_is_bad_usage(fleet):
     done = remit("mcp", fleet.path, "--agent", "dask")
     assert (done.returncode, done.stdout) == (2, "")
     assert "did you mean 'desk'?" in done.stderr
+
+
+async def test_the_editor_is_told_of_changes_that_wait_on_a_copy(tmp_path):
+    def write(body):
+        is_done = results(body) or brief(body) == "look"
+        return "Done." if is_done else calls(("Write", {"file_path": "new", "content": "x"}))
+
+    fleet = Fixture(tmp_path, {"desk": {"tools": "Write", "sandbox": "{workspace: copy}"}})
+    with ModelServer(write) as model:
+        async with editor(fleet, model) as client:
+            assert "next" not in await ask(client, task="look")
+            result = await client.call_tool("desk", {"task": "write"})
+    fields = result.structured_content
+    assert f"remit apply {fields['run']}" in fields["next"]
+    assert fields["next"] in result.content[-1].text

@@ -14,6 +14,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
+from remit.audit import changes
 from remit.core.errors import RemitError
 from remit.core.settings import Settings, read_settings
 from remit.core.text import encodable, one_line
@@ -80,7 +81,9 @@ class ServedAgent:
         running = asyncio.create_task(self._run(params.name, params.arguments or {}, options))
         reporting = asyncio.create_task(progress.report(context))
         try:
-            return _result(await asyncio.shield(running), self._root.tool_name, self._settings)
+            outcome = await asyncio.shield(running)
+            is_on_copy = await asyncio.to_thread(self._is_on_copy, outcome.run)
+            return _result(outcome, self._root.tool_name, self._settings, is_on_copy=is_on_copy)
         except RemitError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         finally:
@@ -114,6 +117,13 @@ class ServedAgent:
                 from_user=False,
             )
             return await runs.start(journal, fleet, request, options)
+
+    def _is_on_copy(self, run: str) -> bool:
+        """Whether changes wait on a private copy. No failure to tell may cost the answer."""
+        with suppress(RemitError, OSError), open_journal(self._settings) as journal:
+            found = changes.summary(journal, run)
+            return bool(found.waiting or found.waiting_git)
+        return False
 
     def _own(self, journal: Journal, run: str) -> str:
         """`run`, if it is the whole id of a run of this agent in this workspace.
@@ -179,7 +189,9 @@ def _tool(root: Agent) -> types.Tool:
     )
 
 
-def _result(outcome: Outcome, tool: str, settings: Settings) -> types.CallToolResult:
+def _result(
+    outcome: Outcome, tool: str, settings: Settings, *, is_on_copy: bool
+) -> types.CallToolResult:
     notes = [f"Run {outcome.run}: {outcome.status}."]
     if outcome.unknown:
         notes.append(f"These calls may or may not have acted: {', '.join(outcome.unknown)}.")
@@ -189,6 +201,13 @@ def _result(outcome: Outcome, tool: str, settings: Settings) -> types.CallToolRe
         texts = [as_text(outcome.output) if outcome.status == "done" else outcome.error or ""]
     # Some clients show their model only the structured result.
     fields = outcome.to_json() | ({"next": texts[0]} if outcome.status == "waiting" else {})
+    if is_on_copy and outcome.status != "waiting":
+        remit = _command(settings)
+        fields["next"] = step = (
+            "Its changes are on a private copy, and not yet in the workspace. Tell the user that "
+            f"`{remit} diff {outcome.run}` shows them and `{remit} apply {outcome.run}` makes them."
+        )
+        notes.append(step)
     return types.CallToolResult(
         content=[*map(_text, texts), _text(" ".join(notes))],
         structured_content=fields,
@@ -196,10 +215,14 @@ def _result(outcome: Outcome, tool: str, settings: Settings) -> types.CallToolRe
     )
 
 
+def _command(settings: Settings) -> str:
+    """How the user starts a Remit that has this server's runs."""
+    home = f"REMIT_HOME={shlex.quote(str(settings.home))} " if settings.has_own_home else ""
+    return f"{home}remit"
+
+
 def _waiting(outcome: Outcome, tool: str, settings: Settings) -> str:
-    remit = (
-        f"REMIT_HOME={shlex.quote(str(settings.home))} remit" if settings.has_own_home else "remit"
-    )
+    remit = _command(settings)
     asked = (
         f"- {each.id}: {each.agent} calls {each.tool} {one_line(as_text(each.arguments), 300)}"
         for each in outcome.approvals
