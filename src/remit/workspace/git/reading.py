@@ -51,7 +51,7 @@ _LARGE = re.compile(r"lfs/objects/\w\w/\w\w/[0-9a-f]{64}")
 # With these, the command's files would make no sense in the real repository.
 _UNSUPPORTED = {
     "worktrees": "a new worktree cannot land; `git archive` or `git clone` into $TMPDIR works",
-    "modules": "a newly cloned submodule cannot land",
+    "modules": "a submodule cannot be cloned or removed here",
     "rebase-apply": "an unfinished `git am` cannot be made or continued here",
     "shallow": "the depth of a shallow clone cannot change here",
     "commondir": "git's folder cannot be moved here",

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from remit.policy.changes import Fate
 from remit.workspace.changes.patches import left_out
+from remit.workspace.git.absorbing import moved_back
 from remit.workspace.git.begun import blank
 from remit.workspace.git.deleting import emptied
 from remit.workspace.git.judging import Circumstances, judge_git
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, Left
+from remit.workspace.git.worktrees import unseen_elsewhere
 from remit.workspace.stage.view import View
 
 _MOST_NAMED = 5
@@ -30,6 +32,7 @@ def settle_git(
     `left` has the files that differ in the view's stand-ins, and `begun` those of new repositories.
     """
     outcome, gone = GitOutcome([], [], [], []), set(around.landing)
+    left, changes = moved_back(view.stand_ins, left, scratch), []
     for number, (path, files) in enumerate([*left.items(), *begun.items()]):
         folder = os.path.join(scratch, str(number))
         if path in begun:
@@ -52,6 +55,7 @@ def settle_git(
             fate, reason = Fate.DROPPED, "only a Bash command in the foreground may change it"
         if fate is Fate.DROPPED:
             raise GitError(f"{name}: {reason}")
+        changes += [change] if change else []
         if never:
             outcome.notes.append(
                 f"git's hooks and settings never change here, so this is undone: "
@@ -71,4 +75,6 @@ def settle_git(
             outcome.waits.extend([reason] if fate is Fate.HELD else [])
             heading = outcome.heading + left_out(f"In {name}, it has", change.told)
             outcome = outcome._replace(heading=heading, patch=outcome.patch + patch)
+    repositories = (each.repository for each in view.stand_ins.values())
+    outcome.notes.extend(unseen_elsewhere(changes, repositories, around.policy.places))
     return outcome
