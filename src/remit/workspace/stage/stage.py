@@ -27,6 +27,7 @@ from remit.workspace.stage.copies import Copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
+from remit.workspace.stage.remarks import Remarks
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.together import (
     against_git,
@@ -87,8 +88,7 @@ class Stage:
         self.earlier_runs: Sequence[str] = ()
         # False once no call is left at which a person could be asked.
         self.can_ask = True
-        self._named: set[str] = set()
-        self._named_copies: set[str] = set()
+        self._remarks = Remarks(self._places)
         # What the model has yet to be told of its copy, and how many changes to git that had.
         self.news: list[str] = []
         self._copied: int | None = None
@@ -193,9 +193,9 @@ class Stage:
                         del sieve.left_out[folder]
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
-                lost = [*sorting.dropped, *sorting.obstructed, *sieve.refused]
+                missing = [*sorting.dropped, *sorting.obstructed, *sieve.refused]
                 allowed = {path: ns for path, ns in times.items() if sorting.may_date(path)}
-                allowed = undisturbed(allowed, view.since, lost)
+                allowed = undisturbed(allowed, view.since, missing)
                 if why := [
                     *(f"it changed {each}" for each in by_reason(self._places, gated)),
                     *git.waits,
@@ -215,19 +215,8 @@ class Stage:
         finally:
             remove_tree(scratch)
         settled = self._settled(applied, sieve, dropped, waits)
-        notes = [*settled.notes, *git.notes, *by_reason(self._places, sorting.remarks)]
-        if ignored := sorting.ignored - self._named:
-            self._named |= ignored
-            names = listed(self._places, ignored)
-            why_kept = "; your grant does not let you write there" if sorting.has_diverted else ""
-            why_kept += "".join(f"; {why}" for why in by_reason(self._places, sorting.obstructed))
-            notes.append(f"kept for later commands, not in the workspace: {names}{why_kept}")
-        if copies := self._separated(sorting):
-            notes.append(f"hard links become separate copies: {listed(self._places, copies)}")
-        made = (each.path for each in sorting.kept if each.source and not each.seen)
-        if passing := [path for path in made if os.path.basename(path) == GIT]:
-            notes.append(f"{listed(self._places, passing)} never lands, and ends with your task")
-        return settled._replace(notes=tuple(notes))
+        notes = (*settled.notes, *git.notes, *self._remarks.on(sorting))
+        return settled._replace(notes=notes)
 
     def _date(self, times: Mapping[str, int]) -> None:
         """Give folders their times, on the private copy for those that belong there."""
@@ -235,18 +224,6 @@ class Stage:
             if self.copy and (ways := ways_on(self.copy, times)):
                 self.store.commit("", (), ways)
             set_times({to: ns for path, ns in times.items() if (to := locate(self._lower, path))})
-
-    def _separated(self, sorting: Sorting) -> set[str]:
-        """The hard links that have landed as copies, or their ignored folders, each only once."""
-        names = set[str]()
-        with Cursor() as cursor:
-            for paths in sorting.linked:
-                inodes = {status and status.st_ino for status in map(cursor.status, paths)}
-                if len(inodes) > 1 or None in inodes:
-                    names.update(sorting.ignores.outermost(p, folder=False) or p for p in paths)
-        names -= self._named_copies
-        self._named_copies |= names
-        return names
 
     def _note_on_held(self, of_jobs: Sequence[str]) -> None:
         """Jobs go on while changes wait, and must not spoil those by writing their own files."""

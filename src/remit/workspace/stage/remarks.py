@@ -1,0 +1,43 @@
+"""Telling the model what stayed on the stage, and what landed otherwise than in a shell."""
+
+import os
+from collections.abc import Iterator
+
+from remit.fs.nodes import Cursor
+from remit.policy.paths import GIT, Places
+from remit.workspace.stage.sorting import Sorting
+from remit.workspace.stage.together import by_reason, listed
+
+
+class Remarks:
+    """One delegation's. What a build does each time is said only once."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._kept: set[str] = set()
+        self._copies: set[str] = set()
+
+    def on(self, sorting: Sorting) -> Iterator[str]:
+        """Call this once the changes have landed."""
+        places = self._places
+        yield from by_reason(places, sorting.remarks)
+        if kept := sorting.ignored - self._kept:
+            self._kept |= kept
+            why = "; your grant does not let you write there" if sorting.has_diverted else ""
+            why += "".join(f"; {each}" for each in by_reason(places, sorting.obstructed))
+            yield f"kept for later commands, not in the workspace: {listed(places, kept)}{why}"
+        if copies := set(_separated(sorting)) - self._copies:
+            self._copies |= copies
+            yield f"hard links become separate copies: {listed(places, copies)}"
+        made = (each.path for each in sorting.kept if each.source and not each.seen)
+        if passing := [path for path in made if os.path.basename(path) == GIT]:
+            yield f"{listed(places, passing)} never lands, and ends with your task"
+
+
+def _separated(sorting: Sorting) -> Iterator[str]:
+    """The hard links that have not landed as such, or their ignored folders."""
+    with Cursor() as cursor:
+        for paths in sorting.linked:
+            inodes = {status and status.st_ino for status in map(cursor.status, paths)}
+            if len(inodes) > 1 or None in inodes:
+                yield from (sorting.ignores.outermost(p, folder=False) or p for p in paths)
