@@ -466,3 +466,9 @@ def test_a_rewrite_within_the_second_of_a_copy_is_refused():
     fresh.check("a", (0o100644, 6, 0, now + 1, 2), is_same=True)
     with pytest.raises(GitError, match="Run it again"):
         fresh.check("a", (0o100644, 6, 0, now + 1, 2), is_same=False)
+
+
+async def test_expiring_a_reflog_is_said_to_be_undone(repo):
+    before = said(repo, "git reflog")
+    assert "undone: logs/HEAD" in (await landed(repo, "git reflog expire --expire=all HEAD")).output
+    assert said(repo, "git reflog") == before

@@ -101,7 +101,7 @@ def read(
         with opened(repository, storage(given.storage, reftable=False)) as source:
             source.borrow(f"{own}/objects", f"{given.folder}/objects")
             now = read_state(source)
-            logs = reflogs.added(given.folder, left, source, now)
+            logs = reflogs.added(given.folder, left, source, now, never)
             before, after = _differences(given, source, now, left, never)
             if logs and not any(after):
                 # It went away and came back, which only the reflog shows.

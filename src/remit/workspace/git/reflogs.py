@@ -18,8 +18,13 @@ _LINE = re.compile(
 _LONGEST = 2000
 
 
-def added(folder: str, left: Mapping[str, str | None], source: Source, state: State) -> Logs:
-    """What a command has added to the stand-in at `folder`, and so brought it to `state`."""
+def added(
+    folder: str, left: Mapping[str, str | None], source: Source, state: State, never: list[str]
+) -> Logs:
+    """What a command has added to the stand-in at `folder`, and so brought it to `state`.
+
+    No entry is ever taken from a real reflog, so `never` gets each log from which it took one.
+    """
     logs = {}
     for name in state.logged():
         if file := left.get(f"logs/{name}"):
@@ -28,6 +33,7 @@ def added(folder: str, left: Mapping[str, str | None], source: Source, state: St
             known = set(old)
             is_whole = new[: len(old)] == old
             logs[name] = new[len(old) :] if is_whole else [e for e in new if e not in known]
+            never += [f"logs/{name}"] if known - set(new) else []
     commits = set(source.commits(objects_in(logs)).values())
     logs = {name: [e for e in log if _object(e) in commits] for name, log in logs.items()}
     return {name: log for name, log in logs.items() if _ends_at(log, state.resolved(name))}

@@ -58,8 +58,8 @@ def settle_git(
         changes += [change] if change else []
         if never:
             outcome.notes.append(
-                f"git's hooks and settings never change here, so this is undone: "
-                f"{', '.join(never[:_MOST_NAMED])}. `git -c` sets one for a command"
+                f"git's hooks, settings and past reflog entries never change here, so this is "
+                f"undone: {', '.join(never[:_MOST_NAMED])}. `git -c` sets one for a command"
             )
         if change and fate is Fate.KEPT:
             outcome.kept.append(folder)
