@@ -1,6 +1,7 @@
 """A run's changes to git: those that an undo can take back, and those that cannot be applied."""
 
 import os
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
@@ -18,6 +19,8 @@ from remit.workspace.git.overtaking import descends
 from remit.workspace.git.run import GitError
 from remit.workspace.git.source import opened
 from remit.workspace.git.state import BRANCHES, HEAD, SYMBOLIC, State, read_state
+
+_TAGS = "refs/tags/"
 
 
 class Reversal(NamedTuple):
@@ -112,10 +115,14 @@ def offered(folders: Sequence[str]) -> list[str]:
     for name, oid in tips.items():
         if oid and name.startswith((BRANCHES, HEAD)) and not oid.startswith(SYMBOLIC):
             named.append((name.removeprefix(BRANCHES), oid, "merge"))
+    tags = {n.removeprefix(_TAGS): oid for n, oid in tips.items() if oid and n.startswith(_TAGS)}
     return [
         f"On the copy, {name} is at {oid[:12]}; "
         + ("your HEAD has that already." if oid in merged else f"`git {how} {oid[:12]}` takes it.")
         for name, oid, how in named
+    ] + [
+        f"The copy has the tag {name}; `git tag {shlex.quote(name)} {oid[:12]}` takes it."
+        for name, oid in tags.items()
     ]
 
 

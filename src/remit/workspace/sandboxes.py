@@ -31,11 +31,14 @@ from remit.workspace.stage.mirrors import Mirrors
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.surface import Surface
+from remit.workspace.stage.together import listed
 from remit.workspace.view.survey import Survey
 from remit.workspace.workers import Workers
 
 __all__ = ["Process", "Ran", "Sandbox", "SandboxError", "SandboxTimeout", "Sandboxes"]
 
+_ARCHIVES = (".whl", ".crate", ".gem", ".jar", ".zip", ".tgz", ".tar", ".tar.gz", ".tar.xz")
+_INCOMPLETE = "git tracks {}, which commands cannot see, so no archive that is made here has that"
 # What to tell the model about a command, from its output and exit code.
 Explain = Callable[[str, int, Policy, Launch], list[str]]
 
@@ -210,6 +213,8 @@ class Sandbox:
                 settled = await surface.finish(process, call_id, may_wait=True)
         self._taken(settled._replace(held=None))
         notes = {n for each in script.commands for n in surface.relocation.notes_on(each.argv)}
+        if any(path.endswith(_ARCHIVES) for path in settled.changed):
+            notes.update(await asyncio.to_thread(self._left_out_of_archives))
         shown = self._shown(written, process, code, [*settled.notes, *notes])
         return Ran(shown, code, process.stopped, settled)
 
@@ -364,6 +369,13 @@ class Sandbox:
                 self._warned.add(line)
                 self.warn(line)
         return settled
+
+    def _left_out_of_archives(self) -> list[str]:
+        from remit.workspace.git.unseen import tracked_and_hidden
+
+        places = self._policy.places
+        hidden = tracked_and_hidden(self.stage.git.stand_ins.values(), places.workspace)
+        return [_INCOMPLETE.format(listed(places, hidden))] if hidden else []
 
     def _job_ended(self, job: BackgroundJob) -> None:
         self._news[_ENDED.format(job)] = None
