@@ -138,12 +138,12 @@ async def test_logins_are_hidden_when_the_workspace_is_the_home_folder(surface, 
         assert (await sh(sandbox, f"cat {' '.join(logins)}")).output.count(SECRET) == 1
 
 
-async def test_cargo_gets_its_settings_and_downloads(backend, tmp_path, home):
+async def test_cargo_gets_its_settings_and_no_unnamed_download(backend, tmp_path, home):
     settings = 'registry.global-credential-providers = ["cargo:token"]\n[env]\nCC = "cc"\n'
     write_tree(home, {".cargo/config.toml": settings, ".cargo/registry/index": "crates"})
     async with opened(tmp_path) as sandbox:
-        said = await output(sandbox, "cd $CARGO_HOME && cat config.toml registry/index")
-    assert said == f"{settings}crates"
+        said = await output(sandbox, "cd ${CARGO_HOME:-~/.cargo}; cat config.toml; ls -R")
+    assert "cargo:token" in said and 'CC = "cc"' in said and "index" not in said
 
 
 async def test_the_home_folder_on_the_path_is_not_shown(backend, tmp_path, home, monkeypatch):
