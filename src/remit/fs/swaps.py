@@ -53,6 +53,14 @@ def is_being_written(descriptor: int) -> bool:
     return _is_locked(descriptor)
 
 
+def take_alone(descriptor: int) -> None:
+    """Raise if any program has the file open or mapped. Else they wait until this is closed."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOTSUP, "only Linux can tell")
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+
+
 def _is_locked(descriptor: int) -> bool:
     """Whether another process holds a lock of the kind that databases take."""
     layout, kind_at = ("hhqqi4x", 0) if sys.platform == "linux" else ("qqihh", 3)

@@ -237,3 +237,23 @@ def test_a_file_that_is_renamed_again_and_again_is_not_stored_each_time(tmp_path
     stored = [path for path in (tmp_path / "state").rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in stored) < 2.5 * len(text)
     assert undo(store) == {} and picture(real).keys() == {"0"} and (real / "0").read_text() == text
+
+
+@pytest.mark.parametrize("before", ["", "a longer first version\n"])
+def test_an_edited_file_keeps_its_inode_so_that_watchers_go_on(tmp_path, home, before):
+    file = write_tree(tmp_path / "real", {"a": before}) / "a"
+    # This keeps the number from being used again, and does not count as having the file open.
+    watched = os.open(file, os.O_PATH)
+    for text in (b"one\n", b"", b"three\n"):
+        Store(home).apply("r/c", [Change(str(file), text, stamp(file))])
+        assert (file.read_bytes(), file.stat().st_ino) == (text, os.fstat(watched).st_ino)
+    assert undo(Store(home)) == {}
+    assert (file.read_text(), file.stat().st_ino) == (before, os.fstat(watched).st_ino)
+    os.close(watched)
+
+
+def test_whoever_has_a_file_open_keeps_reading_the_old_one(tmp_path, home):
+    file = write_tree(tmp_path / "real", {"a": "old\n"}) / "a"
+    with open(file) as reader:
+        Store(home).apply("r/c", [Change(str(file), b"new\n", stamp(file))])
+        assert (reader.read(), file.read_text()) == ("old\n", "new\n")

@@ -39,13 +39,17 @@ class Pieces:
                 os.rename(unfinished, f"{self._folder}/{name}")
         return names
 
-    def put_original(self, cursor: Cursor, path: str, *, is_edited: bool) -> list[str] | None:
-        """Like `put`, but None for a file that is cheaper to move.
+    def put_original(
+        self, cursor: Cursor, path: str, *, is_edited: bool, always: bool
+    ) -> list[str] | None:
+        """Like `put`, but None for a file that is cheaper to move, unless it is `always` wanted.
 
         This may be the only copy of someone's work, so it must outlast a loss of power.
         """
         is_large = (status := cursor.status(path)) is not None and status.st_size > _SMALLEST
         with suppress(PermissionError):
+            if always:
+                return self.put(cursor, path, sync=True)
             if is_large or is_edited:
                 start = next(_cut(cursor, path))
                 if (is_large and is_edited) or self._has(sha256(start).hexdigest(), len(start)):

@@ -5,6 +5,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from remit.fs.descriptors import closing
@@ -17,6 +18,9 @@ from remit.workspace.changes.values import Change
 # New content is kept for later diffs up to these totals. An install is not worth keeping.
 MOST_KEPT_FILES = 1000
 MOST_KEPT_BYTES = 32 << 20
+# Keeping a file's inode costs two writes to the disk, so a checkout or an install does not.
+MOST_KEPT_INODES = 100
+_LARGEST_KEPT_INODE = 4 << 20
 _OVERLAY = ("user.overlay.", "trusted.overlay.")
 _INHERITED = ("user.", "system.posix_acl", "security.selinux")
 _DEFAULT_LIST, _ACCESS_LIST = "system.posix_acl_default", "system.posix_acl_access"
@@ -32,6 +36,12 @@ class Group(NamedTuple):
     new: dict[str, Change]
     in_place: bool
     private: bool
+
+    @property
+    def is_edit(self) -> bool:
+        """Whether it replaces a real file, which is small enough to keep its inode."""
+        old = self.old.get("") if self.new and not (self.in_place or self.private) else None
+        return old is not None and stat.S_ISREG(old.mode) and old.size <= _LARGEST_KEPT_INODE
 
 
 def grouped(changes: Iterable[Change], real: Cursor, *, private: bool = False) -> list[Group]:
@@ -72,22 +82,26 @@ def _closes(group: Group) -> bool:
 
 
 class Preparer:
-    """Fills the folder `record`, in the store at `root`. `kept` gathers the record's pieces."""
+    """Fills the folder `record`, in the store at `root`. `kept` gathers the record's pieces.
+
+    `spare` gathers the steps after which the replaced file is needed by no record.
+    """
 
     def __init__(self, root: str, record: str, pieces: Pieces, mover: Mover) -> None:
         self._root, self._record, self._pieces, self._mover = f"{root}/", record, pieces, mover
         self._files, self._bytes = MOST_KEPT_FILES, MOST_KEPT_BYTES
         self.kept: dict[str, list[str]] = {}
+        self.spare: list[Step] = []
         # For each twin, where the first file that has it was built.
         self._twins: dict[str, str] = {}
 
-    def step(self, number: int, group: Group, slot: str) -> Step:
+    def step(self, number: int, group: Group, slot: str, *, keeps_inode: bool) -> Step:
         """`slot` is a free name on the mount of the group's path."""
         path, old, new, in_place, private = group
         if in_place:
             return Step(number, path, old, self._in_place(number, group), private=private)
         if old and not private:
-            slot = self._keep_old(number, group, slot)
+            slot = self._keep_old(number, group, slot, keeps_inode)
         self._build(new, slot)
         if not private:
             self._join_group(group, slot)
@@ -102,7 +116,10 @@ class Preparer:
         if not private:
             self._keep_new(number, slot, tree)
         status = self._mover.target.status(slot)
-        return Step(number, path, old, tree, slot, status.st_ino if status else 0, private)
+        step = Step(number, path, old, tree, slot, status.st_ino if status else 0, private)
+        if keeps_inode and f"old/{number}" in self.kept and tree[""].mode == old[""].mode:
+            self.spare += [step] * (tree[""].size <= _LARGEST_KEPT_INODE)
+        return step
 
     def _in_place(self, number: int, group: Group) -> Tree:
         change, was = group.new[""], group.old[""]
@@ -112,11 +129,12 @@ class Preparer:
         self._mover.target.chmod(kept, was.mode)
         return {"": Version(change.mode, 0, 0)}
 
-    def _keep_old(self, number: int, group: Group, slot: str) -> str:
+    def _keep_old(self, number: int, group: Group, slot: str, keeps_inode: bool) -> str:
         """Where the swap should leave what it replaces. That costs nothing if it is the record."""
         name, real, path = f"old/{number}", self._mover.source, group.path
         is_file = stat.S_ISREG(group.old[""].mode)
-        if is_file and (pieces := self._pieces.put_original(real, path, is_edited=bool(group.new))):
+        put = partial(self._pieces.put_original, is_edited=bool(group.new), always=keeps_inode)
+        if is_file and (pieces := put(real, path)) is not None:
             self.kept[name] = pieces
         elif not slot.startswith(self._root) or has_other_links(real, path):
             self._mover.copy_tree(path, f"{self._record}/{name}")

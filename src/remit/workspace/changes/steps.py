@@ -3,6 +3,7 @@
 Each `mover` here goes from the real place to the step's slot.
 """
 
+import os
 import stat
 from contextlib import ExitStack, suppress
 
@@ -53,6 +54,28 @@ def take_back(step: Step, mover: Mover) -> bool:
         return False
     _swap(step, mover, step.new, step.old)
     return True
+
+
+def keep_inode(step: Step, mover: Mover) -> None:
+    """After a step that replaced a file, give the old inode the new content and its place back.
+
+    A watcher such as `node --watch` follows the inode. The path has the whole new content at every
+    moment, and whoever has the old file open or linked keeps the old content.
+    """
+    real, spare, version = mover.source, mover.target, step.new[""]
+    with suppress(OSError):
+        with (
+            real.open(step.path) as new,
+            open(spare.descriptor(step.slot, os.O_WRONLY | os.O_NOFOLLOW), "wb") as old,
+        ):
+            swaps.take_alone(old.fileno())
+            if any(os.fstat(each.fileno()).st_nlink != 1 for each in (old, new)):
+                return
+            old.truncate(old.write(new.read()))
+            os.fsync(old.fileno())
+        spare.set_time(step.slot, version.mtime_ns)
+        if holds(spare, step.slot, step.new):
+            take(step._replace(old=step.new), mover)
 
 
 def _obstacle(cursor: Cursor, path: str, tree: Tree, guard: int | None) -> str | None:

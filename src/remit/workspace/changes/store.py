@@ -21,7 +21,7 @@ from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Mover, mover
 from remit.workspace.changes import steps
 from remit.workspace.changes.pieces import Pieces
-from remit.workspace.changes.planning import Group, Preparer, grouped, parted
+from remit.workspace.changes.planning import MOST_KEPT_INODES, Group, Preparer, grouped, parted
 from remit.workspace.changes.programs import Programs
 from remit.workspace.changes.records import RECORD, Record, Step
 from remit.workspace.changes.sieve import Sieve
@@ -147,9 +147,11 @@ class Store:
             shutil.copytree(folder, f"{self._record}/git/{number}")
         with mover() as moving:
             preparer, prepared = Preparer(self.root, self._record, self.pieces, moving), []
+            are_few = sum(group.is_edit for group in groups) <= MOST_KEPT_INODES
             for number, slot in enumerate(self._slots(groups, moving)):
-                with _about(groups[number].path):
-                    prepared.append(preparer.step(number, groups[number], slot))
+                with _about((group := groups[number]).path):
+                    keeps = are_few and group.is_edit
+                    prepared.append(preparer.step(number, group, slot, keeps_inode=keeps))
         record = Record(self._record, call_id, time.time(), prepared, preparer.kept)
         record.save()
         real = [step for step in prepared if not step.private]
@@ -166,6 +168,9 @@ class Store:
             self._file(record)
         else:
             os.unlink(f"{self._record}/{RECORD}")
+        with mover() as moving:
+            for step in preparer.spare:
+                steps.keep_inode(step, moving)
         return real
 
     def _slots(self, groups: Sequence[Group], moving: Mover) -> list[str]:
