@@ -294,7 +294,7 @@ def test_a_bad_setting_is_explained(temporal, monkeypatch, name, value, message)
         asyncio.run(queue.connect())
 
 
-def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_name(cluster, tmp_path):
+def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_id(cluster, tmp_path):
     first = cluster.submit("first")
     asyncio.run(holding.refuse(cluster.journal, first, "no", steal=True))
     other = Desk(tmp_path / "other").path
@@ -302,6 +302,10 @@ def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_name(cluster, tmp_pat
     assert (refused.returncode, "only that agent can go on" in refused.stderr) == (2, True)
     checkout = other.rename(other.with_name(cluster.fleet.path.name))
     assert remit("run", checkout, "more", "--continue", first).returncode == 2
+    for command in (("run", checkout, "more", "--queue"), ("worker", checkout)):
+        assert 'put id = "ours"' in remit(*command).stderr
+    config = checkout / "remit.toml"
+    config.write_text(f'id = "ours"\n{config.read_text()}')
     taken = remit("run", checkout, "more", "--queue", "--continue", first)
     assert cluster.journal.runs.get(taken.stdout).request.continues == first
 

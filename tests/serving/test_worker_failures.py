@@ -14,6 +14,8 @@ from temporalio.testing import ActivityEnvironment
 from remit.core.errors import RemitError
 from remit.core.settings import read_settings
 from remit.fleet.load import load_fleet
+from remit.journal.events import Began
+from remit.journal.lease import Lease
 from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
@@ -39,6 +41,25 @@ def test_a_run_that_breaks_every_worker_is_not_retried_for_ever(tmp_path):
         environment.info = replace(environment.info, attempt=3)
         assert asyncio.run(environment.run(worker.carry_on, run)) == "failed"
         assert journal.record(run).error == "Remit broke: KeyError('bug')"
+
+
+@pytest.mark.parametrize(("deaths", "status"), [(4, "done"), (5, "failed")])
+def test_a_run_that_kills_every_worker_fails_and_can_be_resumed(tmp_path, deaths, status):
+    async def begin_and_die():
+        lease = Lease(journal.database, run, steal=True)
+        lease.append(Began("", "lead"))
+        await lease.sync()
+        await lease.release()
+
+    fleet = load_fleet(Desk(tmp_path).path)
+    worker = FleetWorker(fleet, None, read_settings(), Options(ScriptedModel(lead=["Done."])))
+    with open_journal() as journal:
+        run = journal.runs.create(request_for(journal, fleet, "Go.", queued=True))
+        for _ in range(deaths):
+            asyncio.run(begin_and_die())
+        assert asyncio.run(ActivityEnvironment().run(worker.carry_on, run)) == status
+        assert ("5 times in a row" in (journal.record(run).error or "")) == (status == "failed")
+        assert asyncio.run(ActivityEnvironment().run(worker.carry_on, run)) == "done"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The id under which the journal keeps a fleet's keys, schedules and daily spending.
+"""The id under which the journal keeps a fleet's keys, schedules, queue and daily spending.
 
 A fleet that has moved looks just like a copy that does other work. To take them for one fleet
 would lose the copy's runs, and to take them for two would repeat the first's. So where the files
@@ -53,8 +53,9 @@ def claim_id(journal: Journal, fleet: Fleet, *, may_share: bool = False) -> str:
             elif rows:
                 raise RemitError(
                     f"{here}: the journal already has a fleet called {own}, in {rows[0][1]}, and "
-                    "cannot tell whether the two should share keys and triggers. If they are one "
-                    f'fleet, put id = "{own}" at the top of {CONFIG}; if not, put another id there'
+                    "cannot tell whether the two should share keys, triggers and workers. If they "
+                    f'are one fleet, put id = "{own}" at the top of {CONFIG}; if not, put another '
+                    "id there"
                 )
         database.change(
             "INSERT INTO fleets VALUES (?, ?, ?)"

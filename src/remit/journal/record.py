@@ -189,6 +189,8 @@ class RunRecord:
         self.failures: Mapping[str, str] = {}
         self.cancelled = False
         self.began: events.Began | None = None
+        # How often it has begun since a model last replied, or it last stopped in good order.
+        self.fruitless_starts = 0
         self.seconds = 0.0
         self._clock: float | None = None
         self._answered_since_began: list[CallRecord] = []
@@ -229,6 +231,7 @@ class RunRecord:
         match event:
             case events.Replied():
                 self._replied(event)
+                self.fruitless_starts = 0
             case events.Started():
                 self.calls[event.id].started = event
             case events.Ended():
@@ -262,6 +265,7 @@ class RunRecord:
                 self.acts.append(event)
             case events.Began():
                 self.began = event
+                self.fruitless_starts += 1
                 for delegation in self.delegations.values():
                     if event.undone and not delegation.returned:
                         delegation.undos.add(len(delegation.steps))
@@ -269,6 +273,7 @@ class RunRecord:
                 self._answered_since_began = []
             case events.Stopped():
                 self._stopped(event)
+                self.fruitless_starts = 0
 
     def _stopped(self, event: events.Stopped) -> None:
         """Cancelling a failed run keeps the reason of its failure."""

@@ -17,7 +17,7 @@ from remit.core.text import visible
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
-from remit.journal.fleets import plain_id
+from remit.journal.fleets import claim_id
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
 from remit.models.specs import check_model
@@ -108,7 +108,7 @@ async def serve(
         # Answers and deliveries are only written to the journal. This tells Temporal of them.
         hand_over = partial(queue.hand_over, client)
         dispatcher = Dispatcher(journal, options, hand_over, fleets, queued=True)
-        names = [queue.task_queue(journal, plain_id(fleet), str(fleet.path)) for fleet in fleets]
+        names = [queue.task_queue(journal, claim_id(journal, f), str(f.path)) for f in fleets]
         require_distinct([name.split("/", 2)[2] for name in names])
         for fleet, name in zip(fleets, names, strict=True):
             worker = Worker(

@@ -318,6 +318,20 @@ def test_changes_are_shown_and_undone_a_turn_at_a_time(tmp_path, server):
     assert not any(fleet.workspace.iterdir())
 
 
+def test_apply_takes_back_each_undo_latest_first(tmp_path, server):
+    with after_writing_a_and_b(tmp_path, server) as (fleet, terminal):
+        for number, (command, left) in enumerate(
+            [("/undo", "a"), ("/undo", ""), ("/apply", "a"), ("/apply", "ab")]
+        ):
+            terminal.enter(command)
+            terminal.at_prompt(
+                *(("removed ", number + 1) if number < 2 else ("applied ", number - 1))
+            )
+            assert sorted(path.name for path in fleet.workspace.iterdir()) == [*left]
+        terminal.enter("/apply")
+        terminal.at_prompt("No changes wait")
+
+
 def test_a_change_to_git_alone_is_shown_and_undone(tmp_path, server):
     server.script = acting(("tag it", ("Bash", {"command": "git tag v1"})))
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})

@@ -17,7 +17,7 @@ from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
-from remit.journal.fleets import claim_id, id_in, plain_id
+from remit.journal.fleets import claim_id, id_in
 from remit.journal.holders import is_held
 from remit.journal.journal import Journal, open_journal
 from remit.journal.lease import RunBusyError
@@ -53,12 +53,11 @@ class Dispatcher:
         queued: bool = False,
         most: int = 16,
     ) -> None:
-        if queued:
-            ids = [plain_id(fleet) for fleet in fleets]
-        else:
+        ids = [claim_id(journal, fleet) for fleet in fleets]
+        if not queued:
             # A webhook's address has the name of its fleet's folder.
             require_distinct([fleet.name for fleet in fleets], "rename one of the folders")
-            require_distinct(ids := [claim_id(journal, fleet) for fleet in fleets])
+            require_distinct(ids)
         self._journal = journal
         self._options = options
         self._hand_over = hand_over

@@ -18,6 +18,12 @@ from remit.workspace.changes.records import REDO
 from remit.workspace.changes.store import UNDO, Store
 
 _LOOK_SECONDS = 0.2
+# Workers and services take up their runs unasked, even one that kills each of them.
+_MOST_FRUITLESS_STARTS = 5
+_DEADLY = (
+    f"its worker or service stopped {_MOST_FRUITLESS_STARTS} times in a row before the run got any "
+    "further, so the run may be the cause, by using up memory say"
+)
 
 
 async def drive(run: Run, request: RunRequest, work: Work = loop.work) -> None:
@@ -66,6 +72,9 @@ async def _work(run: Run, request: RunRequest, work: Work) -> None:
         undone = bool(earlier or run.record.root) and await asyncio.to_thread(_was_undone, run)
         run.write(events.Began("", request.agent, home_id(run.team.settings.home), undone))
         run.recorder.settle_interrupted(run.team.settings.home)
+        is_unattended = request.queued or request.trigger
+        if is_unattended and run.record.fruitless_starts > _MOST_FRUITLESS_STARTS:
+            raise RunFailedError(_DEADLY)
         if work is loop.work:
             await run.team.refresh()
         member = run.team.members[request.agent]

@@ -67,18 +67,15 @@ def request_for(
         from_user=from_user,
         key=key,
         trigger=trigger,
-        fleet_id=_id_of(journal, fleet, is_keyed=bool(key or trigger), queued=queued),
+        fleet_id=_id_of(journal, fleet, is_exclusive=bool(key or trigger or queued)),
     )
 
 
-def _id_of(journal: Journal, fleet: Fleet, *, is_keyed: bool, queued: bool) -> str:
-    """Namesakes with no `id` go to the same workers, so they are one fleet there.
-
-    Namesakes may also share a day's count, since that can only stop them sooner.
-    """
-    if queued or not (is_keyed or fleet.limits.dollars_per_day):
+def _id_of(journal: Journal, fleet: Fleet, *, is_exclusive: bool) -> str:
+    """Namesakes may share a day's count, since that can only stop them sooner."""
+    if not (is_exclusive or fleet.limits.dollars_per_day):
         return plain_id(fleet)
-    return claim_id(journal, fleet, may_share=not is_keyed)
+    return claim_id(journal, fleet, may_share=not is_exclusive)
 
 
 def too_large(what: str) -> RemitError:
@@ -124,8 +121,10 @@ def continued(
     before = entry.request
     require_agents(entry)
     # Workers know a fleet by its id. Elsewhere another checkout would get this one's workspace.
-    on_workers = before.queued and queued
-    same = id_in(before) == plain_id(fleet) if on_workers else before.path == str(fleet.path)
+    if before.queued and queued:
+        same = id_in(before) == claim_id(journal, fleet)
+    else:
+        same = before.path == str(fleet.path)
     if not same or agent not in (None, before.agent):
         raise RemitError(
             f"{entry.id} was a run of {before.agent} in {before.path}; only that agent can go on"
