@@ -300,7 +300,7 @@ def test_a_follow_up_on_the_queue_is_for_the_fleet_of_that_id(cluster, tmp_path)
     other = Desk(tmp_path / "other").path
     refused = remit("run", other, "more", "--queue", "--continue", first)
     assert (refused.returncode, "only that agent can go on" in refused.stderr) == (2, True)
-    checkout = other.rename(other.with_name(cluster.fleet.path.name))
+    checkout = Desk(tmp_path / "b").path.rename(tmp_path / "b/ours")
     assert remit("run", checkout, "more", "--continue", first).returncode == 2
     for command in (("run", checkout, "more", "--queue"), ("worker", checkout)):
         assert 'put id = "ours"' in remit(*command).stderr

@@ -79,9 +79,14 @@ def _is_remote(device: int) -> bool:
     return False
 
 
+def exchange_at_once(real: Place, spare: Place) -> bool:
+    """False, with nothing done, if the file system cannot."""
+    return _rename_specially(real, spare, exchanging=True)
+
+
 def exchange(real: Place, spare: Place) -> None:
     """Give each of two nodes the other's name. After a kill, `mend` must be called."""
-    if not _rename_specially(real, spare, exchanging=True):
+    if not exchange_at_once(real, spare):
         _rename(real, aside := (spare[0], spare[1] + _ASIDE))
         _rename(spare, real)
         _rename(aside, spare)

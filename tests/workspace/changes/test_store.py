@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 from support.files import write_tree
@@ -63,7 +64,7 @@ def test_recovery_spares_what_a_person_wrote_after_the_kill(tmp_path, home, monk
     (real / "a").write_text("new, and mine")
     [record] = Store(home).records("r")
     assert [(real / name).read_text() for name in "ab"] == ["new, and mine", "old"]
-    assert picture(f"{record.folder}/old")["0"][1] == b"old"
+    assert record.pieces["old/0"] == [sha256(b"old").hexdigest()]
 
 
 def test_a_change_while_applying_takes_all_back(tmp_path, home, trees, monkeypatch):
@@ -221,7 +222,7 @@ def test_a_file_whose_copy_is_gone_is_named(tmp_path):
     file = write_tree(tmp_path / "real", {"a": "old"}) / "a"
     store = Store(tmp_path / "state")
     store.apply("r/c", [Change(str(file), b"new", stamp(file))])
-    shutil.rmtree(f"{store.records('r')[0].folder}/old")
+    shutil.rmtree(f"{store.root}/.pieces")
     assert undo(store) == {str(file): "has no stored copy any more"}
 
 
@@ -257,3 +258,15 @@ def test_whoever_has_a_file_open_keeps_reading_the_old_one(tmp_path, home):
     with open(file) as reader:
         Store(home).apply("r/c", [Change(str(file), b"new\n", stamp(file))])
         assert (reader.read(), file.read_text()) == ("old\n", "new\n")
+
+
+def test_a_save_while_the_inode_is_given_back_stays(tmp_path, home, monkeypatch):
+    file, take_alone = write_tree(tmp_path / "real", {"a": "old"}) / "a", swaps.take_alone
+
+    def late(descriptor):
+        write_tree(file.parent, {"draft": "the user's"}).joinpath("draft").rename(file)
+        take_alone(descriptor)
+
+    monkeypatch.setattr(swaps, "take_alone", late)
+    Store(home).apply("r/c", [Change(str(file), b"new", stamp(file))])
+    assert file.read_text() == "the user's"

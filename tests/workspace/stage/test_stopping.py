@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -101,3 +102,27 @@ async def test_a_jobs_commit_fails_before_its_hooks_run(backend, tmp_path, name)
         assert contents(folder / "workspace") == UNSTAGED
         await output(sandbox, commit)
     assert git(folder / "workspace", "log", "--format=%s") == "x\nfirst\n"
+
+
+LINT = """repos:
+- repo: local
+  hooks:
+  - {id: lint, name: lint, language: system, always_run: true, entry: sh -c 'eval "$LINT"'}
+"""
+TERMINATED = "LINT='kill $PPID' pre-commit run"
+
+
+async def test_a_terminated_pre_commit_loses_no_edit(backend, tmp_path, workspace):
+    repository(workspace, {"a": "committed\n", ".pre-commit-config.yaml": LINT})
+    write_tree(workspace, {"a": "the user's edit\n"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        ran = await sh(sandbox, f"{TERMINATED} | tail -1")
+        assert "pre-commit ended before it had put back" in ran.output
+        assert (workspace / "a").read_bytes() == UNSTAGED["a"]
+        assert "[sandbox" not in await output(sandbox, "LINT=true pre-commit run && touch b")
+        assert (workspace / "b").exists()
+        job = await sandbox.start_job(Script.of("bash", "-c", TERMINATED), "lint", "r/c")
+        await job.wait()
+        await sandbox.catch_up(at_once=True)
+        await output(sandbox, re.search("git apply [^`]+", sandbox.with_news(""))[0])
+    assert (workspace / "a").read_bytes() == UNSTAGED["a"]

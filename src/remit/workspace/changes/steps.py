@@ -6,6 +6,7 @@ Each `mover` here goes from the real place to the step's slot.
 import os
 import stat
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from remit.fs import swaps
 from remit.fs.descriptors import closing
@@ -62,20 +63,25 @@ def keep_inode(step: Step, mover: Mover) -> None:
     A watcher such as `node --watch` follows the inode. The path has the whole new content at every
     moment, and whoever has the old file open or linked keeps the old content.
     """
-    real, spare, version = mover.source, mover.target, step.new[""]
-    with suppress(OSError):
-        with (
-            real.open(step.path) as new,
-            open(spare.descriptor(step.slot, os.O_WRONLY | os.O_NOFOLLOW), "wb") as old,
-        ):
+    real, spare, path, slot = mover.source, mover.target, step.path, step.slot
+    with suppress(OSError), open(real.descriptor(path), "rb") as new:
+        if swaps.is_being_written(new.fileno()) or not holds(real, path, step.new):
+            return
+        with open(spare.descriptor(slot, os.O_WRONLY | os.O_NOFOLLOW), "wb") as old:
             swaps.take_alone(old.fileno())
             if any(os.fstat(each.fileno()).st_nlink != 1 for each in (old, new)):
                 return
             old.truncate(old.write(new.read()))
             os.fsync(old.fileno())
-        spare.set_time(step.slot, version.mtime_ns)
-        if holds(spare, step.slot, step.new):
-            take(step._replace(old=step.new), mover)
+        spare.set_time(slot, step.new[""].mtime_ns)
+        # Nothing would mend an exchange that a kill cut short.
+        swap = partial(swaps.exchange_at_once, real.at(path), spare.at(slot))
+        if (
+            holds(spare, slot, step.new)
+            and swap()
+            and _obstacle(spare, slot, step.new, new.fileno())
+        ):
+            swap()
 
 
 def _obstacle(cursor: Cursor, path: str, tree: Tree, guard: int | None) -> str | None:

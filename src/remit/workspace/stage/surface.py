@@ -20,6 +20,7 @@ from remit.workspace.changes import ChangeError
 from remit.workspace.stage import layers, overlay, profiles
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
+from remit.workspace.stage.set_aside import unread_patches
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import View
@@ -37,6 +38,14 @@ _BEHIND = (
     "Until that is stopped, commands see its version, and changes to it are dropped"
 )
 _KILLED = "dropped all of its changes, because it had to be killed and could not tidy up"
+_CUT_SHORT = (
+    "dropped all of its changes, because pre-commit ended before it had put back the unstaged "
+    "edits that it set aside. Those are still in their files"
+)
+_SET_ASIDE = (
+    "pre-commit has taken unstaged edits out of their files. If it no longer runs, put them back "
+    "with `git apply ~/{}`. Once this delegation is over, only `remit diff` has them"
+)
 _WITHHELD = (
     "a file that is hidden from commands was saved while this ran, and may have been read. So the "
     "output is withheld, nothing is changed, and what it touched in $TMPDIR is gone. Run it again"
@@ -74,6 +83,8 @@ class Surface:
         self._processes: list[Process] = []
         self._removals: set[asyncio.Future[None]] = set()
         self._home = Home(policy, temp)
+        # The patches of pre-commit that have been dealt with.
+        self._patches = unread_patches(self._home.folder)
         self.relocation = Relocation()
 
     @property
@@ -170,8 +181,17 @@ class Surface:
         if (shown := self._shown) is None:
             return Settled()
         try:
-            was_killed = command is not None and command.was_killed
-            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, was_killed)
+            aside = unread_patches(self._home.folder) - self._patches if ended else set()
+            # A patch may be in use for as long as any process runs.
+            lost = set() if self._processes else aside
+            self._patches |= lost
+            why_not = _KILLED if command and command.was_killed else None
+            if lost and ended == [command]:
+                why_not, aside = why_not or _CUT_SHORT, set()
+            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, why_not)
+            settled = settled._replace(
+                notes=(*settled.notes, *(_SET_ASIDE.format(path) for path, _ in aside)),
+            )
             if self._processes and isinstance(shown, Mirror):
                 settled = settled._replace(notes=(*settled.notes, *await self._refill(shown)))
         finally:
@@ -188,8 +208,9 @@ class Surface:
         return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
 
     def _judge(
-        self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool, was_killed: bool
+        self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool, why_not: str | None
     ) -> Settled:
+        """With `why_not`, nothing lands."""
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
         elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
@@ -200,8 +221,8 @@ class Surface:
                 differences = shown.differences()
             except ChangeError as error:
                 return Settled.refusing(error)
-        if was_killed and differences:
-            return Settled(notes=(_KILLED,), refused=True)
+        if why_not and differences:
+            return Settled(notes=(why_not,), refused=True)
         return self._stage.settle(
             self._view,
             differences,
