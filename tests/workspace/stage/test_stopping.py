@@ -121,6 +121,8 @@ async def test_a_terminated_pre_commit_loses_no_edit(backend, tmp_path, workspac
         assert (workspace / "a").read_bytes() == UNSTAGED["a"]
         assert "[sandbox" not in await output(sandbox, "LINT=true pre-commit run && touch b")
         assert (workspace / "b").exists()
+        await sandbox.start_job(Script.of("sleep", "600"), "server", "r/c")
+        assert "pre-commit ended before" in (await sh(sandbox, TERMINATED)).output
         job = await sandbox.start_job(Script.of("bash", "-c", TERMINATED), "lint", "r/c")
         await job.wait()
         await sandbox.catch_up(at_once=True)

@@ -85,6 +85,8 @@ class Surface:
         self._home = Home(policy, temp)
         # The patches of pre-commit that have been dealt with.
         self._patches = unread_patches(self._home.folder)
+        # The words of the command that was last started.
+        self._latest = ""
         self.relocation = Relocation()
 
     @property
@@ -182,11 +184,12 @@ class Surface:
             return Settled()
         try:
             aside = unread_patches(self._home.folder) - self._patches if ended else set()
-            # A patch may be in use for as long as any process runs.
-            lost = set() if self._processes else aside
-            self._patches |= lost
             why_not = _KILLED if command and command.was_killed else None
-            if lost and ended == [command]:
+            # A job may still be using its patch, but no job can commit.
+            is_commands = ended == [command] and (not self._processes or "commit" in self._latest)
+            if is_commands or not self._processes:
+                self._patches |= aside
+            if aside and is_commands:
                 why_not, aside = why_not or _CUT_SHORT, set()
             settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, why_not)
             settled = settled._replace(
@@ -310,7 +313,7 @@ class Surface:
         variables = environment(self._policy, self._temp, staged, commands=is_command)
         home, furnishing = self._home, None
         if launch.backend and not self._python:
-            command = " ".join(re.findall(r"[\w.-]+", str(order)))
+            command = self._latest = " ".join(re.findall(r"[\w.-]+", str(order)))
             work = partial(home.furnish, self._view, command, self.relocation, mounts=launch.mounts)
             furnishing = asyncio.ensure_future(asyncio.to_thread(work))
         # For a delegation's first process, both of these wait for another program.
