@@ -27,6 +27,7 @@ def ship(context: remit.Context) -> str:
     return context.patch
 '''
 OWN = '''
+from types import SimpleNamespace
 from remit import Context, tool
 
 @tool(effects=["write"])
@@ -37,8 +38,9 @@ def double(context: Context) -> str:
 
 @tool(effects=["send"])
 def mail(context: Context) -> str:
-    """Send a."""
-    return (context.workspace / "a").read_text()
+    """Send a, as with an HTTP client's method of that name."""
+    client = SimpleNamespace(patch=str)
+    return client.patch((context.workspace / "a").read_text())
 
 @tool(effects=["send"])
 def land(context: Context) -> str:

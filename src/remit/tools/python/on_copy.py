@@ -1,8 +1,10 @@
 """Showing a private copy to a Python tool that runs in Remit's own process."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import dis
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import replace
 from inspect import unwrap
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType
 
@@ -14,16 +16,22 @@ from remit.tools.tool import Result, Site
 from remit.workspace.sandboxes import noted
 
 
-def reads_patch(function: Callable[..., object]) -> bool:
-    """Whether its own code names `patch`, as a tool's does that takes changes out of a copy."""
+def reads_patch(function: Callable[..., object], contexts: Collection[str]) -> bool:
+    """Whether its own code reads `patch` of one of the parameters `contexts`, as a tool's does that
+    takes changes out of a copy."""
     code = getattr(unwrap(function), "__code__", None)
-    return isinstance(code, CodeType) and "patch" in _names_in(code)
+    return isinstance(code, CodeType) and any(name in contexts for name in _with_patch(code))
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _with_patch(code: CodeType) -> Iterator[str]:
+    """Each variable `x` of which the code has `x.patch`."""
+    steps = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for loaded, then in pairwise(steps):
+        if then.opname == "LOAD_ATTR" and then.argval == "patch":
+            # From Python 3.13, one instruction may load two variables.
+            yield loaded.argrepr.rpartition(" ")[2]
     for inner in code.co_consts:
-        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+        yield from _with_patch(inner) if isinstance(inner, CodeType) else ()
 
 
 async def call_on_copy(

@@ -22,7 +22,7 @@ class Signature:
         self._function = function
         self._parameters = list(inspect.signature(function).parameters.values())
         hints = _hints(function, self._parameters)
-        self._contexts = {name for name, hint in hints.items() if _is_context(hint)}
+        self.contexts = {name for name, hint in hints.items() if _is_context(hint)}
         # Fields go by alias, so that a parameter may be called `json`, `copy` or `_id`.
         fields: dict[str, Any] = {
             f"of_{each.name}": (
@@ -30,13 +30,13 @@ class Signature:
                 ... if each.default is each.empty else each.default,
             )
             for each in self._parameters
-            if each.name not in self._contexts
+            if each.name not in self.contexts
         }
         self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
 
     @property
     def takes_context(self) -> bool:
-        return bool(self._contexts)
+        return bool(self.contexts)
 
     def schema(self) -> JsonObject:
         schema: JsonObject = self._model.model_json_schema(schema_generator=_Untitled)
@@ -54,7 +54,7 @@ class Signature:
         return {name.removeprefix("of_"): value for name, value in vars(model).items()}
 
     def bind(self, values: dict[str, Any], context: Context | None) -> Callable[[], Any]:
-        named = {**values, **dict.fromkeys(self._contexts, context)}
+        named = {**values, **dict.fromkeys(self.contexts, context)}
         first = [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         return partial(self._function, *first, **named)
 

@@ -122,7 +122,8 @@ def import_tool(declared: PythonTool) -> Tool:
     if declared.sandboxed and uses_state:
         raise _refusal(declared, "cannot reach its state from a sandbox; remove sandboxed=True")
     spec = ToolSpec(declared.name, inspect.getdoc(function) or "", parameters)
-    return _Imported(spec, declared, code.sources, signature, reads_patch(function))
+    takes_patch = reads_patch(function, signature.contexts)
+    return _Imported(spec, declared, code.sources, signature, takes_patch)
 
 
 def _function(declared: PythonTool, sources: Mapping[str, bytes]) -> Callable[..., Any]:
