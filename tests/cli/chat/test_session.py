@@ -320,13 +320,14 @@ def test_changes_are_shown_and_undone_a_turn_at_a_time(tmp_path, server):
 
 def test_apply_takes_back_each_undo_latest_first(tmp_path, server):
     with after_writing_a_and_b(tmp_path, server) as (fleet, terminal):
-        for number, (command, left) in enumerate(
-            [("/undo", "a"), ("/undo", ""), ("/apply", "a"), ("/apply", "ab")]
-        ):
-            terminal.enter(command)
-            terminal.at_prompt(
-                *(("removed ", number + 1) if number < 2 else ("applied ", number - 1))
-            )
+        for typed, said, left in [
+            ("/undo", "removed b", "a"),
+            ("/undo", "removed a", ""),
+            ("/apply", "applied a", "a"),
+            ("/apply", "applied b", "ab"),
+        ]:
+            terminal.enter(typed)
+            terminal.at_prompt(said)
             assert sorted(path.name for path in fleet.workspace.iterdir()) == [*left]
         terminal.enter("/apply")
         terminal.at_prompt("No changes wait")
