@@ -99,6 +99,24 @@ def test_what_was_undone_can_be_applied_again_with_its_commits(tmp_path, keys):
     assert "b.txt has changed since" in refusal("apply", made) and state() == mine
 
 
+def test_nothing_is_applied_again_over_a_later_commit(tmp_path):
+    fleet = solo(tmp_path)
+    repository(fleet.workspace, {})
+    commit = call("Bash", command="git -c user.name=a -c user.email=a@b.c commit -qam 1")
+    command("undo", made := run(fleet, edit(), commit))
+    git(fleet.workspace, "commit", "-q", "--allow-empty", "-m", "mine")
+    assert "| patch -p1" in refusal("apply", made) and text(fleet, "a.txt") == "one\n"
+
+
+def test_what_waits_on_a_copy_is_applied_in_place_of_what_was_undone(tmp_path):
+    agents = {"lead": {"tools": "Edit, Agent(solo)"}, "solo": {"tools": "Edit", **COPY}}
+    fleet = Fixture(tmp_path, agents, workspace={"a.txt": "one\n", "b.txt": "two\n"})
+    lead, child = [edit(), call("solo", brief="Go."), "ok"], [edit("two", "2", "b.txt"), "ok"]
+    command("undo", made := fleet.run({"lead": lead, "solo": child}).run)
+    command("apply", made)
+    assert (text(fleet, "a.txt"), text(fleet, "b.txt")) == ("one\n", "2\n")
+
+
 def test_a_run_that_committed_before_and_after_an_undo_can_be_undone(tmp_path):
     fleet = solo(tmp_path, tools="Edit, Bash, AskUserQuestion")
     repository(fleet.workspace, {})

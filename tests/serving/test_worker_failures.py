@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from support.cli import REMIT, remit
 from support.desk import Desk
+from support.fleets import Fixture
 from support.with_settings import open_journal
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
@@ -14,8 +15,9 @@ from temporalio.testing import ActivityEnvironment
 from remit.core.errors import RemitError
 from remit.core.settings import read_settings
 from remit.fleet.load import load_fleet
-from remit.journal.events import Began
+from remit.journal.events import Began, Stopped
 from remit.journal.lease import Lease
+from remit.journal.record import RunRecord
 from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
@@ -60,6 +62,14 @@ def test_a_run_that_kills_every_worker_fails_and_can_be_resumed(tmp_path, deaths
         assert asyncio.run(ActivityEnvironment().run(worker.carry_on, run)) == status
         assert ("5 times in a row" in (journal.record(run).error or "")) == (status == "failed")
         assert asyncio.run(ActivityEnvironment().run(worker.carry_on, run)) == "done"
+
+
+def test_a_run_that_gets_further_between_deaths_is_not_blamed(tmp_path):
+    fleet = Fixture(tmp_path, {"lead": {"tools": "Read"}})
+    with open_journal() as journal:
+        past = journal.events(fleet.run({"lead": ["Done."]}).run)
+    began, *rest = (each for _, each in past if not isinstance(each, Stopped))
+    assert RunRecord("r", [began, began, *rest, began]).fruitless_starts == 1
 
 
 @pytest.mark.parametrize(

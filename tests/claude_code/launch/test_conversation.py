@@ -137,6 +137,9 @@ async def test_each_session_keeps_its_own_copy_and_an_unknown_one_is_told(tmp_pa
             assert await claude.prompt(session=session) == {}
             assert f"of {session}" in await claude.call("lead", "Read", {"file_path": "a"})
         assert "another launch" in (await rival.prompt(session="one"))["reason"]
+    other = Fixture(tmp_path / "b", {"lead": {"tools": "Read", "sandbox": "{workspace: copy}"}})
+    async with conversing(other) as claude:
+        assert "a fresh private copy" in str(await claude.prompt(session="one"))
 
 
 async def test_the_model_is_told_once_of_an_undo_between_prompts(tmp_path):

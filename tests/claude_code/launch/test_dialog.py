@@ -11,8 +11,10 @@ from remit.journal.review import Review, edit_patch
 pytestmark = pytest.mark.anyio
 
 
-async def accepting(arguments, *, patch=None, columns=80, content=None, accepts=99, **more):
-    """The text that is shown, and the answer that so many Accepts and then a Decline give."""
+async def accepting(
+    arguments, *, patch=None, columns=80, content=None, accepts=99, then="decline", **more
+):
+    """The text that is shown, and the answer that so many Accepts and `then` give."""
     tool = "Edit" if "old_string" in arguments else "post"
     asked = events.Asked(
         "c1", "lead", "a1", tool, arguments, patch, (), {}, None, "it is gated", "", **more
@@ -24,7 +26,7 @@ async def accepting(arguments, *, patch=None, columns=80, content=None, accepts=
     async def elicit_form(text, form):
         shown.append(text)
         assert text.count("\n") < 4
-        action = "accept" if len(shown) <= accepts else "decline"
+        action = "accept" if len(shown) <= accepts else then
         return types.ElicitResult(action=action, content=content)
 
     session = SimpleNamespace(elicit_form=elicit_form)
@@ -50,6 +52,8 @@ async def test_an_edit_is_shown_as_a_diff_and_only_its_last_page_approves():
     ]
     for accepts in range(3):
         assert not (await accepting(edit, accepts=accepts))[1].approved
+        text, answer = await accepting(edit, accepts=accepts, then="cancel")
+        assert (text.count("Page "), answer) == (accepts + 1, None)
 
 
 async def test_a_patch_is_shown_to_its_last_line():
