@@ -3,6 +3,7 @@
 import errno
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,8 +12,9 @@ from contextlib import nullcontext
 import pytest
 from support.sandboxing import SandboxError, only_bubblewrap, only_landlock, opened, output, sh
 
-from remit.sandbox.backends import seccomp
+from remit.sandbox.backends import bubblewrap, canary, seccomp
 from remit.sandbox.backends.choice import Backend
+from remit.sandbox.host.processes import Launcher
 from remit.sandbox.profile import PYTHON
 
 pytestmark = pytest.mark.anyio
@@ -26,10 +28,11 @@ def limit_landlock(monkeypatch, abi):
 # What a kernel before Landlock 9 gets, and what this one gets.
 on_old_and_new = pytest.mark.parametrize("abi", [8, 99])
 PRIVATE = """
-import asyncio, multiprocessing, os, socket as s, threading
+import ctypes, multiprocessing, os, socket as s, threading
+assert ctypes.CDLL(None).prctl(4, 0, 0, 0, 0) == 0  # As programs that hold keys do.
 t = s.create_server(('127.0.0.1', 0))
 s.create_connection(t.getsockname(), timeout=5)
-for name in (os.environ['TMPDIR'] + '/s', 'here', '\\0abstract'):
+for name in (os.environ['TMPDIR'] + '/s', 'here', '/proc/self/cwd/long', '\\0abstract'):
     u = s.create_server(name, family=s.AF_UNIX)
     c = s.socket(s.AF_UNIX)
     (thread := threading.Thread(target=c.connect, args=[name])).start()
@@ -63,8 +66,9 @@ import _socket as s, os
 os.symlink('{tmp_path}/{folder}/stream', link := os.environ['TMPDIR'] + '/link')
 for name in ('../{folder}/stream', link):
     print(os.path.exists(name), s.socket(s.AF_UNIX).connect_ex(name) == 0)
-try: s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'x', '../{folder}/datagram')
-except OSError: print('closed')
+for make in (s.socket, lambda *kind: s.socketpair(*kind)[0]):
+    try: make(s.AF_UNIX, s.SOCK_DGRAM).sendto(b'x', '../{folder}/datagram')
+    except OSError: print('closed')
 """
     (tmp_path / "named").mkdir()
     async with opened(tmp_path, read=[str(tmp_path / "named")]) as sandbox:
@@ -77,8 +81,20 @@ except OSError: print('closed')
             # In the workspace, a new socket is a hidden file, so the output is withheld.
             with pytest.raises(SandboxError) if folder == "workspace" else nullcontext():
                 said = await output(sandbox, f'{PYTHON} -S -c "{code}"')
-                assert said == "True False\nTrue False\nclosed\n"
+                assert said == "True False\nTrue False\nclosed\nclosed\n"
             assert select.select([stream, datagram], [], [], 0)[0] == []
+
+
+@only_bubblewrap
+async def test_the_canary_tries_a_socket_that_is_in_sight(backend, monkeypatch):
+    limit_landlock(monkeypatch, 8)
+    launcher, launch = Launcher(), Backend(backend, shutil.which("bwrap")).launch
+    try:
+        assert await canary.flaw(launcher, launch) is None
+        monkeypatch.setattr(bubblewrap, "to_attend", lambda _: None)
+        assert await canary.flaw(launcher, launch) == "its canary could reach a Unix listener"
+    finally:
+        await launcher.close()
 
 
 @only_bubblewrap

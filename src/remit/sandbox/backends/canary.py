@@ -79,9 +79,10 @@ def _targets(folder: str, made: AsyncExitStack) -> dict[str, object]:
         os.close(os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o600))
     tcp = made.enter_context(socket.create_server(("127.0.0.1", 0)))
     unix = made.enter_context(socket.socket(socket.AF_UNIX))
-    # In a very deep temp folder the name is too long for a socket; the other attempts still tell.
+    # It lies in sight, since a read-only mount does not close a socket. In a very deep temp folder
+    # the name is too long for one; the other attempts still tell.
     with suppress(OSError):
-        unix.bind(f"{folder}/s")
+        unix.bind(f"{folder}/seen/s")
         unix.listen()
     port = tcp.getsockname()[1]
-    return {"folder": folder, "port": port, "socket": f"{folder}/s", "pid": os.getpid()}
+    return {"folder": folder, "port": port, "socket": f"{folder}/seen/s", "pid": os.getpid()}

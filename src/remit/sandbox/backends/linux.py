@@ -6,7 +6,7 @@ A command on bubblewrap pays for this import, so it takes only the cores of `cty
 import _ctypes
 import posix
 
-PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 36, 38
 
 # Landlock's rights on files, from <linux/landlock.h>.
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = (1 << n for n in range(6))

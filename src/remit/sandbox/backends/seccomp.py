@@ -5,6 +5,8 @@ import os
 import struct
 from collections.abc import Iterable
 
+from remit.sandbox.backends.linux import PR_SET_DUMPABLE
+
 # The AUDIT_ARCH value of each machine, and its column in CALLS.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
 # Numbers on x86-64 and arm64. None: that machine has no such call.
@@ -33,7 +35,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "rename": (82, None), "renameat": (264, 38), "renameat2": (316, 276),
     "bind": (49, 200), "connect": (42, 203), "setsockopt": (54, 208),
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
-    "mq_open": (240, 180), "mq_unlink": (241, 181),
+    "mq_open": (240, 180), "mq_unlink": (241, 181), "prctl": (157, 167),
 }  # fmt: skip
 # Calls added after this one (setxattrat, file_setattr, ...) look absent, as on an older kernel.
 NEWEST = 462
@@ -147,6 +149,9 @@ def for_attendant(
         streams = _only(1, (_STREAM, _SEQPACKET), mask=0xF)
         streams = _choice(0, (_UNIX,), _WHOLE, _step(_RETURN, _ALLOW), streams)
         rules |= {"socket": streams, "socketpair": streams}
+        # A program that let nobody look into it could connect to nothing, not even by TCP.
+        ignored = _choice(1, (0,), _WHOLE, _step(_RETURN, _ALLOW), _step(_RETURN, _ERRNO))
+        rules["prctl"] = _choice(0, (PR_SET_DUMPABLE,), _WHOLE, _step(_RETURN, _ALLOW), ignored)
         closed = _program({"socket": _except(0, (_UNIX,)), "socketpair": streams}, machine)
     names: dict[object, str] = {number(call, machine): call for call in calls}
     return number("seccomp", machine), _program(rules, machine), names, closed

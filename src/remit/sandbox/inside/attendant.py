@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 # SECCOMP_IOCTL_NOTIF_RECV and _SEND, and the flag that lets the kernel perform the call.
 _RECEIVE, _SEND, _GO_ON = 0xC0502100, 0xC0182101, 1
-_SET_DUMPABLE = 4
 
 
 class Attendant:
@@ -31,7 +30,7 @@ class Attendant:
         # A filter binds the thread that installs it, so this one's own calls are not stopped.
         _thread.start_new_thread(self._attend, ())
         # Commands must not reach into this process, or they could answer their own calls.
-        linux.prctl(_SET_DUMPABLE, 0)
+        linux.prctl(linux.PR_SET_DUMPABLE, 0)
         try:
             if closed:
                 from remit.sandbox.inside.connections import require_support
@@ -52,7 +51,7 @@ class Attendant:
         """Call this in the child, before it runs anything of a command's."""
         if self._listener >= 0:
             posix.close(self._listener)
-        linux.prctl(_SET_DUMPABLE, 1)
+        linux.prctl(linux.PR_SET_DUMPABLE, 1)
 
     def _attend(self) -> "NoReturn":
         self._may_start.acquire()
