@@ -1,5 +1,6 @@
 """Sockets and signals, on each version of Landlock."""
 
+import ctypes
 import errno
 import os
 import select
@@ -15,6 +16,7 @@ from support.sandboxing import SandboxError, only_bubblewrap, only_landlock, ope
 from remit.sandbox.backends import bubblewrap, canary, seccomp
 from remit.sandbox.backends.choice import Backend
 from remit.sandbox.host.processes import Launcher
+from remit.sandbox.inside import connections
 from remit.sandbox.profile import PYTHON
 
 pytestmark = pytest.mark.anyio
@@ -83,6 +85,24 @@ for make in (s.socket, lambda *kind: s.socketpair(*kind)[0]):
                 said = await output(sandbox, f'{PYTHON} -S -c "{code}"')
                 assert said == "True False\nTrue False\nclosed\nclosed\n"
             assert select.select([stream, datagram], [], [], 0)[0] == []
+
+
+def test_a_connection_goes_to_the_socket_that_was_checked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check, address = connections.posix.fstatvfs, ctypes.create_string_buffer(b"\1\0checked")
+
+    def check_and_swap(descriptor):
+        os.rename("other", "checked")
+        return check(descriptor)
+
+    monkeypatch.setattr(connections.posix, "fstatvfs", check_and_swap)
+    with (
+        socket.create_server("checked", family=socket.AF_UNIX),
+        socket.create_server("other", family=socket.AF_UNIX),
+        socket.socket(socket.AF_UNIX) as client,
+    ):
+        connections.connect(os.getpid(), client.fileno(), ctypes.addressof(address), len(address))
+        assert client.getpeername() == "checked"
 
 
 @only_bubblewrap
