@@ -102,6 +102,13 @@ async def test_no_hard_link_joins_a_file_that_a_rule_guards(surface, tmp_path, w
     assert "hard links become separate copies: a, b" in said
 
 
+async def test_no_hard_link_joins_a_file_that_needs_approval(tmp_path, workspace):
+    async with opened(tmp_path, tools=CODER, ask=["Write(a)", "Edit(a)"]) as sandbox:
+        name, _ = (await sh(sandbox, "echo a > a; ln a b")).settled.held
+        sandbox.stage.release(name, "run/call")
+    assert [(workspace / name).stat().st_nlink for name in "ab"] == [1, 1]
+
+
 async def test_a_mode_that_cannot_land_changes_nothing(surface, tmp_path, workspace):
     write_tree(workspace, {"key": "key", "d/x": ""})
     modes = {name: (workspace / name).stat().st_mode for name in (".", "key", "d")}

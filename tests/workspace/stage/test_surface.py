@@ -143,6 +143,11 @@ def test_what_the_user_could_not_do_fails_and_the_rest_is_kept(backend):
         assert said.endswith("theirs: Permission denied\npassed\n")
         assert contents(workspace) == {"app.py": b"new\n", "build/roots/out": b"", "theirs": b"1\n"}
         assert driver.run(backend, site, "ls build", tools=CODER).output == "roots\n"
+        for name in ("theirs", "build/roots"):
+            (workspace / name).chmod(0o777)
+        said = driver.run(backend, site, "touch theirs build/roots", tools=CODER).output
+        assert "build/roots, theirs: its time did not change (it is another user's)" in said
+        assert driver.run(backend, site, "touch build/roots/new", tools=CODER).output == ""
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -116,7 +116,7 @@ class Sieve:
         elif status and _is_there(source, place, status, moving):
             time_ns = change.mtime_ns or (new.st_mtime_ns if new else status.st_mtime_ns)
             is_touched = stat.S_ISREG(mode) and time_ns != status.st_mtime_ns
-            if is_touched and _is_expected(expected, place, status, real) and _owns(status):
+            if is_touched and _is_expected(expected, place, status, real) and owns(status):
                 self.changes[path] = exact._replace(source=place, mtime_ns=time_ns, move=False)
         elif not _is_expected(expected, place, status, real):
             self.conflicts[path] = CHANGED if status else DELETED
@@ -137,13 +137,13 @@ class Sieve:
     def _is_permitted(self, change: Change, status: os.stat_result | None) -> bool:
         folder = os.path.dirname(change.path)
         if status and stat.S_ISDIR(status.st_mode) and stat.S_ISDIR(change.mode):
-            return _owns(status)
-        if status and not _owns(status):
+            return owns(status)
+        if status and not owns(status):
             # A rename would get around the node's own permissions, which are another user's.
             is_written = change.source is not None or stat.S_ISDIR(status.st_mode)
             if is_written and not os.access(change.path, os.R_OK | os.W_OK, follow_symlinks=False):
                 return False
-            if (above := os.lstat(folder)).st_mode & stat.S_ISVTX and not _owns(above):
+            if (above := os.lstat(folder)).st_mode & stat.S_ISVTX and not owns(above):
                 return False
         return self._may_enter(folder)
 
@@ -151,7 +151,7 @@ class Sieve:
         """Whether entries can be made and removed there, or in what would lead there."""
         if not os.path.isdir(folder) or os.path.islink(folder):
             return self._may_enter(os.path.dirname(folder))
-        is_opened = folder in self._given and _owns(os.lstat(folder))
+        is_opened = folder in self._given and owns(os.lstat(folder))
         return is_opened or os.access(folder, os.W_OK | os.X_OK)
 
     def _keep_databases_whole(self, real: Cursor) -> None:
@@ -243,5 +243,5 @@ def _is_expected(
     return expected == Stamp.of(status)
 
 
-def _owns(status: os.stat_result) -> bool:
+def owns(status: os.stat_result) -> bool:
     return os.geteuid() in (0, status.st_uid)

@@ -12,6 +12,7 @@ from remit.policy.changes import Changed, Fate, Judge, Kind, is_in_package
 from remit.policy.patterns import fold
 from remit.policy.secrets import may_be_certificate
 from remit.workspace.changes import Change
+from remit.workspace.changes.sieve import owns
 from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.git.store import WITHHELD
@@ -21,6 +22,7 @@ from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
 _OBEYED = "the user's git runs it, or takes settings from it"
+_NOT_DATED, _FOREIGN = "its time did not change ({})", "it is another user's"
 _PLANTED = "git would take that folder for a repository, and obey its settings and hooks"
 
 
@@ -59,10 +61,25 @@ class Sorting:
             self._sort(difference)
         self.linked = self._join_links()
 
-    def may_date(self, folder: str) -> bool:
-        """Whether the real folder may get a new time."""
+    def may_date(self, folder: str, time_ns: int) -> bool:
+        """Whether the real folder may get that time. Another user's gets a remark instead."""
         changed = Changed(folder, "folder", False)
-        return self._judge.ruling(changed, lambda: False).fate is Fate.APPLIED
+        if self._judge.ruling(changed, lambda: False).fate is not Fate.APPLIED:
+            return False
+        try:
+            status = os.lstat(folder)
+        except OSError:
+            return True
+        if self._view.copy or owns(status):
+            return True
+        # A change that lands in a folder gives it the present time.
+        if time_ns < status.st_mtime_ns or folder not in self._changed_folders:
+            self.remarks[folder] = _NOT_DATED.format(_FOREIGN)
+        return False
+
+    @cached_property
+    def _changed_folders(self) -> set[str]:
+        return {os.path.dirname(change.path) for change in self.changes}
 
     def _join_links(self) -> list[list[str]]:
         """Give changes their twins. What a person later writes under one name shows under the
@@ -140,9 +157,9 @@ class Sorting:
             if fate is not Fate.KEPT:
                 self.obstructed[path] = obstacle
             self._keep(difference, changed, is_worth_naming=is_worth_naming)
-        elif same and shown and fate is not Fate.APPLIED:
-            if source and status and self._is_touched(source, status):
-                self.remarks[path] = f"its time did not change ({reason})"
+        elif same and shown and status and (fate is not Fate.APPLIED or not owns(status)):
+            if source and self._is_touched(source, status):
+                self.remarks[path] = _NOT_DATED.format(reason or _FOREIGN)
         elif fate is Fate.DROPPED:
             self.dropped[path] = reason
         elif why := obstacle or self._obstacle(source, shown, status):

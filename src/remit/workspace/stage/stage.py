@@ -194,7 +194,7 @@ class Stage:
                 kept = self._kept_edits(view, differences, sorting.kept, git.kept)
                 gated = {p: why for p, why in sorting.gated.items() if p in sieve.changes}
                 missing = [*sorting.dropped, *sorting.obstructed, *sieve.refused]
-                allowed = {path: ns for path, ns in times.items() if sorting.may_date(path)}
+                allowed = {path: ns for path, ns in times.items() if sorting.may_date(path, ns)}
                 allowed = undisturbed(allowed, view.since, missing)
                 if why := [
                     *(f"it changed {each}" for each in by_reason(self._places, gated)),
