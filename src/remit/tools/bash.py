@@ -27,6 +27,10 @@ from remit.workspace.sandboxes import noted
 # Linux takes at most 128 KiB in one argument, which is how a shell gets its text.
 LONGEST_COMMAND = 100_000
 DEFAULT_SECONDS, MOST_SECONDS = 120, 600
+_ELSEWHERE = (
+    " Commands work on a copy at another path, though output shows the real one. So $PWD, and any "
+    "program's current folder, is not the workspace's path: never match, store or hash it."
+)
 
 _PARAMETERS = {
     "type": "object",
@@ -49,7 +53,7 @@ _PARAMETERS = {
 
 
 class Bash:
-    def __init__(self, grant: Grant) -> None:
+    def __init__(self, grant: Grant, *, is_relocated: bool = False) -> None:
         scopes = [rule.scope for rule in grant.rules_for(BASH)]
         self._has_shell = None in scopes
         self._is_watched = any(r.tool == BASH and r.scope for r in (*grant.deny, *grant.ask))
@@ -57,7 +61,9 @@ class Bash:
         bans = (r.scope or "" for r in (*grant.deny, *grant.ask) if r.tool == BASH)
         named = (ban.split() for ban in bans if ban.startswith("run_in_background"))
         self._against_jobs = [Command(tuple(words)) for words in named if "false" not in words[-1]]
-        self.spec = ToolSpec(BASH, _description(grant, scopes), _PARAMETERS)
+        self.spec = ToolSpec(
+            BASH, _description(grant, scopes) + _ELSEWHERE * is_relocated, _PARAMETERS
+        )
 
     def normalised(self, arguments: JsonObject) -> JsonObject:
         return mended(arguments, self.spec, {})

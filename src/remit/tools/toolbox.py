@@ -94,7 +94,7 @@ class Toolbox:
         if name == BASH:
             from remit.tools.bash import Bash
 
-            return Bash(agent.grant)
+            return Bash(agent.grant, is_relocated=agent.name in self._sandboxes.relocated)
         if name == WEB_FETCH:
             from remit.tools.web.fetch import WebFetch
 

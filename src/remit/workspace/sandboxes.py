@@ -77,6 +77,8 @@ class Sandboxes:
         self.survey = lru_cache(maxsize=16)(Survey)
         # The ways of mounting, with their areas, that the kernel has refused.
         self.refused_overlays: set[tuple[bool, tuple[str, ...]]] = set()
+        # The agents whose commands `require` has found to work at another path than the workspace.
+        self.relocated: set[str] = set()
 
     async def require(self, policy: Policy, *, commands: bool) -> None:
         """Refuse an agent whose commands nothing can confine; for file tools, only warn."""
@@ -87,8 +89,8 @@ class Sandboxes:
                 "set PYTHONUTF8=1, or use a UTF-8 locale"
             )
         self.launcher.warm_up()
-        if commands:
-            await self.backend_for(policy)
+        if commands and await self.backend_for(policy) not in (None, "bubblewrap"):
+            self.relocated.add(policy.agent)
         await self.workers.prepare(policy)
 
     async def backend_for(self, policy: Policy) -> str | None:

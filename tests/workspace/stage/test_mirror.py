@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 from support import needs
 from support.cli import remit
-from support.files import write_tree
+from support.files import agent_file, write_tree
 from support.repositories import contents, repository
 from support.sandboxing import SECRET, only_landlock, opened, output, sh
 from support.tool_calls import open_site
 
+from remit import load
 from remit.core.settings import read_settings
+from remit.models.scripted import ScriptedModel
 from remit.policy.actions import Access
 from remit.policy.verdicts import Verdict
 from remit.workspace.stage import mirrors
@@ -102,9 +104,6 @@ async def test_mirrors_are_bounded_and_pruned(backend, tmp_path, monkeypatch):
     [
         "grep -c 'root {0}/public' site.conf",
         "grep -c -e none -e {0}/public site.conf",
-        'grep -c "root $PWD/public" site.conf',
-        'cd {0}; if true; then grep -F -c -e "root $(pwd)" site.conf; fi',
-        'find $PWD -type f | grep -c "^${{PWD}}/site"',
         "grep -vc 404 {0}/site.conf",
         "cd {0} && grep -c -m 1 {0}/public {0}/site.conf",
         "sed -n '\\#{0}/public#p' < '{0}/site.conf' | wc -l",
@@ -119,13 +118,19 @@ async def test_text_that_mentions_the_workspace_stays_as_it_is(
     assert await one_run(tmp_path, command.format(workspace)) == "1\n"
 
 
+def test_the_model_is_told_where_the_current_folder_is_not_the_workspace(backend, tmp_path):
+    write_tree(tmp_path / "fleet", {"agents/a.md": agent_file("a", tools="Bash")})
+    model = ScriptedModel(a=["done"])
+    load(tmp_path / "fleet").run_sync("Go.", model=model, workspace=tmp_path)
+    assert ("$PWD" in model.requests[0].tools[0].description) == (backend == "landlock")
+
+
 @only_landlock
 async def test_a_pattern_made_from_the_current_folder_gets_a_note(backend, tmp_path, workspace):
     write_tree(workspace, {"f": f"root {workspace}\n"})
-    misled = ('grep -cP "$PWD" f', "grep -c $(pwd) f", 'd=$(pwd); sed -n "\\#$d#p" f')
+    misled = ('grep -c "$PWD" f', "grep -c $(pwd) f", 'd=$(pwd); sed -n "\\#$d#p" f')
     sound = ('grep -c root "$PWD/f"', "cd $PWD; awk '{print $1}' f", 'grep -c "t$" $PWD/f')
     async with opened(tmp_path) as sandbox:
-        assert (await output(sandbox, 'echo grep "$PWD" | wc -l')).startswith("1\n")
         cut = await output(sandbox, f"find {workspace} -type f | sed 's#{workspace}/##'")
         assert "In a plain shell this output would differ" in cut
         for command in (*misled, *sound):

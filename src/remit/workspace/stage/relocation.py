@@ -22,10 +22,6 @@ _ENDS_COMMAND = frozenset("|&;()`\n")
 # The first operand of each is a pattern, to be matched against text that names the real path.
 _MATCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "sed", "awk"})
 _GIVES_PATTERN = re.compile(r"-[A-Za-z]*e|--regexp|--expression").fullmatch
-# These take several patterns in one word, each on a line of its own.
-_GREPS = frozenset({"grep", "egrep", "fgrep"})
-_BEGINS_COMMAND = _ENDS_COMMAND | {"", "!", "if", "then", "else", "do", "while", "xargs"}
-_CURRENT = re.compile(r"\$PWD\b|\$\{PWD\}|\$\(pwd\)")
 _TAKES_VALUE = frozenset({"-A", "-B", "-C", "-m", "-g", "-t", "--glob", "--type", "--include"})
 _NO_PATTERN = frozenset({"-f", "--file", "--files"})
 _ASKS_FOLDER = re.compile(r"\b(PWD|pwd|realpath|readlink|show-toplevel)\b").search
@@ -100,33 +96,18 @@ class Relocation(NamedTuple):
         return self._word(value) if isinstance(value, str) else value
 
     def _script(self, script: str) -> str:
-        words = iter(self._words(_WORD.findall(script := self._with_both_paths(script))))
+        words = iter(self._words(_WORD.findall(script)))
         return _WORD.sub(lambda _: next(words), script)
 
-    def _with_both_paths(self, script: str) -> str:
-        """Have a pattern that grep makes from `$PWD` match the real path as well."""
-        # A here-document may be a file's content, and Perl's patterns cannot be joined.
-        if "<<" in script or re.search(r"\s-[A-Za-z]*P", script):
-            return script
-        marked = _marked(_WORD.findall(script))
-
-        def widened(_: object) -> str:
-            word, matcher = next(marked)
-            real = _CURRENT.sub(lambda _: f"${{PWD#{self.prefix}}}", word)
-            is_plain = matcher in _GREPS and not {"'", "\\"} & {*word} and real != word
-            return f"{word}'\n'{real}" if is_plain else word
-
-        return _WORD.sub(widened, script)
-
     def _words(self, words: Sequence[str]) -> list[str]:
-        return [word if matcher else self._word(word) for word, matcher in _marked(words)]
+        return [word if is_pattern else self._word(word) for word, is_pattern in _marked(words)]
 
     def notes_on(self, argv: Sequence[str]) -> list[str]:
         """A pattern that a shell makes from `$PWD` names the mirror, which real files do not."""
         match argv:
             case ["bash" | "sh", "-c", *_, script] if self.prefix and _ASKS_FOLDER(script):
-                words = _marked(_WORD.findall(self._with_both_paths(script)))
-                if any(m and _EXPANDS(word) and self.prefix not in word for word, m in words):
+                words = _marked(_WORD.findall(script))
+                if any(is_pattern and _EXPANDS(word) for word, is_pattern in words):
                     return [_OTHER_FOLDER]
         return []
 
@@ -180,21 +161,17 @@ def _packs(file: BinaryIO, mark: bytes) -> bool:
     return packs(file, mark)
 
 
-def _marked(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each word, and the program such as grep whose pattern it is, if it is one.
-
-    The program is given as "?" where its name does not begin a command.
-    """
-    matcher, awaits_pattern = "", False
+def _marked(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each word, and whether it is the pattern of a program such as grep."""
+    is_matcher = awaits_pattern = False
     for last, word in pairwise(["", *words]):
         is_operand = not word.startswith("-") and last not in _TAKES_VALUE
-        is_pattern = (awaits_pattern and is_operand) or (matcher and _GIVES_PATTERN(last))
-        yield word, matcher if is_pattern else ""
+        is_pattern = (awaits_pattern and is_operand) or (is_matcher and bool(_GIVES_PATTERN(last)))
+        yield word, is_pattern
         if is_pattern or word in _NO_PATTERN:
             awaits_pattern = False
         elif word in _ENDS_COMMAND or word in _MATCHERS:
-            awaits_pattern = word in _MATCHERS
-            matcher = (word if last in _BEGINS_COMMAND else "?") if awaits_pattern else ""
+            is_matcher = awaits_pattern = word in _MATCHERS
 
 
 def _if_it_holds(file: BinaryIO, marks: Sequence[bytes]) -> bytes | None:
