@@ -87,6 +87,14 @@ for make in (s.socket, lambda *kind: s.socketpair(*kind)[0]):
             assert select.select([stream, datagram], [], [], 0)[0] == []
 
 
+async def test_a_socket_that_an_old_kernel_rules_out_is_explained(backend, tmp_path, monkeypatch):
+    limit_landlock(monkeypatch, 8)
+    code = "import socket as s; s.socket(s.AF_UNIX, s.SOCK_DGRAM)"
+    async with opened(tmp_path) as sandbox:
+        said = (await sh(sandbox, f'{PYTHON} -S -c "{code}"')).output
+    assert "commands cannot make Unix" in said and "only in $TMPDIR" not in said
+
+
 def test_a_connection_goes_to_the_socket_that_was_checked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     check, address = connections.posix.fstatvfs, ctypes.create_string_buffer(b"\1\0checked")

@@ -94,10 +94,9 @@ class Profile(NamedTuple):
     """Nothing is reachable but `trees`, which lie at their own paths, and what is mounted.
 
     Only a backend that mounts gets `overlays`, and `placed`: paths with the writable folder that
-    lies there. Without a `loopback`, the process can reach no other by TCP. `private` are the
-    folders in which Unix sockets work, `$TMPDIR` first. `trusted` marks Remit's own file worker,
-    for which `unseen` folders are hidden where possible. A path of `software` may be shown as it
-    was when the process started.
+    lies there. Without a `loopback`, the process can reach no other by TCP. `trusted` marks Remit's
+    own file worker, for which `unseen` folders are hidden where possible. A path of `software` may
+    be shown as it was when the process started.
     """
 
     folder: str
@@ -105,7 +104,6 @@ class Profile(NamedTuple):
     overlays: tuple[Overlay, ...] = ()
     placed: tuple[tuple[str, str], ...] = ()
     loopback: Loopback | None = None
-    private: tuple[str, ...] = ()
     trusted: bool = False
     unseen: tuple[str, ...] = ()
     software: frozenset[str] = frozenset()
@@ -136,3 +134,10 @@ class Launch(NamedTuple):
     def mounts(self) -> bool:
         """Whether the backend can put one path in the place of another."""
         return self.backend == "bubblewrap"
+
+    @property
+    def confines_sockets(self) -> bool:
+        """On Linux, whether Landlock is new enough to keep a process from the host's sockets."""
+        from remit.sandbox.backends import linux
+
+        return min(linux.landlock_abi(), self.newest_abi) >= linux.SOCKETS_ABI

@@ -137,8 +137,9 @@ def enter(launch: Launch) -> None:
         may_copy = mount.path in profile.software and not mount.path.startswith(mounted)
         argv += _arguments(mount, launch, may_copy=may_copy)
     argv += ["--chdir", profile.folder, "--", *python_running("inside.worker")]
-    if _landlock_confines_sockets(launch) and not profile.trusted:
-        argv += ["/dev/shm", *profile.private]
+    if launch.confines_sockets and not profile.trusted:
+        # Unix sockets work on the writable mounts, as they do under inside/connections.py.
+        argv += ["/dev/shm", *(m.path for m in wanted if m.option in (_BIND["write"], _OVERLAY))]
     # Bubblewrap's own environment stays readable in /proc/1, so it gets none.
     os.execve(launch.program, argv, {})
 
@@ -146,14 +147,10 @@ def enter(launch: Launch) -> None:
 def to_attend(launch: Launch) -> tuple[object, ...] | None:
     """What the sandbox's first process needs in order to answer some calls of the others."""
     renames = bool(launch.profile.overlays)
-    connections = not (launch.profile.trusted or _landlock_confines_sockets(launch))
+    connections = not (launch.profile.trusted or launch.confines_sockets)
     if renames or connections:
         return seccomp.for_attendant(renames=renames, connections=connections)
     return None
-
-
-def _landlock_confines_sockets(launch: Launch) -> bool:
-    return min(linux.landlock_abi(), launch.newest_abi) >= linux.SOCKETS_ABI
 
 
 def _arguments(mount: Mount, launch: Launch, *, may_copy: bool = False) -> list[str]:

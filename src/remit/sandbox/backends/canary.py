@@ -30,7 +30,7 @@ async def flaw(launcher: Launcher, launch: Callable[[Profile, Bounds], Launch]) 
         targets = _targets(folder, made)
         system, seen = system_trees(), Node(f"{folder}/seen", "read")
         trees = (*system, seen, Node(f"{folder}/open", "write"))
-        profile = Profile(f"{folder}/open", trees, private=(f"{folder}/open",))
+        profile = Profile(f"{folder}/open", trees)
         # A private copy lies in the state folder, which is otherwise unseen.
         reading = Profile("/", (*system, seen), trusted=True, unseen=(folder,))
         made.push_async_callback((localhost := Localhost()).close)

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 
-from remit.sandbox.backends import linux, seccomp
+from remit.sandbox.backends import seccomp
 from remit.sandbox.backends.supervised import metadata, shared_memory, terminals
 from remit.sandbox.backends.supervised.call import NotOursError, Opened, SystemCall
 from remit.sandbox.backends.supervised.sockets import Sockets
@@ -54,8 +54,7 @@ class Supervisor:
         self._names = {seccomp.number(name): name for name in _ARGUMENTS}
         self._shared_memory = shared_memory.SharedMemory()
         if profile.loopback and localhost is not None:
-            unix = min(linux.landlock_abi(), launch.newest_abi) >= linux.SOCKETS_ABI
-            self._sockets = Sockets(profile.loopback, localhost, unix=unix)
+            self._sockets = Sockets(profile.loopback, localhost, unix=launch.confines_sockets)
 
     def answer(self) -> None:
         notice = bytearray(_NOTICE.size)

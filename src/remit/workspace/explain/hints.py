@@ -40,6 +40,7 @@ _IN_MIRROR = (
     "quoted text, use relative paths or $PWD"
 )
 _SOCKET = re.compile(r"socket|\blisten\b|\bbind\b", re.I)
+_UNIX_SOCKET = re.compile(r"\b(AF_)?unix\b|socketpair|socket\.__init__|\.sock\b", re.I)
 _NOT_PERMITTED = re.compile(r"operation not permitted", re.I)
 _UNCHECKED_CERTIFICATE = re.compile(r"OSStatus -26276")
 _ABSENT = re.compile(r"no such file|permission denied|not a git repository", re.I)
@@ -79,7 +80,7 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     workspace = policy.places.workspace
     if not found and not launch.mounts and any(workspace in line for line in denied):
         found.append(_IN_MIRROR.format(_NAMES.get(launch.backend or ""), workspace))
-    if lacking := [on_seatbelt] if on_seatbelt else _backend_lacks(output, denied, launch.backend):
+    if lacking := [on_seatbelt] if on_seatbelt else _backend_lacks(output, denied, launch):
         found += lacking
     elif denied and exit_code == CANNOT_RUN:
         found.append("the program is not executable, or lies where commands cannot see it")
@@ -119,11 +120,15 @@ def _seatbelt_lacks(output: str) -> str | None:
     return _NO_KEYCHAIN if _UNCHECKED_CERTIFICATE.search(output) else None
 
 
-def _backend_lacks(output: str, denied: list[str], backend: str | None) -> list[str]:
-    """What only namespaces can give a command for itself."""
-    if not (name := _NAMES.get(backend or "")):
-        return []
+def _backend_lacks(output: str, denied: list[str], launch: Launch) -> list[str]:
+    """What only namespaces, or a newer kernel, can give a command for itself."""
     found = []
+    may_be_socket = denied and _UNIX_SOCKET.search(output) and launch.backend != "seatbelt"
+    if may_be_socket and not launch.confines_sockets:
+        kind = "Unix datagram" if launch.mounts else "Unix"
+        found.append(f"on this kernel, commands cannot make {kind} sockets; use TCP on localhost")
+    if not (name := _NAMES.get(launch.backend or "")):
+        return found
     if _PROCESSES.search(output):
         found.append(f"on {name}, /proc is closed, since it shows the host's processes")
     if any(map(_IN_TMP.search, denied)):

@@ -25,7 +25,7 @@ def mounted(policy: Policy, view: View, temp: str, own: Sequence[Node]) -> Profi
     shows_tmp = any(path == "/" or below(path, TMP) is not None for path in data)
     placed = () if shows_tmp or view.holds(TMP) else ((TMP, temp),)
     return _profile(policy, view, temp, [*outside, *own])._replace(
-        placed=placed, private=(temp, *view.areas), software=view.programs
+        placed=placed, software=view.programs
     )
 
 
@@ -35,7 +35,7 @@ def relocated(policy: Policy, view: View, temp: str, own: Sequence[Node], prefix
     trees = [tree for tree in view.found.trees if below(tree.path, workspace) is None]
     profile = _profile(policy, view, temp, [*trees, *own, Node(prefix, "write")])
     folder = temp if profile.folder == temp else prefix + profile.folder
-    return profile._replace(folder=folder, private=(temp, prefix))
+    return profile._replace(folder=folder)
 
 
 def _profile(policy: Policy, view: View, temp: str, trees: Sequence[Node]) -> Profile:
