@@ -1,15 +1,19 @@
 """Stored changes, and those on a copy, as patches."""
 
 import os
+import stat
+import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from remit.audit.stored import file_spans
 from remit.core.text import counted
 from remit.fs.ignores import Ignores
 from remit.policy.patterns import below
-from remit.workspace.changes import Store, render
+from remit.workspace.changes import Store, content_id, render
 from remit.workspace.changes.history import History
 from remit.workspace.changes.patches import MOST_BYTES
 from remit.workspace.changes.planning import MOST_KEPT_FILES
@@ -80,12 +84,14 @@ class Patcher:
             if self._wants(path := f"{copy.workspace}/{name}".rstrip("/"), []):
                 self._note(path, "stays on the copy: git ignores it, or the grant lacks it")
         files = {}
-        for path, source, expected, *_ in changes:
-            old = copy.layer.former(path) if expected else None
-            new = str(source) if source else None
-            if self._wants(path, [os.lstat(side).st_size for side in (old, new) if side]):
-                files[path] = old, new
-        return self._rendered(files)
+        with tempfile.TemporaryDirectory() as scratch:
+            for path, source, expected, *_ in changes:
+                old = copy.layer.former(path) if expected else None
+                new = str(source) if source else None
+                if self._wants(path, [os.lstat(side).st_size for side in (old, new) if side]):
+                    merged = _merged(path, old, new, scratch) if new else None
+                    files[path] = (path, merged) if merged else (old, new)
+            return self._rendered(files)
 
     def _folded(self, records: Sequence[Record]) -> tuple[str, ...]:
         """An install would bury the rest, so its folder is shown only when it is named."""
@@ -117,3 +123,28 @@ class Patcher:
             else:
                 inside.append((name, old, new))
         return render(inside, _LARGEST_DIFF) + render(outside, _LARGEST_DIFF)
+
+
+def _merged(path: str, old: str | None, new: str, scratch: str) -> str | None:
+    """A file in `scratch` with a copy's change from `old` to `new`, made to the user's newer file.
+
+    After a rebase or a merge, both sides have some of the same edits. A patch from `old` would
+    hold those, and `patch` would make them a second time. There is no such file if the user's is
+    still `old`, if either side is not text, or if the two conflict.
+    """
+    from remit.workspace.git.run import GitError, git
+
+    with suppress(GitError, OSError):
+        now, own = os.lstat(path), os.lstat(new)
+        if not (stat.S_ISREG(now.st_mode) and stat.S_ISREG(own.st_mode)):
+            return None
+        if now.st_size > MOST_BYTES or os.path.realpath(path) != path:
+            return None
+        if old and (os.lstat(old).st_mode != now.st_mode or content_id(old) == content_id(path)):
+            return None
+        text = git(scratch, "merge-file", "--stdout", path, old or os.devnull, new)
+        merged = Path(scratch, os.urandom(8).hex())
+        merged.write_bytes(text)
+        merged.chmod(stat.S_IMODE(own.st_mode))
+        return os.path.realpath(merged)
+    return None

@@ -1,6 +1,7 @@
 """Changes to git through a whole run: approvals, the journal, copies, `apply` and `undo`."""
 
 import re
+import subprocess
 
 import pytest
 from support.audits import answer, command
@@ -159,7 +160,27 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert told.startswith("y\n") and "no longer be applied, because of git: someone else" in told
     assert "`git rebase --autostash user/main`" in told
     team.send("git rebase --autostash user/main")
-    assert team.say("git status -s; git log -2 --format=%s").startswith("x\ny\n")
+    told = team.say("git status -s; git log -2 --format=%s")
+    assert told.startswith("x\ny\n") and "git rebase" not in told
+
+
+@pytest.mark.parametrize("meeting", ["rebase", "merge"])
+def test_a_copys_patch_repeats_nothing_that_the_user_has_already(team, meeting):
+    team = team("seq 30 >a; chmod +x a; git commit -qam long", lead=COPY)
+    team.send("sed -i '2a agent' a; echo new >c; git add a c; git commit -qm x")
+    shell(team.top, "sed -i '15a user' a; git commit -qam y")
+    if meeting == "rebase":
+        team.send("git rebase user/main")
+    else:
+        shell(team.top, re.search("`(git merge .*?)`", invoke("apply", team.runs[0]).stdout)[1])
+    team.send("sed -i '9a uncommitted' a")
+    shell(team.top, "echo later >>a")
+    patch = command("diff", team.runs[-1], "--unapplied").stdout
+    added = ["agent", "uncommitted", "new"] if meeting == "rebase" else ["uncommitted"]
+    assert re.findall(r"^[+-](\w+)$", patch, re.MULTILINE) == added and "old mode" not in patch
+    subprocess.run(["patch", "-p1", "-F0"], input=patch, text=True, cwd=team.top, check=True)
+    words = ["agent", "uncommitted", "user", "later", "new"]
+    assert said(team, "grep -hv [0-9] a c").split() == words
 
 
 @pytest.mark.parametrize(

@@ -58,13 +58,15 @@ def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitCha
     paths = _differing(source, base, tip) & _differing(source, own := shown.resolved(), tip)
     # Where the copy has committed a file, it has its own, and the user's does not show.
     paths -= {path for each in copied for path in each.paths}
+    if descends(source, own, tip):
+        return Overtaken(base, frozenset(paths))
     catching_up = ""
     if base and tip and (branch := real.followed()) == first.followed() != HEAD:
         onto = f"user/{branch.removeprefix(BRANCHES)}"
         # A plain rebase would bring back the commits that the user has amended or dropped.
         onto = onto if descends(source, tip, base) else f"--onto {onto} {base[:12]}"
         catching_up = f"git rebase --autostash {onto}"
-    return Overtaken(base, frozenset(paths), "" if descends(source, own, tip) else tip, catching_up)
+    return Overtaken(base, frozenset(paths), tip, catching_up)
 
 
 def undoes(source: Source, content: Content, copy: Layer, base: str) -> bool:
