@@ -94,6 +94,7 @@ def _what_next(journal: "Journal", found: "Approval") -> str:
     entry = journal.runs.get(found.run)
     if entry.request.queued:
         return f"A worker carries on; to follow it: remit resume {entry.id}"
-    if is_held(entry) or entry.request.driver or entry.status == "done":
+    # The service that started a run takes it up again by itself.
+    if is_held(entry) or entry.request.driver or entry.request.trigger or entry.status == "done":
         return f"To see how it went: remit log {entry.id}"
     return f"To carry on: remit resume {entry.id}"

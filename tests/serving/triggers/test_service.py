@@ -21,7 +21,6 @@ from support.services import eventually
 from support.webhooks import ISSUES, SECRET, deliver, github_headers, hook_url, opened
 from support.with_settings import open_journal
 
-import remit
 from remit.journal.triggers import mark_served
 
 TOML = f'model = "{MODEL}"\n{ISSUES}'
@@ -55,7 +54,7 @@ def test_a_delivery_runs_waits_and_goes_on_when_answered_elsewhere(tmp_path, mod
         (approval,) = eventually(journal.approvals.pending)
         eventually(lambda: statuses(journal) == ["waiting"])
         assert set(approval.asked.labels) == {"private", "untrusted"}
-        remit.load(desk.path).approve(approval.id)
+        assert f"remit log {run}" in invoke("approve", approval.id).stdout
         eventually(lambda: statuses(journal) == ["done"])
         assert deliver(hook_url(service.link), opened(7)).json()["run"] == run
     assert desk.effects == ["post hello"]
