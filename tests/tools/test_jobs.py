@@ -258,6 +258,43 @@ def test_a_jobs_change_waits_together_with_a_commands(backend, tmp_path, remit_h
     assert contents(fleet.workspace) == {"a.md": b"1\n", "b.md": b"2\n"}
 
 
+@pytest.mark.parametrize("moves", [False, True])
+def test_only_the_gated_part_of_a_batch_that_nobody_was_asked_about_is_dropped(
+    backend, tmp_path, remit_home, caplog, moves
+):
+    agents = {"coder": {"tools": "Write, Bash", "ask": "Write(*.md)"}}
+    fleet = Fixture(tmp_path, agents, workspace={"old": "old\n"})
+
+    async def once_it_has_written(request):
+        mirrored = f"remit-sandbox-mirrors-*/*{fleet.workspace}/made/last"
+        while not any(remit_home.parent.glob(mirrored)):
+            await asyncio.sleep(0.02)
+        return call("Write", file_path="own", content="")
+
+    gated = "mv old a.md" if moves else "echo 1 >a.md"
+    work = job(f"{gated}; mkdir made; echo 2 >made/free; touch made/last")
+    assert fleet.run({"coder": [work, once_it_has_written, "Done."]}).status == "done"
+    assert "that batch of changes waits" in fleet.results("coder")[1]
+    landed = {"made/free": b"2\n", "made/last": b"", "own": b""}
+    assert contents(fleet.workspace) == landed | {"old": b"old\n"}
+    assert "a.md: it needs approval, and it is too late to ask" in caplog.text
+    assert remit("undo", fleet.outcome.run).returncode == 0
+    assert contents(fleet.workspace) == {"old": b"old\n"}
+
+
+def test_such_a_batch_outlasts_a_wait_for_something_else(backend, tmp_path, remit_home, caplog):
+    fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(*.md)"}})
+
+    async def once_it_has_written(request):
+        while not any(remit_home.parent.glob(f"remit-sandbox-mirrors-*/*{fleet.workspace}/free")):
+            await asyncio.sleep(0.02)
+        return call("Write", file_path="own.md", content="")
+
+    fleet.run({"coder": [job("touch a.md free"), once_it_has_written, "Done."]})
+    assert fleet.reject().status == "done"
+    assert contents(fleet.workspace) == {"free": b""} and "change to a.md" in caplog.text
+
+
 def test_the_user_is_told_of_a_change_to_a_database_that_is_in_use(backend, tmp_path, caplog):
     fleet = Fixture(tmp_path, CODER)
     repository(fleet.workspace, {".gitignore": "dev.db*\n"})

@@ -69,13 +69,18 @@ class Sites:
 
     async def leave(self, delegation: DelegationRecord) -> None:
         """The delegation is over, and its stage with it."""
+        stage = f"{self._stages}/{delegation.id}"
+        # After a resume, changes may wait on a stage that no call has opened.
+        if names_in(f"{stage}/held"):
+            with suppress(ToolError):
+                await self.of(delegation)
         if delegation.id in self._open:
             await self._let_go(delegation.id, is_over=True)
         # The root's copies may go on in a follow-up.
         for name in [*self._copied] if delegation.parent else ():
             if owner_of(name) == delegation.id:
                 await self._team.leave_copy(name)
-        if os.path.isdir(stage := f"{self._stages}/{delegation.id}"):
+        if os.path.isdir(stage):
             await asyncio.to_thread(remove_tree, stage)
 
     async def close(self) -> None:

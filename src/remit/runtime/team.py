@@ -131,7 +131,8 @@ class Team:
 
     async def _end_kept_jobs(self) -> None:
         if self.kept:
-            await self.kept.close()
+            for note in (await self.kept.close()).notes:
+                self.notify(f"warning: in a job of {self.kept.policy.agent}: {note}")
 
     def _model(self, agent: Agent, stack: AsyncExitStack) -> Model:
         spec = self._options.model or agent.model or self.fleet.model

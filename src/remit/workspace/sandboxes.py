@@ -345,11 +345,10 @@ class Sandbox:
                 self.stage.can_ask = keep_temp
                 settled = await surface.close(self._last_call)
             self._taken(settled._replace(conflicts=()), "in a background job, ")
-        if not keep_temp:
-            lost = (
-                f"dropped changes that nobody was asked about: {r}" for r in self.unasked.values()
-            )
-            settled = settled._replace(notes=(*settled.notes, *lost))
+        while self.unasked and not keep_temp:
+            name, _ = self.unasked.popitem()
+            late = await asyncio.to_thread(self.stage.release, name)
+            settled = settled._replace(notes=(*settled.notes, *late.notes))
         if network := self.__dict__.pop("network", None):
             await network.close()
         self.__dict__.pop("stage", None)

@@ -44,6 +44,7 @@ from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
 
 _GIT_OBJECT = re.compile(r"/objects/\w\w/")
+_TOO_LATE = "needs approval, and it is too late to ask"
 _SPOILT = (
     "what it gave to git: {}. Write the file in one command and add it in the next, and keep $PWD "
     "out of messages"
@@ -259,8 +260,11 @@ class Stage:
             )
         return held
 
-    def release(self, name: str, call_id: str) -> Settled:
-        """Apply changes that waited. They are copied, so that a kill cannot lose them."""
+    def release(self, name: str, call_id: str = "") -> Settled:
+        """Apply changes that waited. They are copied, so that a kill cannot lose them.
+
+        Without the call at which they were approved, only those that need no approval land.
+        """
         held = self.waiting(name)
         ignores = Ignores(self._places.workspace, partial(locate, self._lower))
         try:
@@ -268,6 +272,11 @@ class Stage:
                 changes, facts = held.changes(), held.facts()
                 of_jobs = set(facts.get("of_jobs", ()))
                 sieve = sifted(self._places, changes, facts["since"], ignores, of_jobs)
+                if not call_id:
+                    gated = set(map(database_of, facts["gated"]))
+                    late = (path for path in sieve.changes if database_of(path) in gated)
+                    sieve.leave_out(dict.fromkeys(late, _TOO_LATE))
+                    call_id = facts["call"]
                 spare_moved_while_held(sieve, changes)
                 if held.git and (lost := against_git(self._places, sieve, {})):
                     raise GitError(
@@ -363,7 +372,7 @@ class Stage:
         sieve.changes = {p: c for p, c in sieve.changes.items() if c.mtime_ns or p in logs}
         patch = git.heading + joined(self._patch(waiting, gated, ignores), git.patch)
         self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git.landing)])
-        held.note(gated=[*gated], patch=patch, since=time.time_ns())
+        held.note(gated=[*gated], call=call_id, patch=patch, since=time.time_ns())
         return os.path.basename(held.folder)
 
     def _patch(self, changes: Sequence[Change], gated: Mapping[str, str], ignores: Ignores) -> str:
