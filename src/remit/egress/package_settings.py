@@ -3,9 +3,11 @@
 import configparser
 import os
 import re
+import shutil
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from remit.core.errors import RemitError
@@ -31,6 +33,8 @@ class Cache(NamedTuple):
     wanted: str = ""
     installed: str = ""
     variable: str = ""
+    # Without checksums an entry can be guessed, so only what the user wrote in `locks` counts.
+    has_checksums: bool = True
 
 
 class PackageManager(NamedTuple):
@@ -86,10 +90,18 @@ _FOR_NPM = (
     r"|script-shell|verify-deps-before-run|(only|never|ignored)-built-dependencies|catalog-mode"
     r"|minimum-release-age-exclude|audit-level|replace-registry-host|os|cpu|libc|init[-.].+"
     r"|dist-?url|target|runtime|.+[-_](mirror|site)"
+    r"|ignore-scripts|minimum-release-age|allow-git|trust-policy"
 )
 _PNPM_HOME = f"{'~/Library' if sys.platform == 'darwin' else '$XDG_DATA_HOME'}/pnpm"
 _PYPI = ("https://pypi.org/simple", "https://files.pythonhosted.org")
 _PYTHON_LOCKS = r".*requirements.*\.txt|pylock.*\.toml|(uv|poetry|pdm|Pipfile)\.lock"
+# It stands for a file whose place depends on how Node was installed.
+_GLOBAL_NPMRC = "$npm's global file"
+_USERS_NPM = PackageManager(
+    "npm",
+    ("~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"),
+    variables=r"(?i:npm_config_)(.+)",
+)
 PACKAGE_MANAGERS = (
     PackageManager(
         "pip",
@@ -135,9 +147,9 @@ PACKAGE_MANAGERS = (
     ),
     PackageManager(
         "npm",
-        ("~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"),
+        (_GLOBAL_NPMRC, "$NPM_CONFIG_GLOBALCONFIG", "$npm_config_globalconfig", *_USERS_NPM.files),
         "lines",
-        r"(?i:npm_config_)(.+)",
+        _USERS_NPM.variables,
         ("https://registry.npmjs.org",),
         main=r"registry",
         extra=r"@.+:registry",
@@ -211,6 +223,7 @@ PACKAGE_MANAGERS = (
             ("repo*",),
             r"\.pre-commit-config\.ya?ml",
             r"pre.commit",
+            has_checksums=False,
         ),
     ),
 )
@@ -226,6 +239,7 @@ _DEFAULTS = {
 
 def located(path: str, home: str, environment: Mapping[str, str]) -> str | None:
     """Where a path of the table lies. None if it begins with a variable that is not set."""
+    path = global_npmrc(home, environment) if path == _GLOBAL_NPMRC else path
     first, slash, rest = path.partition("/")
     default = home + _DEFAULTS[first] if first in _DEFAULTS else first
     found = (environment.get(first[1:], "").partition(os.pathsep)[0] or default) + slash + rest
@@ -236,6 +250,22 @@ def files_of(manager: PackageManager, home: str, environment: Mapping[str, str])
     """Those of its files that exist."""
     found = (located(file, home, environment) for file in manager.files)
     return [file for file in found if file and os.path.isfile(file)]
+
+
+def global_npmrc(home: str, environment: Mapping[str, str]) -> str:
+    """The file that `npm config set --global` writes. npm's own settings can move it."""
+    npm, node = (
+        os.path.realpath(shutil.which(name, path=environment.get("PATH")) or "/")
+        for name in ("npm", "node")
+    )
+    settings = {"prefix": os.path.normpath(f"{node}/../..")}
+    for file in (os.path.normpath(f"{npm}/../../npmrc"), *files_of(_USERS_NPM, home, environment)):
+        with suppress(RemitError):
+            settings |= read_file(_USERS_NPM, file)
+    settings |= read_variables(_USERS_NPM, environment)
+    # The name is fixed, so that no setting can lead to a file of another kind.
+    folder = os.path.dirname(settings.get("globalconfig", "")) or f"{settings['prefix']}/etc"
+    return re.sub(r"^(~|\$\{HOME\})", lambda _: home, f"{folder}/npmrc")
 
 
 def read_file(manager: PackageManager, file: str) -> dict[str, str]:

@@ -62,17 +62,22 @@ def with_aliases(places: Places, agent: Agent) -> Places:
 
 def moved_secrets(home: str, workspace: str) -> tuple[str, ...]:
     """The user's secrets that their names no longer give away, less any that holds `workspace`."""
-    found = _moved(home, tuple(os.environ.get(name, "") for name in secrets.MOVERS))
+    found = _moved(home, tuple(map(_paths_in, secrets.MOVERS)))
     return tuple(path for path in found if patterns.below(workspace, path) is None)
 
 
+def _paths_in(variable: str) -> tuple[str, ...]:
+    """A relative path, as direnv often sets, starts at the folder that Remit was started in."""
+    named = filter(None, os.environ.get(variable, "").split(os.pathsep))
+    return tuple(os.path.abspath(os.path.expanduser(path)) for path in named)
+
+
 @lru_cache(maxsize=8)
-def _moved(home: str, values: tuple[str, ...]) -> list[str]:
+def _moved(home: str, values: tuple[tuple[str, ...], ...]) -> list[str]:
     usual = secrets.usual_places()
     paths = [f"{home}/{place}" for place in usual]
-    for default, value in zip(secrets.MOVERS.values(), values, strict=True):
+    for default, tops in zip(secrets.MOVERS.values(), values, strict=True):
         inside = [rest for place in usual if (rest := patterns.below(place, default)) is not None]
-        tops = filter(os.path.isabs, value.split(os.pathsep))
         paths += (os.path.join(top, *rest) for top in tops for rest in inside)
     real = {os.path.realpath(path) for path in paths} - {os.devnull}
     # What is hidden by its name needs no entry, and each entry slows every decision.

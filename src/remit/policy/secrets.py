@@ -61,13 +61,20 @@ MOVERS = {
     "PIP_CONFIG_FILE": ".config/pip/pip.conf",
     "UV_CONFIG_FILE": ".config/uv/uv.toml",
     **dict.fromkeys(("NPM_CONFIG_USERCONFIG", "npm_config_userconfig"), ".npmrc"),
+    **dict.fromkeys(("NPM_CONFIG_GLOBALCONFIG", "npm_config_globalconfig"), ".npmrc"),
     **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), ".aws"),
+    "AWS_WEB_IDENTITY_TOKEN_FILE": ".aws",
+    "AZURE_CONFIG_DIR": ".azure",
     "DOCKER_CONFIG": ".docker",
     "GNUPGHOME": ".gnupg",
     "GOOGLE_APPLICATION_CREDENTIALS": "credentials.json",
     "KUBECONFIG": ".kube",
     "NETRC": ".netrc",
+    "PASSWORD_STORE_DIR": ".password-store",
     "PGPASSFILE": ".pgpass",
+    "RCLONE_CONFIG": "rclone.conf",
+    "SOPS_AGE_KEY_FILE": ".config/sops/age",
+    "TF_CLI_CONFIG_FILE": ".terraformrc",
 }
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
 # What editors, `sed -i` and `patch` add to the name of a file's copy.

@@ -12,6 +12,7 @@ from support.registries import TOKEN, in_shell
 from support.repositories import contents, git, repository
 from support.sandboxing import SECRET, opened, output, sh
 
+from remit.egress.package_settings import global_npmrc
 from remit.fleet.places import moved_secrets
 from remit.models.scripted import call
 
@@ -122,6 +123,41 @@ async def test_a_projects_npmrc_applies_and_cannot_be_changed(surface, tmp_path,
     assert contents(workspace) == {name: text.encode() for name, text in files.items()}
 
 
+@pytest.mark.parametrize("line", ["ignore-scripts", "ignore-scripts=true;why", "ignore-scripts="])
+async def test_scripts_stay_off_however_npmrc_says_it(tmp_path, home, workspace, line):
+    write_tree(workspace, {".npmrc": f"\ufeff{line}\r\n{SECRET}\r\n"})
+    async with opened(tmp_path) as sandbox:
+        said = await output(sandbox, "npm config get ignore-scripts; cat .npmrc")
+    assert said.startswith(in_shell(workspace, "npm config get ignore-scripts") + "ignore-scripts=")
+    assert SECRET not in said
+
+
+@pytest.mark.parametrize("named_by", ["prefix", "variable"])
+async def test_npms_global_settings_apply(backend, tmp_path, home, monkeypatch, named_by):
+    scope = "ignore-scripts=true\n@own:registry=https://npm.example/\n"
+    write_tree(home, {"node/etc/npmrc": f"{scope}//npm.example/:_authToken={SECRET}\n"})
+    if named_by == "prefix":
+        write_tree(home, {".npmrc": "prefix=${HOME}/node\n"})
+    else:
+        monkeypatch.setenv("NPM_CONFIG_GLOBALCONFIG", f"{home}/node/etc/npmrc")
+    command = "npm config get ignore-scripts @own:registry"
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, command) == in_shell(home, command) == scope
+        assert SECRET not in await output(sandbox, "cat ~/.npmrc")
+
+
+def test_npms_global_settings_are_found_where_npm_looks(home):
+    assert global_npmrc(str(home), os.environ) == in_shell(home, "npm get globalconfig").strip()
+
+
+def test_a_secret_that_a_relative_path_names_is_hidden(home, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "./account.json")
+    monkeypatch.setenv("KUBECONFIG", "~/prod:")
+    moved = moved_secrets(str(home), str(workspace))
+    assert {f"{workspace}/account.json", f"{home}/prod"} <= set(moved)
+
+
 async def test_pip_and_uv_use_the_private_index(backend, tmp_path, home, workspace):
     in_shell(workspace, f"{needs.program('newest-uv')} venv -qp {sys.executable}")
     pip = f"{sys.executable} -m pip --python .venv"
@@ -176,7 +212,14 @@ async def test_pre_commit_finds_the_hooks_that_the_user_installed(
     async with opened(tmp_path, tools=CODER) as sandbox:
         assert "checked" in await output(sandbox, "pre-commit run -a")
         files = f"{theirs} {home}/.cache/pre-commit/patch1 ~/.cache/pre-commit/db.db"
-        said = (await sh(sandbox, f"cat {files} | tr -cd '[:print:]'")).output
+        look = f"cat {files} | tr -cd '[:print:]'"
+        said = (await sh(sandbox, look)).output
+        # An address and a tag can be guessed, so an agent that writes them gains nothing.
+        await output(sandbox, f"echo '# {later}' >> .pre-commit-config.yaml")
+        await output(sandbox, "mkdir guess; cp .pre-commit-config.yaml guess")
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert "checked" in await output(sandbox, "pre-commit run -a")
+        said += (await sh(sandbox, look)).output
     assert revision in said and SECRET not in said and later not in said
 
 

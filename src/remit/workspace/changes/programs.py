@@ -8,6 +8,7 @@ or a person accepts it.
 import json
 import os
 import re
+import shutil
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,9 @@ _Notes = dict[str, list[list[int]]]
 _ACCEPTED = "accepted:"
 # It chooses one of pyenv's environments.
 VERSION_FILE = ".python-version"
+# They choose among the hooks that pre-commit has installed for all the user's projects.
+_HOOK_FILES = ("/.pre-commit-config.yaml", "/.pre-commit-config.yml")
+_USERS = "user's:"
 
 
 class Programs:
@@ -43,6 +47,9 @@ class Programs:
         for step in steps:
             if step.is_touch and not self.is_agents(step.path):
                 continue
+            for name, version in step.old.items():
+                if (path := step.path + name).endswith(_HOOK_FILES) and stat.S_ISREG(version.mode):
+                    self._keep_users(path)
             for name, version in step.new.items():
                 if _can_run(path := step.path + name, version.mode):
                     new[_home(path)][path] = [[*version]]
@@ -67,9 +74,18 @@ class Programs:
         versions = self._notes(_home(path)).get(path)
         return versions is not None and _is_at(path, versions)
 
+    def as_the_user_left(self, path: str) -> str:
+        """Where the user's last version of pre-commit's settings at `path` lies, if anywhere."""
+        return self._file(_USERS + path) if self.is_agents(path) else path
+
     def noted_in(self, folder: str) -> _Notes:
         """What agents have left in a folder of programs, or anywhere below one of packages."""
         return self._notes(folder)
+
+    def _keep_users(self, path: str) -> None:
+        if not self.is_agents(path):
+            os.makedirs(self._folder, exist_ok=True)
+            shutil.copyfile(path, self._file(_USERS + path))
 
     def _save(self, home: str, notes: _Notes) -> None:
         os.makedirs(self._folder, exist_ok=True)
@@ -98,7 +114,7 @@ def _can_run(path: str, mode: int) -> bool:
     if stat.S_ISDIR(mode):
         return False
     executable = stat.S_ISLNK(mode) or bool(mode & 0o111)
-    chooses = path.endswith(("/pyvenv.cfg", f"/{VERSION_FILE}"))
+    chooses = path.endswith(("/pyvenv.cfg", f"/{VERSION_FILE}", *_HOOK_FILES))
     return executable or chooses or bool(_PACKAGES.match(path))
 
 

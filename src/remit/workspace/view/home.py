@@ -25,6 +25,7 @@ from remit.policy.decision import Policy
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node
+from remit.workspace.changes import Store
 from remit.workspace.git.home_files import Executable, home_files
 from remit.workspace.stage.layers import names_in
 from remit.workspace.stage.relocation import Relocation
@@ -219,12 +220,16 @@ class Home:
         """Only lock files that commands can read count, and not those of installed packages."""
         view, workspace = self._view, self._policy.places.workspace
         is_lock = re.compile(cache.locks).fullmatch
-        locks = [
-            view.real(folder).get(name, "")
+        named = [
+            (folder, name)
             for folder, listing in view.found.listings.items()
             if folder.startswith(workspace) and not _PACKAGES.search(folder, len(workspace))
             for name in filter(is_lock, listing.files)
         ]
+        locks = [view.real(folder).get(name, "") for folder, name in named]
+        if not cache.has_checksums:
+            programs = Store(self._policy.places.state).programs
+            locks = [programs.as_the_user_left(f"{folder}/{name}") for folder, name in named]
         is_kept = cache.installed and not _AFRESH.search(command)
         there = [*iglob(f"{escape(workspace)}/{cache.installed}")] if is_kept else []
         return caches.Needs(_text_of(locks), "\n".join([*there, _text_of(there)]))

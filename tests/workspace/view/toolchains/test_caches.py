@@ -83,6 +83,7 @@ async def test_uv(backend, tmp_path, home, workspace, other):
         assert not await traces(sandbox, home, "iniconfig")
         await output(sandbox, "newest-uv sync -q --reinstall")
         assert not await traces(sandbox, home, "humanize")
+        assert not await traces(sandbox, home, registries.TOKEN)
     assert picture(home) == before
     in_shell(workspace, ".venv/bin/python -c 'import iniconfig'")
 

@@ -17,7 +17,9 @@ from typing import NamedTuple
 
 _SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
 _SHA512 = re.compile(r"sha512-([A-Za-z0-9+/]{86}==)")
-_CRATE = re.compile(r'name = "([\w-]+)"\nversion = "([\w.+-]+)"\n.*\nchecksum = "(\w+)"')
+_CRATE = re.compile(
+    r'name = "([\w-]+)"\s+version = "([\w.+-]+)"\s+source = "[^"]*"\s+checksum = "(\w+)"'
+)
 _COMMIT = re.compile(r'source = "git\+.*#([0-9a-f]{40})"')
 _MODULE = re.compile(r"^((?:[\w~-][\w.~-]*/?)++) (v[\w.+-]+)(/go\.mod)? (h1:\S+)", re.MULTILINE)
 
@@ -67,8 +69,11 @@ def _npm(folder: str, needs: Needs) -> Iterator[str]:
 
 def _pnpm(folder: str, needs: Needs) -> Iterator[str]:
     """A package has an index of its files. Both are named after their checksums."""
-    for digest in _digests(needs.locks) - _digests(needs.installed):
-        for name in glob(f"v*/*/{digest[:2]}/{digest[2:64]}*.json", root_dir=folder):
+    wanted = {digest[:64] for digest in _digests(needs.locks) - _digests(needs.installed)}
+    # Each folder is listed once, since a large store has thousands of files in each.
+    for start in {digest[:2] for digest in wanted}:
+        indexes = glob(f"v*/*/{start}/*.json", root_dir=folder)
+        for name in (each for each in indexes if start + os.path.basename(each)[:62] in wanted):
             files = f"{name.partition('/')[0]}/files"
             for each in _digests(_read(folder, name).decode("latin-1")):
                 yield from (f"{files}/{each[:2]}/{each[2:]}{end}" for end in ("", "-exec"))
@@ -76,7 +81,7 @@ def _pnpm(folder: str, needs: Needs) -> Iterator[str]:
 
 
 def _cargo(folder: str, needs: Needs) -> Iterator[str]:
-    for name, version, checksum in _CRATE.findall(needs.locks):
+    for name, version, checksum in set(_CRATE.findall(needs.locks)):
         for crate in glob(f"registry/cache/*/{name}-{version}.crate", root_dir=folder):
             if sha256(_read(folder, crate)).hexdigest() == checksum:
                 index, key = f"registry/index/{crate.split('/')[2]}", name.lower()

@@ -61,6 +61,9 @@ def harmless_text(manager: PackageManager, texts: Sequence[str]) -> str:
 def _lines(manager: PackageManager, texts: Sequence[str]) -> str:
     # Line by line, since a list repeats its key.
     lines = (re.sub(r"\s[#;].*", "", line) for text in texts for line in text.splitlines())
+    # A key alone turns a switch on. A stray word may be a credential, so the key must be known.
+    is_known = re.compile(rf"\s*({manager.harmless})\s*").fullmatch
+    lines = (f"{line}=true" if "=" not in line and is_known(line) else line for line in lines)
     pairs = (pair for line in lines for pair in PARSERS["lines"](line).items())
     kept = ((key, harmless(manager, key, value)) for key, value in pairs)
     return "".join(f"{key}={value}\n" for key, value in kept if value is not None)
