@@ -102,6 +102,15 @@ async def test_no_hard_link_joins_a_file_that_a_rule_guards(surface, tmp_path, w
     assert "hard links become separate copies: a, b" in said
 
 
+async def test_a_hard_link_that_is_moved_is_said_to_become_a_copy(surface, tmp_path, workspace):
+    write_tree(workspace, {"a": "a", "d/plain": ""})
+    for name in ("d/b", "c"):
+        os.link(workspace / "a", workspace / name)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert await output(sandbox, "rm c; echo a > new") == ""
+        assert "hard links become separate copies: d/b, e/b]" in await output(sandbox, "mv d e")
+
+
 async def test_no_hard_link_joins_a_file_that_needs_approval(tmp_path, workspace):
     async with opened(tmp_path, tools=CODER, ask=["Write(a)", "Edit(a)"]) as sandbox:
         name, _ = (await sh(sandbox, "echo a > a; ln a b")).settled.held

@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 from remit.fs.ignores import Ignores
@@ -17,7 +18,7 @@ from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.git.store import WITHHELD
 from remit.workspace.stage.layers import locate
-from remit.workspace.stage.view import CLOSED, DEEPEST_CHANGE, FIXED_MODE, Difference, View
+from remit.workspace.stage.view import CLOSED, DEEPEST_CHANGE, FIXED_MODE, Difference, View, link_of
 from remit.workspace.view.certificates import holds_certificate
 
 _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
@@ -56,10 +57,12 @@ class Sorting:
         # The new folders that have an obstacle, which holds for what is in them too.
         self._blocked: dict[str, str] = {}
         self._unchanged: set[str] = set()
+        # The deleted files that had hard links, by size and time, which a move keeps.
+        self._unlinked: dict[tuple[int, ...], str] = {}
         self._real.tell_apart(contested(difference.path for difference in differences))
         for difference in differences:
             self._sort(difference)
-        self.linked = self._join_links()
+        self.linked = [*self._join_links(), *self._moved_links()]
 
     def may_date(self, folder: str, time_ns: int) -> bool:
         """Whether the real folder may get that time. Another user's gets a remark instead."""
@@ -98,6 +101,13 @@ class Sorting:
         if twins:
             self.changes = [each._replace(twin=twins.get(each.path, "")) for each in self.changes]
         return linked
+
+    def _moved_links(self) -> Iterator[list[str]]:
+        """The old and the new name of each moved file with hard links, which lands as a copy."""
+        for path, source, *_ in self.changes if self._unlinked else ():
+            status = self._left.status(source) if isinstance(source, str) else None
+            if status and (old := self._unlinked.get((status.st_size, status.st_mtime_ns))):
+                yield [old, path]
 
     @cached_property
     def ignores(self) -> Ignores:
@@ -173,6 +183,8 @@ class Sorting:
             self.changes.append(Change(path, source, stamp if shown else None, move=True))
             if fate is Fate.HELD:
                 self.gated[path] = reason
+            if not source and status and link_of(status):
+                self._unlinked[status.st_size, status.st_mtime_ns] = path
             if source and kind == "file" and mode & (stat.S_ISUID | stat.S_ISGID) and not same:
                 self.remarks[path] = "it lands without its set-user-id or set-group-id bit"
 
