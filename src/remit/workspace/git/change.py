@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from remit.core.repository import Repository
@@ -11,7 +11,7 @@ from remit.workspace.git.reflogs import Logs
 from remit.workspace.git.run import GitError
 from remit.workspace.git.settings import Settings
 from remit.workspace.git.source import put, share
-from remit.workspace.git.state import HEAD, State
+from remit.workspace.git.state import HEAD, State, is_shared
 
 _FORMAT = 1
 _FILE = "change.json"
@@ -133,3 +133,17 @@ class GitChange(NamedTuple):
             if os.path.exists(self.replaced + suffix):
                 share(self.replaced + suffix, change.pack + suffix)
         return change
+
+
+def as_seen_from(repository: Repository, changes: Iterable[GitChange]) -> list[GitChange]:
+    """Its own changes, and what it has in common with those of its other worktrees."""
+
+    def seen(change: GitChange) -> GitChange:
+        if change.repository == repository:
+            return change
+        logs = {name: log for name, log in change.reflog.logs.items() if is_shared(name)}
+        before, after = change.before.shared(), change.after.shared()
+        reflog = change.reflog._replace(logs=logs)
+        return change._replace(before=before, after=after, reflog=reflog, paths=())
+
+    return [seen(each) for each in changes if each.repository.shared == repository.shared]

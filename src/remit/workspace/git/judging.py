@@ -18,7 +18,7 @@ from remit.workspace.git.remotes import addresses
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
-from remit.workspace.git.state import BRANCHES, HEAD, STASH, write_index
+from remit.workspace.git.state import BRANCHES, HEAD, REBASED, STASH, write_index
 from remit.workspace.git.store import WITHHELD, withheld_among
 from remit.workspace.git.telling import described
 from remit.workspace.stage.layers import Layer, of_copy
@@ -30,7 +30,6 @@ _RAW = (
 # Git makes and deletes these in the course of a bisection or a rebase.
 _PASSING_REFS = ("refs/bisect/", "refs/rewritten/")
 _LONGEST_PATCH = 1 << 20
-_REBASED = "rebase-merge/head-name"
 
 
 class Circumstances(NamedTuple):
@@ -251,8 +250,8 @@ class _Inquiry:
 
     def _was_asked_to_rebase(self, name: str) -> bool:
         """Whether someone else began the rebase that rewrites `name`."""
-        is_rebased = (self._given.state.progress.get(_REBASED) or "").strip() == name
-        return is_rebased and not any(each.after.progress.get(_REBASED) for each in self._earlier)
+        is_rebased = (self._given.state.progress.get(REBASED) or "").strip() == name
+        return is_rebased and not any(each.after.progress.get(REBASED) for each in self._earlier)
 
     def _remotes(self) -> Iterator[str]:
         """The user's `git push` goes where a remote says. Only a new repository's are free."""

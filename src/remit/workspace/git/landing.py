@@ -12,7 +12,7 @@ from itertools import takewhile
 
 from remit.fs.folders import remove_tree
 from remit.workspace.git import founding, lfs, reflogs
-from remit.workspace.git.change import GitChange
+from remit.workspace.git.change import GitChange, as_seen_from
 from remit.workspace.git.locks import (
     NEW_INDEX,
     has_finished,
@@ -48,7 +48,7 @@ _MOST_LOOSE = 100
 
 def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
     """Why `change` could not land now, once those of `earlier` for its repository had."""
-    own = [each for each in earlier if each.repository == change.repository]
+    own = as_seen_from(change.repository, earlier)
     if change.begins:
         return None if own and own[-1].ends else founding.obstacle(change)
     states = [each.after for each in own]

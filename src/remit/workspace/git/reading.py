@@ -99,9 +99,10 @@ def read(
     repository = Repository(given.repository.top, own, own)
     try:
         with opened(repository, storage(given.storage, reftable=False)) as source:
-            source.borrow(f"{own}/objects", f"{given.folder}/objects")
+            source.borrow(f"{own}/objects", *given.objects)
             now = read_state(source)
-            logs = reflogs.added(given.folder, left, source, now, never)
+            own_logs = {n: p for n, p in left.items() if given.answers_for(n.removeprefix("logs/"))}
+            logs = reflogs.added(given.folder, own_logs, source, now, never)
             before, after = _differences(given, source, now, left, never)
             if logs and not any(after):
                 # It went away and came back, which only the reflog shows.
@@ -151,6 +152,7 @@ def _differences(
         {name for name in {*old, *new} if old.get(name) != new.get(name)}
         for old, new in zip(was, now, strict=True)
     )
+    refs = set(filter(given.answers_for, refs))
     head = re.compile(rf"{SYMBOLIC}{BRANCH.pattern}|[0-9a-f]+")
     if HEAD in refs and not head.fullmatch(now.refs[HEAD] or ""):
         raise GitError("HEAD names neither a branch nor a commit")
@@ -263,7 +265,7 @@ def _checked(given: StandIn, source: Source, change: GitChange) -> Reading:
                 real.git("index-pack", change.checking, "--stdin", given=pack, **UNSYNCED)
             for file in glob(f"{real.objects}/pack/*"):
                 shutil.move(file, f"{source.objects}/pack")
-    source.borrow(f"{given.folder}/objects")
+    source.borrow(*given.objects)
     # A false object could have misled the first look.
     tips, staged = _wanted(given, source, change)
     if wanted := tips | _blobs(staged):
@@ -283,7 +285,8 @@ def _wanted(given: StandIn, source: Source, change: GitChange) -> tuple[set[str]
 def _new(given: StandIn, source: Source, change: GitChange, wanted: set[str]) -> list[str]:
     """What `wanted` need, less withheld content: a pack must not have the note under its name."""
     needed = source.needed(wanted, given.tips, with_gaps=change.is_partial)
-    hidden = (oid for oid in needed if os.path.exists(f"{given.store}/{oid[:2]}/{oid[2:]}"))
+    stores = [each.store for each in (given, *given.beside)]
+    hidden = (o for o in needed if any(os.path.exists(f"{s}/{o[:2]}/{o[2:]}") for s in stores))
     withheld = withheld_among(source, hidden)
     return [oid for oid in needed if oid not in withheld]
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from remit.policy.builtins import WRITERS
 from remit.policy.changes import Fate
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.absorbing import moved_back
@@ -11,7 +12,7 @@ from remit.workspace.git.deleting import emptied
 from remit.workspace.git.judging import Circumstances, judge_git
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, Left
-from remit.workspace.git.worktrees import unseen_elsewhere
+from remit.workspace.git.worktrees import divided
 from remit.workspace.stage.view import View
 
 _MOST_NAMED = 5
@@ -32,16 +33,19 @@ def settle_git(
     `left` has the files that differ in the view's stand-ins, and `begun` those of new repositories.
     """
     outcome, gone = GitOutcome([], [], [], []), set(around.landing)
-    left, changes = moved_back(view.stand_ins, left, scratch), []
-    for number, (path, files) in enumerate([*left.items(), *begun.items()]):
+    changed = divided(view.stand_ins, moved_back(view.stand_ins, left, scratch), scratch)
+    for number, path in enumerate([*changed, *begun]):
         folder = os.path.join(scratch, str(number))
         if path in begun:
-            given, files = blank(path, files, f"{folder}-blank", view.scopes, around.judge)
+            given, files = blank(path, begun[path], f"{folder}-blank", view.scopes, around.judge)
         else:
-            given = view.stand_ins[path]
+            given, files = changed[path]
         (fate, reason), change, never, patch = judge_git(given, files, folder, around)
         top = around.policy.places.shown(given.repository.top)
         name = f"git in {top}" if len(view.stand_ins) + len(begun) > 1 and top != "." else "git"
+        # Nobody judges what stays on the stage, so no worktree whose changes land may share it.
+        if fate is Fate.KEPT and given.beside and around.policy.grant.rules_for(*WRITERS):
+            fate = Fate.DROPPED
         is_free = fate is Fate.APPLIED and may_land and not dropped
         # `git stash` and `pop` leave only this, which is no reason to fail or to ask.
         if change and not is_free and [*map(list, change.after)] == _ONLY_A_MARK:
@@ -55,7 +59,6 @@ def settle_git(
             fate, reason = Fate.DROPPED, "only a Bash command in the foreground may change it"
         if fate is Fate.DROPPED:
             raise GitError(f"{name}: {reason}")
-        changes += [change] if change else []
         if never:
             outcome.notes.append(
                 f"git's hooks, settings and past reflog entries never change here, so this is "
@@ -75,6 +78,4 @@ def settle_git(
             outcome.waits.extend([reason] if fate is Fate.HELD else [])
             heading = outcome.heading + left_out(f"In {name}, it has", change.told)
             outcome = outcome._replace(heading=heading, patch=outcome.patch + patch)
-    repositories = (each.repository for each in view.stand_ins.values())
-    outcome.notes.extend(unseen_elsewhere(changes, repositories, around.policy.places))
     return outcome

@@ -19,7 +19,7 @@ from remit.policy.patterns import below
 from remit.policy.secrets import SECRETS
 from remit.workspace.git import settings
 from remit.workspace.git.carried import Carrier
-from remit.workspace.git.change import GitChange
+from remit.workspace.git.change import GitChange, as_seen_from
 from remit.workspace.git.overtaking import Overtaken, overtaken, users_branches
 from remit.workspace.git.reflogs import chained, objects_in
 from remit.workspace.git.run import lines
@@ -27,13 +27,12 @@ from remit.workspace.git.settings import Setting, Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
 from remit.workspace.git.source import SUBMODULE, TREE, Source, content_of, put, share
 from remit.workspace.git.state import (
-    BRANCHES,
-    REMOTES,
     STASH,
     SYMBOLIC,
     Entry,
     State,
     index_lines,
+    is_shared,
     read_state,
     reflogs,
     write_index,
@@ -52,7 +51,6 @@ _REFUSING = {
 }
 _FOLDERS = ("refs/heads", "refs/tags", "hooks", "objects/pack")
 _PATIENCE_SECONDS = 0.5
-_MOST_REMOTE_LOGS = 100
 
 
 class StandInRequest(NamedTuple):
@@ -78,6 +76,9 @@ class StandIn:
     in the folders `borrowed`. `users` are the user's own settings. `is_hidden` tells the paths of
     the index whose files commands do not get, and `watched` are the real paths that it was made
     from, besides git's own.
+
+    If it was joined with other worktrees, their stand-ins are `beside` it, and its change
+    has only the refs that it `answers_for`.
     """
 
     repository: Repository
@@ -91,6 +92,13 @@ class StandIn:
     watched: Sequence[str]
     borrowed: Sequence[str]
     overtaken: Overtaken = field(default_factory=Overtaken)
+    beside: Sequence["StandIn"] = ()
+    answers_for: Callable[[str], bool] = lambda _: True
+
+    @property
+    def objects(self) -> list[str]:
+        """The folders of all objects that the command was shown."""
+        return [f"{each.folder}/objects" for each in (self, *self.beside)]
 
     @property
     def is_blank(self) -> bool:
@@ -140,7 +148,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     borrowed = [f"{repository.shared}/objects", *(each.objects for each in (*copied, *kept))]
     source.borrow(*borrowed)
     real = read_state(source)
-    logs = reflogs(source, _worth_logging(real, users))
+    logs = reflogs(source, real.logged())
     _copy_index(source)
     inside = "/".join(below(reading.places.workspace, repository.top) or ())
     if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
@@ -200,7 +208,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
 
 
 def _loaded(folders: Sequence[str], repository: Repository) -> list[GitChange]:
-    return [each for each in map(GitChange.load, folders) if each.repository == repository]
+    return as_seen_from(repository, map(GitChange.load, folders))
 
 
 def _lfs_folder(repository: Repository, users: Settings) -> str:
@@ -211,16 +219,6 @@ def _with_upstreams(real: Sequence[Setting], changes: Sequence[GitChange]) -> li
     changed = {key: value for each in changes for key, value in each.after.upstreams.items()}
     others = [each for each in real if each.key not in changed]
     return others + [Setting(key, value) for key, value in changed.items() if value]
-
-
-def _worth_logging(state: State, users: Settings) -> list[str]:
-    """Thousands of remote branches would slow each stand-in. Of those, only upstreams are sure."""
-    merged = (value for key, value in users.items() if key.endswith(".merge"))
-    ends = tuple(f"/{name.removeprefix(BRANCHES)}" for name in merged)
-    names = state.logged()
-    others = [name for name in names if name.startswith(REMOTES) and not name.endswith(ends)]
-    skipped = set(others[_MOST_REMOTE_LOGS:])
-    return [name for name in names if name not in skipped]
 
 
 def _add_entries(logs: dict[str, list[str]], changes: Sequence[GitChange]) -> None:
@@ -287,7 +285,7 @@ def _fill_refs(
     if "FETCH_HEAD" in files:
         files["FETCH_HEAD"] = without_credentials(files["FETCH_HEAD"])
     shown = State(refs, {}, {**files}, {})
-    packed = {n: v for n, v in refs.items() if n.startswith("refs/") and v in commits}
+    packed = {n: v for n, v in refs.items() if is_shared(n) and v in commits}
     files |= {name: f"{value}\n" for name, value in refs.items() if name not in packed}
     files["packed-refs"] = "".join(f"{oid} {name}\n" for name, oid in packed.items())
     logs = {name: [*map(without_credentials, log)] for name, log in logs.items() if name in refs}

@@ -14,6 +14,7 @@ HEAD, STASH, SYMBOLIC, BRANCHES = "HEAD", "refs/stash", "ref: ", "refs/heads/"
 REMOTES = "refs/remotes/"
 # On a private copy, the user's own branches appear below this name, as in `git log user/main`.
 USERS = "refs/user/"
+REBASED = "rebase-merge/head-name"
 BRANCH = re.compile(rf"{BRANCHES}(?!.*\.\.)[^\x00-\x20~^:?*[\\]+")
 MARKS = ("ORIG_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD")
 # Git overwrites these all the time, so someone else's value there is no conflict.
@@ -31,7 +32,13 @@ EMPTY_FILE = {
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 }
+_PER_WORKTREE = ("refs/bisect/", "refs/rewritten/", "refs/worktree/")
 _OID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
+
+
+def is_shared(ref: str) -> bool:
+    """Whether all worktrees of a repository have it in common."""
+    return ref.startswith("refs/") and not ref.startswith(_PER_WORKTREE)
 
 
 class Entry(NamedTuple):
@@ -63,6 +70,10 @@ class State(NamedTuple):
             for part, new in zip(parts, state, strict=True):
                 part.update(new)
         return State(*parts)
+
+    def shared(self) -> "State":
+        """The part that the repository's other worktrees have too."""
+        return State({n: v for n, v in self.refs.items() if is_shared(n)}, {}, {}, self.upstreams)
 
     def resolved(self, name: str = HEAD) -> str:
         """The object that a ref leads to, or nothing for a branch with no commit yet."""

@@ -139,6 +139,8 @@ def _shown(survey: Survey, repositories: Sequence[str]) -> list[Repository]:
         asked = f"{around.top}/.git" in survey.scopes.named or around.shared in survey.scopes.named
         if asked or reading.allows(workspace, folder=True):
             found.insert(0, around)
+    # Of a repository's worktrees, the first holds the refs: the workspace's own, or the main one.
+    found.sort(key=lambda each: (below(workspace, each.top) is None, each.own != each.shared))
     return [each for each in found if not _is_denied(each, reading)]
 
 
@@ -200,9 +202,12 @@ class _StandIns(dict[str, "StandIn"]):
 
 @lru_cache(maxsize=8)
 def _layered(stand_ins: "tuple[tuple[str, StandIn], ...]", folder: str) -> _StandIns:
+    from remit.workspace.git.worktrees import join
+
     layered = _StandIns(stand_ins)
     layered.layer = tempfile.mkdtemp(prefix="git-", dir=folder)
     weakref.finalize(layered, remove_tree, layered.layer).atexit = False
     for path, built in stand_ins:
         shutil.copytree(built.folder, layered.layer + path, symlinks=True, dirs_exist_ok=True)
+    join(layered.layer, layered)
     return layered

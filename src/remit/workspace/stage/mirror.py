@@ -98,8 +98,9 @@ class Mirror:
             with Cursor() as sources, Cursor() as own:
                 filling = _Filling(self, view, signposts, sources, own)
                 filling.folder("")
-                for folder, stand_in in view.stand_ins.items():
-                    filling.restamp(folder, stand_in.folder, stand_in.storage)
+                for path, folder in view.git_folders().items():
+                    given = view.stand_ins[path]
+                    filling.restamp(os.path.dirname(path), folder, given.folder, given.storage)
         except (OSError, RecursionError) as error:
             self.is_sound = False
             raise OSError(str(error)) from None
@@ -274,9 +275,9 @@ class _Filling:
             self._own.set_time(place, time_ns)
         return status.st_mtime_ns if (status := self._own.status(place)) else 0
 
-    def restamp(self, git: str, original: str, storage: Mapping[str, str]) -> None:
+    def restamp(self, top: str, git: str, original: str, storage: Mapping[str, str]) -> None:
         """Have the index in the folder `git`, a copy of `original`, describe the mirror's files."""
-        folders, top, own = self._mirror.index, os.path.dirname(git), self._own
+        folders, own = self._mirror.index, self._own
         if git not in folders or "index" not in folders[git].copied:
             return
 

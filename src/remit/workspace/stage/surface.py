@@ -327,7 +327,7 @@ class Surface:
         if launch.backend == "landlock":
             variables |= for_landlock(variables)
         if self._is_staged and is_command and order.get("lasting"):
-            variables |= for_job(map(self.relocation.inward, self._view.stand_ins))
+            variables |= for_job(map(self.relocation.inward, self._view.git_folders().values()))
         order = self.relocation.order({**order, "environment": variables | on_network})
         if order.get("lasting"):
             launch = launch._replace(pause=5 * launch.pause)

@@ -47,6 +47,15 @@ class View:
         self._layered = {"": True}
         self._software = tuple(f"{top}/" for top in self.programs)
 
+    def git_folders(self) -> dict[str, str]:
+        """For each stand-in, the folder in which a command finds its HEAD and its index."""
+        if len(self.stand_ins) < 2:
+            return {path: path for path in self.stand_ins}
+        from remit.workspace.git.worktrees import links
+
+        linked = links(self.stand_ins)
+        return {path: linked[path].own if path in linked else path for path in self.stand_ins}
+
     def entries(self, folder: str) -> dict[str, str]:
         """Each name in `folder`, and where its entry lies."""
         return listing((self.kept, *self.git), folder, self.real)
