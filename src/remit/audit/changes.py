@@ -34,6 +34,7 @@ from remit.workspace.stage.copies import Copy
 
 _MOST_NAMED = 50
 _IN_GIT = {"applied": "applied to git", "restored": "undone in git"}
+_RIVAL = "stays as another of the run's copies has just left it, which this one does not build on"
 _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothing is stored of it"
 
 
@@ -164,6 +165,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
     done: list[str] = []
     git: list[str] = []
     merges: dict[str, None] = {}
+    were_free = {copy.name for copy in copies[1:] if not repositories.obstacles(copy.git)}
     # Two copies may have changed one file, so each is applied by itself.
     for copy in copies:
         changes, left_out = copy.review()
@@ -172,7 +174,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
         now, since = time.time_ns(), copy.facts().get("since")
         fresh = (change._replace(mtime_ns=now) for change in changes)
         if stale := repositories.obstacles(copy.git):
-            applied = Applied((), stale)
+            applied = Applied((), dict.fromkeys(stale, _RIVAL) if copy.name in were_free else stale)
         else:
             applied = store.apply(f"{run}/{call}", fresh, copy.git, since)
         git += applied.landed.git
@@ -275,6 +277,7 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
         repositories.reversal(store, records, later, workspace) as git,
         History.of(store, git.records) as history,
     ):
+        notes = repositories.published(git.folders)
         changes, refused = history.reversal()
         shared = [path for path, spans in history.spans.items() if len(spans) > 1]
         changes = dated(changes, workspace, history, int(records[0].at * 1e9) if records else 0)
@@ -302,7 +305,6 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
     for path in shared:
         refused.setdefault(path, "is restored only as far as someone else's change during the run")
     refused |= dict.fromkeys(stored.unstored(journal, run, records), _UNSTORED)
-    notes = []
     if not applied.changed and not git.folders and not refused:
         notes.append(f"{run} has no change in the workspace to undo.")
         notes += _elsewhere(journal, run)

@@ -18,7 +18,7 @@ from remit.workspace.git.landing import obstacle, take_objects
 from remit.workspace.git.overtaking import descends
 from remit.workspace.git.run import GitError
 from remit.workspace.git.source import opened
-from remit.workspace.git.state import BRANCHES, HEAD, SYMBOLIC, State, read_state
+from remit.workspace.git.state import BRANCHES, HEAD, REMOTES, SYMBOLIC, State, read_state
 
 _TAGS = "refs/tags/"
 
@@ -66,7 +66,7 @@ def reversal(
                 filter(None, reasons), None
             ):
                 what = ", ".join(own[-1].told) or "a change"
-                why = f"stays as after '{what}', with the files that go with that: {why}"
+                why = f"and its files do not go back past '{what}': {why}"
                 found.refused[os.path.join(own[-1].repository.top, ".git")] = why
                 kept = [*_without_tracked(records[: at + 1], workspace), *records[at + 1 :]]
                 found = found._replace(records=kept)
@@ -78,6 +78,22 @@ def reversal(
                 step._replace(emptied=sorted({*remade}, reverse=True)).save()
             found.tracked.update(_tracked(records[at], workspace))
         yield found._replace(folders=[each.folder for each in changes])
+
+
+def published(folders: Sequence[str]) -> list[str]:
+    """Say so if a remote has a commit that the changes in `folders` are about to take back."""
+    for step in (each for each in map(GitChange.load, folders) if each.paths and not each.ends):
+        old, new = step.before.refs, step.after.refs
+        tips = (oid for n, oid in old.items() if n.startswith(BRANCHES) and oid and oid != new[n])
+        with suppress(GitError), opened(step.repository, step.storage) as source:
+            for tip in tips:
+                asked = ("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", tip, REMOTES)
+                if names := source.git(*asked).split():
+                    return [
+                        f"{names[-1]} had {tip[:7]}, and undo changes no remote. Commits and tags "
+                        "that were pushed stay there."
+                    ]
+    return []
 
 
 def undone(records: Sequence[Record], later: Sequence[Record]) -> list[str]:

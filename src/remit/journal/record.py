@@ -128,6 +128,13 @@ class DelegationRecord:
         return self.began.agent
 
     @property
+    def changed_a_copy(self) -> bool:
+        """Whether it, or a delegation below it, has changed files or git on a private copy."""
+        changed = any(c.ended and (c.ended.changed or c.ended.git) for c in self.calls)
+        is_on_copy = changed and any(each.began.copy for each in self.chain)
+        return is_on_copy or any(child.changed_a_copy for child in self.children)
+
+    @property
     def compacted(self) -> events.Compacted | None:
         return self.compactions[-1] if self.compactions else None
 

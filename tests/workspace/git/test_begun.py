@@ -258,3 +258,38 @@ def test_its_conversation_may_add_a_remote_but_not_change_one(team):
     assert not team.asked
     team.send(f"{remote} set-url origin https://git.example/other", approve=False)
     assert "sets the remote origin" in team.asked[0]
+
+
+def test_a_change_to_what_a_remote_fetches_waits(team):
+    team = team("git remote add origin https://git.example/r")
+    team.send("git config remote.origin.fetch +refs/tags/v1:refs/tags/v1", approve=False)
+    assert "sets remote.origin.fetch" in team.asked[0]
+
+
+def test_deleting_one_waits_if_it_has_built_on_the_users_commit(team):
+    team = team()
+    team.send(BEGIN)
+    shell(team.top / "deep/new", "git commit -q --allow-empty -m mine")
+    team.send("git -C deep/new commit -q --allow-empty -m later", "rm -rf deep", approve=False)
+    assert "deletes the repository" in team.asked[0]
+
+
+def test_one_that_undo_brought_back_is_still_the_users(team):
+    team = team(BEGIN)
+    team.send("rm -rf deep")
+    command("undo", team.runs[-1])
+    team.send("rm -rf deep", approve=False)
+    assert len(team.asked) == 2
+
+
+def test_settings_for_a_remote_or_a_branch_bind_its_first_command(team):
+    team = team(
+        "git config --global 'includeIf.hasconfig:remote.*.url:https://work.example/**.path' work\n"
+        "git config --global includeIf.onbranch:main.path '~/main'\n"
+        "git config -f ~/work user.name Grace; git config -f ~/main user.email main@example.com"
+    )
+    commit = "git commit -q --allow-empty -m x"
+    steps = ["git init -qb side new", "cd new", commit, "git switch -qc main", commit]
+    team.send("; ".join([*steps, "git remote add origin https://work.example/r", commit]))
+    authors = shell(team.top / "new", "git log --reverse --format='%an %ae'").stdout.splitlines()
+    assert authors == ["Ada ada@example.com", "Ada main@example.com", "Grace main@example.com"]

@@ -5,10 +5,12 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.git_twins import shell, state
 from support.kills import killed_at
+from support.repositories import contents
 from support.sandboxing import opened, sh
 
 from remit.workspace.changes import Change, Stamp, Store
@@ -92,3 +94,21 @@ async def test_what_the_user_has_built_on_since_the_kill_stands(scene, monkeypat
     built = state(repo)
     check(repo, store, [built])
     assert len(store.records("run")) == 2
+
+
+async def test_a_kill_while_a_repository_is_deleted(tmp_path, usual):
+    repo, store = usual(tmp_path / "workspace"), Store(tmp_path / "state")
+    shell(repo, "git init -q --template= lib; git -C lib commit -q --allow-empty -m mine")
+    lib = repo / "lib"
+    async with opened(tmp_path, tools=["Read", "Write", "Bash"]) as sandbox:
+        held = sandbox.stage.waiting((await sh(sandbox, "rm -rf lib")).settled.held[0])
+        [change] = (shutil.copytree(each, tmp_path / "change") for each in held.git)
+    before = contents(lib / ".git")
+    for count in itertools.count():
+        was_killed = killed_at(count, lambda: store.apply("run/call", [], [str(change)]))
+        store.recover()
+        if not lib.exists():
+            break
+        assert was_killed and os.listdir(lib) == [".git"] and contents(lib / ".git") == before
+    assert count > 25 and len(before) > 4
+    assert contents(Path(store.records("run")[-1].git[0], "removed")) == before

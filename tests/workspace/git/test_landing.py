@@ -472,3 +472,15 @@ async def test_expiring_a_reflog_is_said_to_be_undone(repo):
     before = said(repo, "git reflog")
     assert "undone: logs/HEAD" in (await landed(repo, "git reflog expire --expire=all HEAD")).output
     assert said(repo, "git reflog") == before
+
+
+def test_the_users_index_knows_the_files_that_a_commit_landed_with(team):
+    made = team()
+    made.send("echo x >>a; git commit -qam x")
+    assert shell(made.top, "git diff-files --name-only").stdout == ""
+
+
+def test_every_remote_branch_keeps_its_reflog(team):
+    made = team("for n in $(seq 100 220); do echo update refs/remotes/o/$n HEAD; done >../refs")
+    shell(made.top, "git update-ref -m fetched --stdin <../refs")
+    assert made.say("git log -g --format=%gs o/220") == "fetched\n"

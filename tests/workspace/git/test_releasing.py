@@ -5,6 +5,8 @@ import re
 from support.cli import remit
 from support.git_twins import shell
 
+from remit.runtime.lifecycle.outcome import outcome_of
+
 PACK = "mkdir -p dist.log/new; tar cf dist.log/new/{}.tar src"
 
 
@@ -24,3 +26,21 @@ def test_the_tags_of_a_copy_that_cannot_be_applied_can_be_taken(team):
     refused = remit("apply", made.runs[-1])
     shell(made.top, re.search(r"`(git tag .*)`", refused.stdout + refused.stderr)[1])
     assert shell(made.top, "git tag -l --format='%(subject) %(*subject)'").stdout == "notes x\n"
+
+
+def test_undo_says_that_what_was_pushed_stays(team):
+    made = team()
+    for is_pushed in (False, True):
+        made.send(f"echo x >>a; git commit -qam {is_pushed}")
+        shell(made.top, f"git update-ref refs/remotes/origin/main main~{int(not is_pushed)}")
+        assert ("origin/main had" in remit("undo", made.runs[-1]).stdout) == is_pushed
+
+
+def test_a_lead_and_the_user_are_told_of_its_childrens_copies(team):
+    made = team(sandbox="{workspace: copy}")
+    made.send("git status", "echo x >>a; git commit -qam x", "echo y >>b; git commit -qam y")
+    told = [each.ended.text for each in made.fleet.record.root.calls]
+    assert ["on a private copy" in text for text in told] == [False, True, True]
+    assert outcome_of(made.fleet.record).on_copy
+    refused = remit("apply", made.runs[-1])
+    assert "another of the run's copies" in refused.stdout + refused.stderr

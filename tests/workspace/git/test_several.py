@@ -112,3 +112,10 @@ def test_a_ref_that_moves_between_two_stand_ins_is_not_taken_for_the_commands(te
     made = team("git worktree add -q tree.log topic")
     monkeypatch.setattr(stand_in, "build", overtaken)
     assert "someone else changed a ref" in made.say("git pack-refs --all; git tag v1")
+
+
+def test_git_updates_a_submodule_of_a_linked_worktree(team):
+    added = "git worktree add -qd tree.log HEAD~; git -C tree.log submodule -q update --init"
+    made = team(NESTED + added)
+    assert "dropped" not in made.say("cd tree.log; git reset -q --hard; git tag v1")
+    assert shell(made.top, "git tag").stdout == "v1\n"

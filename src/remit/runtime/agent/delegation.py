@@ -15,6 +15,10 @@ from remit.runtime.run import Run
 from remit.runtime.team import Member
 
 Work: TypeAlias = Callable[[AgentContext], Awaitable[None]]
+_ON_A_COPY = (
+    "\n[Remit: its changes, commits included, are on a private copy. You and your other delegates "
+    "do not see them until the user runs `remit apply`]"
+)
 
 
 def begin(
@@ -88,5 +92,8 @@ def ending_of(call: CallRecord, returned: events.Returned) -> events.Ended:
     text = as_text(returned.answer) if returned.error is None else returned.error
     if returned.error and returned.answer:
         text += f"\nIts last answer:\n{returned.answer}"
+    shares_it = any(each.began.copy for each in call.delegation.chain)
+    if call.child and not shares_it and call.child.changed_a_copy:
+        text += _ON_A_COPY
     labels = passed_to(parent, returned.labels)
     return events.Ended(call.id, parent, call.call.tool, returned.status, text, labels)

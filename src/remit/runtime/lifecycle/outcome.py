@@ -21,6 +21,7 @@ class Outcome:
     unknown: tuple[str, ...]
     usage: Usage
     seconds: float
+    on_copy: bool = False
 
     def to_json(self) -> JsonObject:
         return {
@@ -34,6 +35,7 @@ class Outcome:
             "tokens": self.usage.tokens,
             "dollars": self.usage.dollars,
             "seconds": round(self.seconds, 3),
+            "on_copy": self.on_copy,
         }
 
 
@@ -50,4 +52,5 @@ def outcome_of(record: RunRecord) -> Outcome:
         unknown=tuple(call.id for call in calls if call.status == "unknown"),
         usage=record.usage,
         seconds=record.seconds,
+        on_copy=bool(record.root and record.root.changed_a_copy),
     )

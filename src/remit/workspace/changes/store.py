@@ -144,7 +144,7 @@ class Store:
         """The steps that it took on real files."""
         os.makedirs(f"{self._record}/old")
         for number, folder in enumerate(git):
-            shutil.copytree(folder, f"{self._record}/git/{number}")
+            shutil.copytree(folder, f"{self._record}/git/{number}", symlinks=True)
         with mover() as moving:
             preparer, prepared = Preparer(self.root, self._record, self.pieces, moving), []
             are_few = sum(group.is_edit for group in groups) <= MOST_KEPT_INODES
@@ -171,6 +171,8 @@ class Store:
         with mover() as moving:
             for step in preparer.spare:
                 steps.keep_inode(step, moving)
+        if git and preparer.spare:
+            landing.refresh(git)
         return real
 
     def _slots(self, groups: Sequence[Group], moving: Mover) -> list[str]:

@@ -9,13 +9,13 @@ import filecmp
 import os
 import re
 from collections.abc import Mapping
-from glob import glob
 
 from remit.workspace.git.source import content_of, put
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.view import Left
 
 _POINTER = re.compile(r"gitdir: (.+)\n?")
+_INSIDE = re.compile(r"(worktrees/[^/]+/)?modules/")
 # With this setting, the moved folder names its work tree.
 _WAY_BACK = re.compile(rb"^\tworktree = \.\./.*\n", re.MULTILINE)
 
@@ -26,7 +26,7 @@ def moved_back(stand_ins: Mapping[str, StandIn], left: Left, scratch: str) -> Le
     targets = {path: to for path, files in left.items() if (to := _target(path, files.get("")))}
     # The folder of a submodule's own submodule lies within the former's, so it is taken out first.
     for number, path in enumerate(sorted(targets, key=targets.__getitem__, reverse=True)):
-        around = (each for each in left if targets[path].startswith(f"{each}/modules/"))
+        around = (each for each in left if _INSIDE.match(os.path.relpath(targets[path], each)))
         if outer := next(around, None):
             start = f"{os.path.relpath(targets[path], outer)}/"
             names = [name for name in found[outer] if name.startswith(start)]
@@ -48,11 +48,15 @@ def _differing(given: str, files: Mapping[str, str | None]) -> dict[str, str | N
     """Those of `files` that the folder `given` does not have, and None for those that are gone."""
 
     def is_same(name: str, place: str | None) -> bool:
+        if name not in gone:
+            return False
         if os.path.islink(old := f"{given}/{name}"):
             return name in files and not place
         if not place:
             return os.path.isdir(old)
         return os.path.isfile(old) and filecmp.cmp(old, place, shallow=False)
 
-    gone = dict.fromkeys(glob("**", root_dir=given, recursive=True, include_hidden=True))
+    # No link is followed, since one may lead to files that the command cannot see.
+    paths = (f"{top}/{name}" for top, folders, plain in os.walk(given) for name in folders + plain)
+    gone = dict.fromkeys(os.path.relpath(path, given) for path in paths)
     return {name: place for name, place in {**gone, **files}.items() if not is_same(name, place)}

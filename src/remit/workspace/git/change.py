@@ -63,6 +63,11 @@ class GitChange(NamedTuple):
         return not self.before.refs.get(HEAD, HEAD)
 
     @property
+    def is_new(self) -> bool:
+        """Whether it begins a repository, and does not just bring one back."""
+        return self.begins and not self.restores
+
+    @property
     def ends(self) -> bool:
         return not self.after.refs.get(HEAD, HEAD)
 

@@ -37,11 +37,13 @@ def deletion(
 
 
 def is_all_own(change: GitChange, earlier: Sequence[GitChange]) -> bool:
-    """Whether the changes `earlier` began the repository, and put each ref where it is."""
-    own = [each for each in earlier if each.repository == change.repository]
-    made = State({}, {}, {}, {}).after(each.after for each in own).refs
-    refs = ((name, value) for name, value in change.before.refs.items() if name not in PASSING)
-    return any(each.begins for each in own) and all(made.get(n) == value for n, value in refs)
+    """Whether the changes `earlier` began the repository, and nobody else has moved a ref."""
+    made, is_own = dict[str, str | None](), False
+    for each in (*(c for c in earlier if c.repository == change.repository), change):
+        found = (made.get(n) == value for n, value in each.before.refs.items() if n not in PASSING)
+        is_own = each.is_new if each.begins else is_own and all(found)
+        made |= each.after.refs
+    return is_own
 
 
 def emptied(folders: Collection[str], gone: Collection[str]) -> list[str]:

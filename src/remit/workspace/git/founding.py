@@ -83,10 +83,14 @@ def _is_alike(own: str, template: str, name: str) -> bool:
 
 
 def end(change: GitChange) -> None:
-    """A copy stays with the change, so that this can be taken back."""
+    """A copy stays with the change, so that this can be taken back.
+
+    It is made once the repository lies aside, where nobody can commit to it meanwhile.
+    """
     remove_tree(change.removed)
-    shutil.copytree(change.repository.own, change.removed, symlinks=True)
-    _remove(change)
+    shutil.copytree(_put_aside(change), unfinished := f"{change.removed}.new", symlinks=True)
+    os.rename(unfinished, change.removed)
+    remove_tree(_aside(change))
     for folder in change.emptied:
         with suppress(OSError):
             os.rmdir(folder)
@@ -99,23 +103,30 @@ def take_back_beginning(change: GitChange, is_untouched: Callable[[], bool]) -> 
         if content_of(_identity(change)) == b"%d" % os.stat(change.repository.own).st_ino:
             if not is_untouched():
                 return False
-            _remove(change)
+            _put_aside(change)
+            remove_tree(_aside(change))
     return True
 
 
 def take_back_end(change: GitChange) -> bool:
+    """False if someone has made another repository in its place."""
+    own, aside = change.repository.own, f"{_aside(change)}/{GIT}"
+    if os.path.isdir(change.removed):
+        remove_tree(_aside(change))
+        if not os.path.lexists(own):
+            shutil.copytree(change.removed, aside, symlinks=True)
+    if os.path.isdir(aside):
+        if os.path.lexists(own):
+            return False
+        os.rename(aside, own)
     remove_tree(_aside(change))
-    if os.path.isdir(change.removed) and not os.path.lexists(change.repository.own):
-        shutil.copytree(change.removed, own := f"{_aside(change)}/{GIT}", symlinks=True)
-        os.rename(own, change.repository.own)
-        os.rmdir(_aside(change))
     return True
 
 
-def _remove(change: GitChange) -> None:
+def _put_aside(change: GitChange) -> str:
     os.mkdir(_aside(change))
-    os.rename(change.repository.own, f"{_aside(change)}/{GIT}")
-    remove_tree(_aside(change))
+    os.rename(change.repository.own, aside := f"{_aside(change)}/{GIT}")
+    return aside
 
 
 def _aside(change: GitChange) -> str:

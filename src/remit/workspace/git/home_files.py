@@ -5,17 +5,28 @@ They serve the repositories that have no stand-in, such as one that the command 
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from tempfile import TemporaryDirectory
 
 from remit.policy.paths import TEMP_PREFIX, PathPolicy
 from remit.workspace.git.carried import TEMPLATE, Carrier
-from remit.workspace.git.settings import SIGNING, as_file, for_new_repository, shown
+from remit.workspace.git.settings import (
+    SIGNING,
+    Setting,
+    as_file,
+    for_new_repository,
+    included,
+    shown,
+    without_credentials,
+)
 from remit.workspace.git.source import content_of, put
 
 _FOLDER = "/.config/git"
 # These turn addresses into those of SSH, which has no key here.
 _TO_SSH = re.compile(r"url\.(?!https?:).*")
+# Only the command's own git can tell whether these hold.
+_CONDITIONAL = re.compile(r"includeif\.(onbranch|hasconfig):")
 
 
 class Executable(bytes):
@@ -27,19 +38,35 @@ def home_files(reading: PathPolicy, writing: PathPolicy) -> dict[str, str | byte
     places = reading.places
     users = for_new_repository(places.workspace, places.home)
     with TemporaryDirectory(prefix=TEMP_PREFIX) as scratch:
-        carrier = Carrier(None, reading, writing, folder := os.path.realpath(scratch))
-        carried = [
-            s for s in carrier.carry_global(users, f"~{_FOLDER}") if not _TO_SSH.match(s.key)
-        ]
-        settings = [*shown(carried), *((s.key, s.value) for s in carried if s.key == TEMPLATE)]
-        # A project's tests commit in $TMPDIR, and must not fail there for want of a key.
-        if signing := [each for each in settings if SIGNING.fullmatch(each[0])]:
-            inside = re.sub(r"[^\w/.-]", "*", places.workspace.lstrip("/"))
-            settings = [each for each in settings if each not in signing]
-            settings.append((f"includeif.gitdir:{inside}/.path", "signing"))
-            put(f"{folder}/signing", as_file(signing))
-        put(f"{folder}/config", as_file(settings))
+        _write(users, reading, writing, folder := os.path.realpath(scratch))
         return {_FOLDER + path.removeprefix(folder): entry for path, entry in _entries(folder)}
+
+
+def _write(
+    users: Sequence[Setting], reading: PathPolicy, writing: PathPolicy, top: str, inner: str = ""
+) -> None:
+    """Fill the folder `top`, or for the settings of one `includeIf` its folder `inner`."""
+    places, folder = reading.places, top + inner
+    carrying = Carrier(None, reading, writing, folder).carry_global(users, f"~{_FOLDER}{inner}")
+    # The carrier's defaults have no file. In an `includeIf`, they would cover the user's values.
+    carried = [s for s in carrying if not _TO_SSH.match(s.key) and (s.file or not inner)]
+    settings = list[tuple[str, str]]()
+    for is_conditional, group in groupby(carried, lambda s: bool(_CONDITIONAL.match(s.key))):
+        if not is_conditional:
+            plain = list(group)
+            settings += (*shown(plain), *((s.key, s.value) for s in plain if s.key == TEMPLATE))
+        for each in group if is_conditional and not inner else ():
+            name = f"if-{len(settings)}"
+            _write(included(each, places.home), reading, writing, top, f"/{name}")
+            condition = without_credentials(each.key.removesuffix(".path"))
+            settings.append((f"{condition}.path", f"{name}/config"))
+    # A project's tests commit in $TMPDIR, and must not fail there for want of a key.
+    if signing := [each for each in settings if SIGNING.fullmatch(each[0])]:
+        inside = re.sub(r"[^\w/.-]", "*", places.workspace.lstrip("/"))
+        settings = [each for each in settings if each not in signing]
+        settings.insert(0, (f"includeif.gitdir:{inside}/.path", "signing"))
+        put(f"{folder}/signing", as_file(signing))
+    put(f"{folder}/config", as_file(settings))
 
 
 def _entries(folder: str) -> Iterator[tuple[str, str | bytes]]:

@@ -14,7 +14,7 @@ from remit.workspace.git.change import GitChange
 from remit.workspace.git.deleting import deletion, is_all_own
 from remit.workspace.git.overtaking import descends, undoes
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
-from remit.workspace.git.remotes import addresses
+from remit.workspace.git.remotes import REMOTE, addresses
 from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
@@ -255,10 +255,15 @@ class _Inquiry:
 
     def _remotes(self) -> Iterator[str]:
         """The user's `git push` goes where a remote says. Only a new repository's are free."""
-        before, is_own = addresses(self._change.before.upstreams), self._change.begins
-        for name, address in addresses(self._change.after.upstreams).items():
-            if before[name] or not (is_own or any(each.begins for each in self._earlier)):
+        before, after = self._change.before.upstreams, self._change.after.upstreams
+        is_own = any(each.is_new for each in (self._change, *self._earlier))
+        was, now = addresses(before), addresses(after)
+        for name, address in now.items():
+            if was[name] or not is_own:
                 yield f"sets the remote {name} to {address}" if address else f"removes {name}"
+        for key in sorted(key for key in after if key.startswith(REMOTE)):
+            if key.split(".")[1] not in now and not is_own:
+                yield f"sets {key} to {after[key] or 'nothing'}"
 
     def _lost_stashes(self) -> Iterator[str]:
         for line in set(self._change.before.stashes()) - set(self._change.after.stashes()):

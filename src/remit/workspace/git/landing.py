@@ -44,6 +44,7 @@ from remit.workspace.git.state import (
 
 # As in git, a few objects are stored loose, and many stay a pack.
 _MOST_LOOSE = 100
+_REFRESH = ("-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh")
 
 
 def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None:
@@ -76,6 +77,19 @@ def land_all(folders: Sequence[str]) -> None:
         change = GitChange.load(folder)
         with for_its_owner(change.repository):
             _land(change)
+
+
+def refresh(folders: Sequence[str]) -> None:
+    """Have each index that landed note its files' new inodes, or git takes them for changed."""
+    for change in (each for each in map(GitChange.load, folders) if each.after.indexed):
+        top, own, _ = repository = change.repository
+        # The user's own git may hold the lock, and the repository may be gone.
+        with (
+            suppress(GitError, OSError),
+            opened(repository, change.storage) as source,
+            for_its_owner(repository),
+        ):
+            source.git("update-index", *_REFRESH, GIT_WORK_TREE=top, GIT_INDEX_FILE=f"{own}/index")
 
 
 def take_all_back(folders: Sequence[str]) -> bool:
@@ -269,8 +283,7 @@ def _prepare_index(source: Source, entries: State) -> None:
         # Git compares the content of a file that is no older than the index, so that time stays.
         status = os.stat(f"{own}/index")
         os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    options = ("-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh")
-    source.git("update-index", *options, GIT_WORK_TREE=source.repository.top)
+    source.git("update-index", *_REFRESH, GIT_WORK_TREE=source.repository.top)
 
 
 def _swap_refs(source: Source, refs: Mapping[str, str | None], present: State, why: str) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from remit.core.repository import Repository
 from remit.policy.paths import TEMP_PREFIX
-from remit.workspace.git.run import git, git_for, run_git
+from remit.workspace.git.run import git, git_for, run_git, system_git
 
 Settings = dict[str, str]
 
@@ -79,7 +79,8 @@ def for_new_repository(top: str, home: str) -> list[Setting]:
     with TemporaryDirectory(prefix=TEMP_PREFIX) as empty:
         for name in ("refs", "objects"):
             os.mkdir(f"{empty}/{name}")
-        Path(empty, "HEAD").write_text("ref: refs/heads/main\n")
+        # It is on no branch yet.
+        Path(empty, "HEAD").write_text("0" * 40)
         # `includeIf "gitdir:…"` goes by a path as it is spelt, so this one leads through `top`.
         own = top + "/.." * top.count("/") + empty
         return effective(Repository(top, own, own), home)
@@ -92,11 +93,23 @@ def effective(repository: Repository, home: str) -> list[Setting]:
     top, own, shared = repository
     variables |= {"HOME": home, "GIT_DIR": own, "LC_ALL": "C"}
     program = git_for(top, reftable=os.path.isdir(f"{shared}/reftable"))
-    asked = ("config", "--list", "--show-origin", "-z")
+    found = _listed(program, variables)
+    return found + [Setting(key, os.environ[n]) for n, key in _IDENTITY.items() if n in os.environ]
+
+
+def included(setting: Setting, home: str) -> list[Setting]:
+    """What an `includeIf` would bring in, if its condition held."""
+    path = home + setting.value[1:] if setting.value.startswith("~/") else setting.value
+    if not os.path.isfile(file := os.path.join(os.path.dirname(setting.file), path)):
+        return []
+    return _listed(system_git(), {"HOME": home}, "--file", file, "--includes")
+
+
+def _listed(program: str, variables: Settings, *options: str) -> list[Setting]:
+    asked = ("config", *options, "--list", "--show-origin", "-z")
     fields = os.fsdecode(run_git(program, "/", asked, variables, as_user=True)).split("\0")
     files = (origin[5:] if origin.startswith("file:") else "" for origin in fields[:-1:2])
-    found = [Setting(*_entry(entry), file) for file, entry in zip(files, fields[1::2], strict=True)]
-    return found + [Setting(key, os.environ[n]) for n, key in _IDENTITY.items() if n in os.environ]
+    return [Setting(*_entry(entry), file) for file, entry in zip(files, fields[1::2], strict=True)]
 
 
 def in_file(file: str) -> Settings:
