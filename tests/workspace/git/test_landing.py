@@ -484,3 +484,13 @@ def test_every_remote_branch_keeps_its_reflog(team):
     made = team("for n in $(seq 100 220); do echo update refs/remotes/o/$n HEAD; done >../refs")
     shell(made.top, "git update-ref -m fetched --stdin <../refs")
     assert made.say("git log -g --format=%gs o/220") == "fetched\n"
+
+
+def test_a_rebase_knows_where_an_upstream_was_before_its_first_fetch(team):
+    made = team(
+        "git clone -q . ../up; git clone -q ../up lib; git -C lib commit -q --allow-empty -m own\n"
+        "(cd ../up; git reset -q --hard HEAD~; git commit -q --allow-empty -m new)\n"
+        "git -C lib fetch -q"
+    )
+    told = made.say("cd lib; git rebase -q; git log --format=%s")
+    assert told.startswith("own\nnew\nfirst\n")

@@ -65,7 +65,7 @@ def blank(
     folder: str,
     scopes: Scopes,
     judge: Judge,
-) -> tuple[StandIn, dict[str, str | None]]:
+) -> tuple[StandIn, Mapping[str, str | None]]:
     """An empty stand-in in `folder` for the new git folder `own`, and the files that differ in it.
 
     Raises GitError if such a repository cannot land.

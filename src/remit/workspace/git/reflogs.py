@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from remit.core.repository import Repository
@@ -15,6 +15,7 @@ Logs = Mapping[str, Sequence[str]]
 _LINE = re.compile(
     r"\w+ ((?!0+ )[0-9a-f]+ [^<>\0\t]{0,200} <[^<>\0\t]{0,200}> \d{1,12} [+-]\d{4}(\t[^\0]*)?)"
 )
+_OID = re.compile(r"(?!0+$)[0-9a-f]{40,64}")
 _LONGEST = 2000
 
 
@@ -41,6 +42,17 @@ def added(
 
 def objects_in(logs: Logs) -> set[str]:
     return {_object(entry) for log in logs.values() for entry in log}
+
+
+def origins(source: Source, names: Iterable[str]) -> dict[str, str]:
+    """Where each ref stood before its log's first entry, if that is known and still there.
+
+    A clone logs no remote branch, so after one fetch only this says where that has been.
+    """
+    firsts = {name: content_of(_file(source.repository, name), 65) for name in names}
+    found = {name: os.fsdecode(text).partition(" ")[0] for name, text in firsts.items()}
+    commits = source.commits({oid for oid in found.values() if _OID.fullmatch(oid)})
+    return {name: commits[oid] for name, oid in found.items() if oid in commits}
 
 
 def chained(former: str, log: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ from remit.workspace.git import settings
 from remit.workspace.git.carried import Carrier
 from remit.workspace.git.change import GitChange, as_seen_from
 from remit.workspace.git.overtaking import Overtaken, overtaken, users_branches
-from remit.workspace.git.reflogs import chained, objects_in
+from remit.workspace.git.reflogs import chained, objects_in, origins
 from remit.workspace.git.run import lines
 from remit.workspace.git.settings import Setting, Settings, without_credentials
 from remit.workspace.git.sorting import Sorter
@@ -149,6 +149,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     source.borrow(*borrowed)
     real = read_state(source)
     logs = reflogs(source, real.logged())
+    formers = origins(source, logs)
     _copy_index(source)
     inside = "/".join(below(reading.places.workspace, repository.top) or ())
     if inside and not source.git("ls-files", "--", f":(literal){inside}/"):
@@ -159,7 +160,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     sorter = Sorter(reading, tops, lambda oid: source.run("cat-file", "blob", oid))
     store = ObjectStore(folder, source, sorter)
     _add_entries(logs, copied)
-    tips = objects_in(logs)
+    tips = {*objects_in(logs), *formers.values()}
     tips.update(source.commits(state.mentioned()))
     large = [_lfs_folder(repository, users), *(each.new_lfs for each in copied)]
     store.update(tips, state.resolved(), large)
@@ -176,7 +177,7 @@ def _build(request: StandInRequest, folder: str, scratch: str, target: str) -> S
     for number, change in enumerate(each for each in kept if os.path.exists(f"{each.pack}.pack")):
         for suffix in (".pack", ".idx"):
             share(change.pack + suffix, f"{target}/objects/pack/pack-{number}{suffix}")
-    state = _fill_refs(source, state, tips, logs, target)
+    state = _fill_refs(source, state, tips, logs, formers, target)
     _fill_index(source, is_absent if inside or sorter.hidden else None, target)
     put(f"{target}/objects/info/alternates", lines([store.objects]))
     shown = [*settings.storage(users, reftable=False).items()]
@@ -273,7 +274,12 @@ def _show_twins(source: Source, store: ObjectStore, sorter: Sorter, target: str)
 
 
 def _fill_refs(
-    source: Source, state: State, commits: set[str], logs: dict[str, list[str]], target: str
+    source: Source,
+    state: State,
+    commits: set[str],
+    logs: dict[str, list[str]],
+    formers: dict[str, str],
+    target: str,
 ) -> State:
     """Write `state`, less each ref to a tree or a blob, which has no paths to judge."""
     refs = {
@@ -292,7 +298,7 @@ def _fill_refs(
     if stashes := [f"{line}\n" for line in shown.stashes()]:
         logs[STASH], files[STASH] = stashes, stashes[-1].partition(" ")[0] + "\n"
     for name, log in logs.items():
-        files[f"logs/{name}"] = chained("0" * len(source.empty_tree), log)
+        files[f"logs/{name}"] = chained(formers.get(name, "0" * len(source.empty_tree)), log)
     if shallow := content_of(f"{source.repository.shared}/shallow"):
         files["shallow"] = shallow.decode()
     for name in _FOLDERS:

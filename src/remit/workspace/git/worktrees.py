@@ -116,7 +116,7 @@ def _shares(
     branches = {path: _branches(stand_ins[path], files) for path, files in own.items()}
     # Even `git status` writes the index.
     busiest = max(own, key=lambda path: (bool(own[path].keys() - {"index"}), bool(own[path])))
-    taken, found = set[str]().union(*branches.values()), {}
+    taken, found = set[str]().union(*branches.values()), dict[str, tuple[StandIn, _Files]]()
     for at, (path, files) in enumerate(own.items()):
 
         def answers_for(name: str, path: str = path) -> bool:
