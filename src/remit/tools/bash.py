@@ -31,6 +31,11 @@ _ELSEWHERE = (
     " Commands work on a copy at another path, though output shows the real one. So $PWD, and any "
     "program's current folder, is not the workspace's path: never match, store or hash it."
 )
+_WITHOUT_ENV_FILE = (
+    " The project has a .env file that is hidden, so programs run without its settings, and may "
+    "use another database or service than the user's with no error. If that bears on your task, "
+    "say so in your answer."
+)
 
 _PARAMETERS = {
     "type": "object",
@@ -53,7 +58,9 @@ _PARAMETERS = {
 
 
 class Bash:
-    def __init__(self, grant: Grant, *, is_relocated: bool = False) -> None:
+    def __init__(
+        self, grant: Grant, *, is_relocated: bool = False, misses_env_file: bool = False
+    ) -> None:
         scopes = [rule.scope for rule in grant.rules_for(BASH)]
         self._has_shell = None in scopes
         self._is_watched = any(r.tool == BASH and r.scope for r in (*grant.deny, *grant.ask))
@@ -61,9 +68,8 @@ class Bash:
         bans = (r.scope or "" for r in (*grant.deny, *grant.ask) if r.tool == BASH)
         named = (ban.split() for ban in bans if ban.startswith("run_in_background"))
         self._against_jobs = [Command(tuple(words)) for words in named if "false" not in words[-1]]
-        self.spec = ToolSpec(
-            BASH, _description(grant, scopes) + _ELSEWHERE * is_relocated, _PARAMETERS
-        )
+        differences = _ELSEWHERE * is_relocated + _WITHOUT_ENV_FILE * misses_env_file
+        self.spec = ToolSpec(BASH, _description(grant, scopes) + differences, _PARAMETERS)
 
     def normalised(self, arguments: JsonObject) -> JsonObject:
         return mended(arguments, self.spec, {})

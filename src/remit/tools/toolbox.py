@@ -57,6 +57,8 @@ class Toolbox:
 
                 documents = Documents(agent, policy)
                 tools.append(read_tool(documents.for_folders_of))
+            elif name == BASH:
+                tools.append(await self._bash(policy))
             elif name == MEMORY and agent.memory:
                 tools.append(MemoryTool(Notes(Path(places.state, agent.memory.folder))))
             else:
@@ -86,15 +88,21 @@ class Toolbox:
     async def close(self) -> None:
         await self._open.aclose()
 
+    async def _bash(self, policy: Policy) -> Tool:
+        from remit.tools.bash import Bash
+        from remit.workspace.explain.env_files import misses_env_file
+
+        return Bash(
+            policy.grant,
+            is_relocated=policy.agent in self._sandboxes.relocated,
+            misses_env_file=await misses_env_file(self._sandboxes, policy),
+        )
+
     def _tool(self, name: str, agent: Agent) -> Tool:
         if name in FILE_TOOLS:
             from remit.tools.files import tools
 
             return tools.FILE_TOOLS[name]
-        if name == BASH:
-            from remit.tools.bash import Bash
-
-            return Bash(agent.grant, is_relocated=agent.name in self._sandboxes.relocated)
         if name == WEB_FETCH:
             from remit.tools.web.fetch import WebFetch
 
