@@ -74,6 +74,26 @@ def test_each_request_is_logged_with_its_rule_and_credential(tmp_path, origin):
         assert "Needs attention (1)" in words(client.get(f"/runs/{fleet.outcome.run}"))
 
 
+@pytest.mark.parametrize(
+    ("route", "flags", "is_named"),
+    [
+        ("{}", "--noproxy '*'", True),
+        ("{}/*", "-d x", True),
+        ("READ {}", "", False),
+        ("READ {}", "-d x", False),
+    ],
+    ids=["a port, as for a database", "a POST", "a read", "a refused POST"],
+)
+def test_undo_names_a_server_that_a_command_may_have_changed(
+    tmp_path, origin, route, flags, is_named
+):
+    place = f"localhost:{origin.port}"
+    fleet = with_network(tmp_path, route.format(place))
+    run(fleet, f"curl -s {flags} {place}/a")
+    told = f"Not undone: anything else that was done by connections to {place}."
+    assert (told in command("undo", fleet.outcome.run).stdout) == is_named
+
+
 def test_what_a_job_sends_after_its_call_is_logged(tmp_path, origin):
     fleet = with_network(tmp_path, f"READ localhost:{origin.port}")
     get = f"curl -s localhost:{origin.port}/late"

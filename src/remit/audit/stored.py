@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from remit.core.values import Effect
-from remit.journal.events import Delegated, Ended, Started
+from remit.journal.events import Delegated, Ended, Sent, Started
 from remit.journal.history import events_of
 from remit.journal.journal import Journal
 from remit.journal.writes import delegation_of
 from remit.policy.builtins import BASH, WRITERS
 from remit.policy.patterns import below
+from remit.policy.routes import Route, parse_route
 from remit.workspace.changes import Store
 from remit.workspace.changes.history import History, Span
 from remit.workspace.changes.records import REDO, Record
@@ -85,4 +86,13 @@ def unwatched(journal: Journal, run: str, effects: Iterable[Effect]) -> list[str
         and started.tool not in WRITERS
         and not (started.tool == BASH and delegation_of(started.id) in staged)
     }
+    if Effect.SEND in wanted and (servers := _sent_to(journal, run)):
+        tools.add(f"connections to {' and '.join(servers)}")
     return sorted(tools)
+
+
+def _sent_to(journal: Journal, run: str) -> list[str]:
+    """The servers, such as a database, that sandboxed programs did more than read from."""
+    exchanges = (each for event in events_of(journal, run, Sent) for each in event.exchanges)
+    routes = map(parse_route, {each.needs for each in exchanges if each.rule and each.needs})
+    return sorted({str(Route(route.host, route.port)) for route in routes if route.sends})

@@ -423,6 +423,8 @@ def test_what_a_job_sends_between_messages_is_logged(tmp_path, server):
             terminal.until(lambda: "DELETE /late" in origin.lines)
             run = command("log").stdout.split()[0]
             assert f"DELETE {place}/late, by" in command("log", run).stdout
+            terminal.enter("/undo")
+            terminal.at_prompt(f"by connections to {place}.")
 
 
 def test_a_private_copy_lasts_between_turns_until_it_is_applied(tmp_path, server):

@@ -7,12 +7,13 @@ from itertools import takewhile
 
 from rich.text import Text
 
-from remit.audit import changes
+from remit.audit import changes, stored
 from remit.claude_code.commands import PROJECT, SlashCommand, read_commands
 from remit.cli.output import console
 from remit.cli.quoting import patch_lines, width_of
 from remit.core.messages import Usage
 from remit.core.text import counted, one_line, visible
+from remit.core.values import Effect
 from remit.journal.summaries import cost
 from remit.runtime.lifecycle.chat import Chat
 from remit.runtime.lifecycle.requests import root_of
@@ -126,18 +127,24 @@ def apply(chat: Chat) -> list[Text]:
 
 def undo(chat: Chat, passed: set[str]) -> list[Text]:
     """`passed` gathers the turns of which no file could be restored."""
+    # A turn that changed no file is stepped over, though it may have changed a database.
+    stays: list[str] = []
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
         if (found.changed or found.git) and not found.undone and turn.id not in passed:
             outcome = changes.undo(chat.journal, turn.id)
             if not outcome.changed and not outcome.git:
                 passed.add(turn.id)
-                return _plain([*outcome.lines(), "/undo again goes further back."])
-            return _plain(outcome.lines())
+                return _plain([*outcome.lines(), *stays, "/undo again goes further back."])
+            return _plain([*outcome.lines(), *stays])
         if found.waiting or found.waiting_git:
             left = "The latest changes are only on the private copy; /new leaves them behind."
-            return _plain([left])
-    return _plain(["This conversation has left no change to undo."])
+            return _plain([left, *stays])
+        if not (found.changed or found.git) and (
+            tools := stored.unwatched(chat.journal, turn.id, [Effect.WRITE, Effect.SEND])
+        ):
+            stays.append(f"Not undone: what was done in {turn.id} by {', '.join(tools)}.")
+    return _plain(["This conversation has left no change to undo.", *stays])
 
 
 REPORTS: dict[str, Callable[[Chat], list[Text]]] = {
