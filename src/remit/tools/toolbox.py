@@ -90,7 +90,7 @@ class Toolbox:
 
     async def _bash(self, policy: Policy) -> Tool:
         from remit.tools.bash import Bash
-        from remit.workspace.explain.env_files import misses_env_file
+        from remit.workspace.env_files import misses_env_file
 
         return Bash(
             policy.grant,
