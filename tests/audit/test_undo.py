@@ -128,7 +128,7 @@ def test_a_prune_keeps_the_content_that_a_later_run_shares(tmp_path, remit_home)
     assert contents(fleet.workspace) == {"a": b"one\n"}
 
 
-def test_what_commands_made_and_git_ignores_is_counted_and_still_undone(tmp_path):
+def test_what_commands_made_and_git_ignores_is_counted_and_still_undone(backend, tmp_path):
     repository(tmp_path / "workspace", {".gitignore": ".venv\n*.local\n", "old.local": "old\n"})
     fleet = solo(tmp_path, {})
     before = contents(fleet.workspace)

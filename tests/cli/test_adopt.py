@@ -112,7 +112,7 @@ def test_the_servers_are_carried_over_and_none_is_started(tmp_path, monkeypatch)
     assert load_fleet(project.path).agents["a"].mcp_servers["db"].env["MODE"] == "ro"
 
 
-def test_the_adopted_team_can_do_the_projects_work(tmp_path):
+def test_the_adopted_team_can_do_the_projects_work(backend, tmp_path):
     project = Project(tmp_path, {"a.txt": "old\n"}, helper={})
     invoke("adopt", project.path)
     edit = call("Edit", file_path="a.txt", old_string="old", new_string="new")

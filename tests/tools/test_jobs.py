@@ -201,7 +201,6 @@ def test_a_rule_can_deny_jobs(tmp_path):
     assert [status for _, status in fleet.calls()] == ["denied", "done"]
 
 
-@only_bubblewrap
 def test_jobs_are_bounded_and_end_with_their_delegation(backend, tmp_path):
     fleet = Fixture(tmp_path, {"lead": {"tools": "Agent(coder)"}, **CODER})
     sleepers = [job(f"echo {n} > {n}; sleep 600 &") for n in range(MOST_JOBS + 1)]

@@ -43,7 +43,7 @@ def asked(fleet, *calls):
 @pytest.mark.parametrize(
     "path", [".venv/bin/lint", PACKAGE, "packages/bundle", "node_modules/t/new.js"]
 )
-def test_a_changed_program_runs_once_a_person_agrees(tmp_path, sandbox, path):
+def test_a_changed_program_runs_once_a_person_agrees(backend, tmp_path, sandbox, path):
     fleet = project(tmp_path, sandbox=sandbox)
     assert asked(fleet, *writing(path), *RUN).endswith(f"an agent has changed: {path}")
     assert fleet.approve().status == "done"
