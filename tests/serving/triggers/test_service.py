@@ -54,7 +54,7 @@ def test_a_delivery_runs_waits_and_goes_on_when_answered_elsewhere(tmp_path, mod
         (approval,) = eventually(journal.approvals.pending)
         eventually(lambda: statuses(journal) == ["waiting"])
         assert set(approval.asked.labels) == {"private", "untrusted"}
-        assert f"remit log {run}" in invoke("approve", approval.id).stdout
+        assert f"remit log {run}" in invoke("approve", approval.id).stderr
         eventually(lambda: statuses(journal) == ["done"])
         assert deliver(hook_url(service.link), opened(7)).json()["run"] == run
     assert desk.effects == ["post hello"]
