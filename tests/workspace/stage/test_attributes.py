@@ -78,7 +78,7 @@ async def test_a_folders_time_waits_for_approval_with_the_rest(tmp_path, workspa
 
 async def test_hard_links_land_as_hard_links(surface, tmp_path, workspace):
     repository(workspace, {"a": "a", ".gitignore": "out\n"})
-    build = "mkdir -p out; rm -f out/*; echo $RANDOM$RANDOM > out/x; ln out/x out/y"
+    build = "mkdir -p out; rm -f out/*; echo $RANDOM$RANDOM $PWD > out/x; ln out/x out/y"
     async with opened(tmp_path, tools=CODER) as sandbox:
         assert await output(sandbox, f"ln a b; {build}") == ""
         assert await output(sandbox, build) == ""

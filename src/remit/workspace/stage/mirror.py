@@ -146,6 +146,8 @@ class _Scan:
         self._mirror, self._view, self._cursor, self._snapshots = mirror, view, cursor, snapshots
         self._entries = cache(view.entries)
         self.found: list[Difference] = []
+        # Translating a file parts it from its hard links, and the last of them then looks alone.
+        self._linked: set[int] = set()
 
     def folder(self, folder: str, *, has_same_names: bool) -> None:
         if folder.count("/") >= DEEPEST_CHANGE:
@@ -184,11 +186,14 @@ class _Scan:
                 mirror.times[path] = status.st_mtime_ns
             if mode == was and not closed:
                 return
+        link = status.st_ino if status.st_ino in self._linked else link_of(status)
+        if link and mirror.handed is None:
+            self._linked.add(link)
         source, obstacle = self._handed_over(path, status)
         found = self._difference(folder, name, source, mode)
         if stat.S_ISDIR(was) and path in self._view.areas:
             found, obstacle = found._replace(seen=path), FIXED_MODE
-        self.found.append(found._replace(obstacle=closed or obstacle, link=link_of(status)))
+        self.found.append(found._replace(obstacle=closed or obstacle, link=link))
 
     def _deleted(self, folder: str, name: str) -> None:
         self._emptied(f"{folder}/{name}")
