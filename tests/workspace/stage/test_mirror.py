@@ -49,7 +49,9 @@ async def test_a_later_run_copies_only_what_has_changed(surface, tmp_path, works
 @on_mirrors
 @pytest.mark.parametrize("index", ["whole", "stale", "torn"])
 async def test_a_mirror_shows_nothing_of_its_last_user(surface, tmp_path, workspace, index):
-    repository(workspace, {".gitignore": "build\n", "a": "right\n", "d/b": "", "private": SECRET})
+    repository(workspace, {".gitignore": "build\n", "d/b": "", "private": SECRET})
+    # If git tracked it, a rewrite within the second of its copy would be refused.
+    write_tree(workspace, {"a": "right\n"})
     await one_run(tmp_path, "true")
     saved = Path(f"{kept()[0]}.index").read_bytes()
     leave = (
