@@ -213,7 +213,7 @@ def _redo(
     done = _last_steps(store, run, REDO, "applied", workspace) if applied.changed else []
     whole = (
         "What was undone is applied again whole or not at all. To merge its files with the newer "
-        f"changes, run this in {workspace}: remit diff {run} | patch -p1"
+        f"changes, run this in {workspace}: remit diff {run} | patch -p1 -F0"
     )
     notes = (whole,) * bool(applied.refused)
     return ChangeOutcome(
@@ -262,7 +262,7 @@ def _merge(run: str, copy: Copy, workspace: str, copies: Sequence[Copy]) -> str:
     what = "its files, without its commits," if copy.git else "it"
     return (
         f"A copy is applied whole or not at all. To merge {what} with the newer changes, run this "
-        f"in {top}: remit diff {run}{only} --unapplied | patch -p1"
+        f"in {top}: remit diff {run}{only} --unapplied | patch -p1 -F0"
     )
 
 

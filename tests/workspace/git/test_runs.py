@@ -9,6 +9,8 @@ from support.cli import invoke
 from support.git_twins import shell, state
 from support.sandboxing import SECRET
 
+from remit.models.scripted import call
+
 COMMIT = "git switch -qc feat; echo x >>a; git commit -qam x"
 COPY = {"sandbox": "{workspace: copy}"}
 
@@ -289,3 +291,18 @@ def test_any_other_change_to_a_remote_fails(team, script):
     [ended] = team.send(f"echo x >>a; {script}")
     assert ended.exit_code and "cannot change here" in ended.text and not ended.changed
     assert said(team, "cat .git/config") == before and SECRET not in ended.text
+
+
+def test_an_agent_is_told_of_a_commit_of_the_users_that_follows_its_own_at_once(team):
+    team = team(lead=COPY)
+
+    def coder():
+        yield call("Bash", command="echo x >>a; git commit -qam x")
+        shell(team.top, "echo y >>a; git commit -qam y")
+        yield from [call("Bash", command="git status")] * 2
+        yield "Done."
+
+    turns = coder()
+    team.fleet.run({"lead": [call("coder", brief="Go."), "Done."], "coder": lambda _: next(turns)})
+    ended = (c.ended for c in team.fleet.record.calls.values() if c.call.tool == "Bash")
+    assert ["no longer be applied" in each.text for each in ended] == [False, True, False]

@@ -114,9 +114,12 @@ class Stage:
             for edit in sorted(self._kept.edits(folders, original=lambda _: None)):
                 os.mkdir(edit.path)
                 os.chmod(edit.path, stat.S_IMODE(edit.mode))
-        # Only the user can have changed a stand-in, unless the copy has.
-        if copied and git.layer != self.git.layer and self._copied in (None, len(copied)):
-            self.news = _overtaken(copied, git)
+        # Only the user can have changed a stand-in, unless the copy has. If both may have, the
+        # branches that the user has moved tell.
+        if copied and git.layer != self.git.layer:
+            is_users = self._copied in (None, len(copied))
+            if is_users or _moved_by_user(git) != _moved_by_user(self.git):
+                self.news += _overtaken(copied, git)
         for path, each in git.stand_ins.items():
             was, now = self.git.stand_ins.get(path), each.overtaken
             if now.paths and not (was and was.overtaken.paths >= now.paths):
@@ -409,6 +412,13 @@ class Stage:
         settled = Settled(applied.changed, tuple(notes), waits, refused, applied.landed)
         met = by_reason(self._places, {path: left[path] for path in sieve.conflicts})
         return settled._replace(dropped=bool(reasons), conflicts=tuple(met))
+
+
+def _moved_by_user(git: GitView) -> set[tuple[str, str | None]]:
+    from remit.workspace.git.state import USERS
+
+    refs = (ref for each in git.stand_ins.values() for ref in each.state.refs.items())
+    return {(name, oid) for name, oid in refs if name.startswith(USERS)}
 
 
 def _overtaken(copied: Sequence[str], git: GitView) -> list[str]:
