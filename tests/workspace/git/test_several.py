@@ -4,9 +4,10 @@ import re
 
 import pytest
 from support.audits import command
+from support.files import write_tree
 from support.git_twins import shell, state
 
-from remit.workspace.git import stand_in
+from remit.workspace.git import absorbing, stand_in
 
 NESTED = """
 git config --global protocol.file.allow always
@@ -119,3 +120,10 @@ def test_git_updates_a_submodule_of_a_linked_worktree(team):
     made = team(NESTED + added)
     assert "dropped" not in made.say("cd tree.log; git reset -q --hard; git tag v1")
     assert shell(made.top, "git tag").stdout == "v1\n"
+
+
+def test_a_moved_stand_in_is_not_compared_with_what_its_links_lead_to(tmp_path):
+    write_tree(tmp_path, {"project/.env": "KEY=1", "guess": "KEY=1", "given/HEAD": "x"})
+    (tmp_path / "given/hooks").symlink_to(tmp_path / "project")
+    left = {"HEAD": str(tmp_path / "given/HEAD"), "hooks/.env": str(tmp_path / "guess")}
+    assert absorbing._differing(str(tmp_path / "given"), left).keys() == {"hooks", "hooks/.env"}
