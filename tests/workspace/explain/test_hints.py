@@ -23,6 +23,12 @@ async def test_a_missing_server_is_not_blamed_on_the_network(backend, tmp_path):
     assert "run_in_background" in said and "no network" not in said
 
 
+async def test_a_database_that_is_asked_for_by_its_socket_is_not_said_to_be_down(backend, tmp_path):
+    error = 'psql: error: connection to server on socket "/run/db/.s.PGSQL.5432" failed'
+    async with opened(tmp_path) as sandbox:
+        assert "Reach a server by its port" in await output(sandbox, f"echo '{error}' >&2")
+
+
 async def test_a_hint_outlasts_a_pipe(backend, tmp_path, workspace):
     write_tree(workspace, {".env": SECRET, "a.py": "# offline: permission denied\n"})
     async with opened(tmp_path) as sandbox:

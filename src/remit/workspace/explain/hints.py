@@ -21,6 +21,11 @@ _OWN_LOCALHOST = (
     "localhost is this delegation's own; start a server with run_in_background. A port of the "
     "user's machine needs the line '- localhost:PORT' in sandbox.network"
 )
+_NO_SOCKET = re.compile(r"server on socket \"|server through socket '")
+_OUTSIDE_SOCKET = (
+    "the Unix sockets of the user's servers are closed to commands. Reach a server by its port, "
+    "which needs the line '- localhost:PORT' in sandbox.network"
+)
 _NO_LISTENING = (
     "on Seatbelt, commands cannot listen on a port, since localhost is the host's own. A server "
     "that the user has started needs the line '- localhost:PORT' in sandbox.network"
@@ -92,6 +97,8 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append(_no_network(output))
     elif _UNRESOLVED.search(output):
         found.append(_NO_PROXY)
+    if _NO_SOCKET.search(output):
+        found.append(_OUTSIDE_SOCKET)
     if launch.mounts and _BUSY.search(output):
         found.append("a folder cannot be renamed here while a process works in it; `cd` out first")
     if _UNKNOWN_PROGRAM.search(output):
