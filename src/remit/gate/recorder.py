@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from remit.core.images import Image, ImageRef
+from remit.core.text import counted
 from remit.core.values import Effect, Labels, digest
 from remit.journal import events, images, spending, stores
 from remit.journal.events import Event
@@ -15,6 +16,7 @@ from remit.journal.lease import Lease
 from remit.journal.record import CallRecord, DelegationRecord, RunRecord
 from remit.journal.sent import store_sent
 from remit.policy.actions import Delegate
+from remit.policy.builtins import BASH
 from remit.sandbox.errors import SandboxError
 from remit.workspace.changes import ChangeError, Landed, Store
 
@@ -162,8 +164,11 @@ def cut_short(call: CallRecord, run: str, home: Path) -> events.Ended:
     with suppress(ChangeError, SandboxError):
         records = Store(home).records(run, call.id)
         git, committed = Landed.of([folder for each in records for folder in each.git])
-        if git:
-            text = _LANDED.format("; ".join(git))
+        # A hook that is cut short may leave files changed that the command never named.
+        paths = {step.path for each in records for step in each.steps if not step.is_touch}
+        files = [f"changed {counted(len(paths), 'path')}"] if paths and tool == BASH else []
+        if git or files:
+            text = _LANDED.format("; ".join([*git, *files]))
             return replace(ended, text=text, git=git, committed=committed)
     return ended
 

@@ -358,7 +358,7 @@ def test_undo_goes_on_past_a_turn_whose_file_has_changed_since(tmp_path, server)
 
 
 def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, server, backend):
-    slow = "echo half > a; touch $TMPDIR/started; sleep 600"
+    slow = "echo half > a; : > $TMPDIR/started; sleep 600"
     server.script = acting(*((text, ("Bash", {"command": text})) for text in (slow, "ls; touch b")))
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
     with chat(fleet, env={"TMPDIR": str(temp := write_tree(tmp_path / "temp", {}))}) as terminal:
@@ -372,7 +372,7 @@ def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, serve
 
 
 def test_ctrl_c_tells_of_a_commit_that_has_landed(tmp_path, server):
-    slow = "git init -q; git commit -q --allow-empty -m x; touch $TMPDIR/started; sleep 600"
+    slow = "git init -q; git commit -q --allow-empty -m x; touch a; : > $TMPDIR/started; sleep 600"
     server.script = acting(("go", ("Bash", {"command": slow})))
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
     with chat(fleet, env={"TMPDIR": str(temp := write_tree(tmp_path / "temp", {}))}) as terminal:
@@ -383,6 +383,7 @@ def test_ctrl_c_tells_of_a_commit_that_has_landed(tmp_path, server):
     with open_journal() as journal:
         [call] = journal.record(journal.runs.latest(1)[0].id).calls.values()
     assert "have landed: began a repository; committed" in call.ended.text and call.ended.git
+    assert "; changed 1 path. The rest" in call.ended.text
 
 
 @pytest.mark.parametrize("sandbox", ["{}", "{workspace: copy}"])
