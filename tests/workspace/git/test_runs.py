@@ -221,6 +221,20 @@ def test_a_copys_commit_does_not_undo_one_of_the_users(team):
     assert said(team, f"git merge -q {tip}; head -n1 b; tail -n1 b") == "mine\nx"
 
 
+def test_nor_does_it_where_both_have_changed_one_line(team):
+    team = team(lead=COPY)
+    team.send("sed -i s/1/its/ b")
+    shell(team.top, "sed -i s/1/mine/ b; git commit -qam mine")
+    assert "the user has changed b since you first did" in team.say("git commit -qam x")
+
+
+def test_a_copy_goes_on_with_a_file_that_it_had_committed_before_the_user_did(team):
+    team = team(lead=COPY)
+    team.send("echo x >>b; git commit -qam x")
+    shell(team.top, "sed -i s/1/mine/ b; git commit -qam mine")
+    assert team.send("echo y >>b; git commit -qam y")[0].git[0].startswith("committed")
+
+
 def test_undo_needs_no_object_that_gc_has_taken(team):
     team = team("echo 1 >>a; git stash -q; echo 2 >>b; git add b; echo 3 >>b")
     before = state(team.top)
