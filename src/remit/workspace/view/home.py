@@ -59,7 +59,7 @@ class Home:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._shared: dict[str, caches.Needs] = {}
+        self._shared: dict[str, caches.LockedPackages] = {}
         # By path in this folder: a link's target, or a file's content.
         self._placed: dict[str, str | bytes] = {}
         self._last: object = None
@@ -77,7 +77,9 @@ class Home:
         for manager in PACKAGE_MANAGERS:
             cache = manager.cache
             if cache and any(re.search(cache.wanted, each) for each in (command, *names)):
-                needs = self._needs(cache, command) if cache.locks else caches.Needs("", "")
+                needs = (
+                    self._needs(cache, command) if cache.locks else caches.LockedPackages("", "")
+                )
                 if self._shared.get(manager.name) != needs:
                     self._shared[manager.name] = needs
                     self._share(manager, cache, needs)
@@ -168,7 +170,7 @@ class Home:
                     found[file] = it.read(settings.LARGEST)
         return found
 
-    def _share(self, manager: PackageManager, cache: Cache, needs: caches.Needs) -> None:
+    def _share(self, manager: PackageManager, cache: Cache, needs: caches.LockedPackages) -> None:
         named = self._pnpm_store if manager.name == "pnpm" else stores.folder_of(cache, self._real)
         if not named or stores.is_agents(self._policy, named):
             return
@@ -216,7 +218,7 @@ class Home:
     def _is_hidden(self, path: str) -> bool:
         return self._view.found.node(path).hidden and os.path.realpath(path) == path
 
-    def _needs(self, cache: Cache, command: str) -> caches.Needs:
+    def _needs(self, cache: Cache, command: str) -> caches.LockedPackages:
         """Only lock files that commands can read count, and not those of installed packages."""
         view, workspace = self._view, self._policy.places.workspace
         is_lock = re.compile(cache.locks).fullmatch
@@ -232,7 +234,7 @@ class Home:
             locks = [programs.as_the_user_left(f"{folder}/{name}") for folder, name in named]
         is_kept = cache.installed and not _AFRESH.search(command)
         there = [*iglob(f"{escape(workspace)}/{cache.installed}")] if is_kept else []
-        return caches.Needs(_text_of(locks), "\n".join([*there, _text_of(there)]))
+        return caches.LockedPackages(_text_of(locks), "\n".join([*there, _text_of(there)]))
 
     def _may_show(self, path: str) -> bool:
         """No rule is needed, but a deny or ask rule for it, or for a part of it, hides it."""

@@ -24,7 +24,7 @@ _COMMIT = re.compile(r'source = "git\+.*#([0-9a-f]{40})"')
 _MODULE = re.compile(r"^((?:[\w~-][\w.~-]*/?)++) (v[\w.+-]+)(/go\.mod)? (h1:\S+)", re.MULTILINE)
 
 
-class Needs(NamedTuple):
+class LockedPackages(NamedTuple):
     """The text of a project's lock files, and one that tells which packages are installed."""
 
     locks: str
@@ -49,11 +49,11 @@ def _naming(folder: str, pattern: str, locks: str) -> Iterator[str]:
             yield name
 
 
-def _pip(folder: str, needs: Needs) -> Iterator[str]:
+def _pip(folder: str, needs: LockedPackages) -> Iterator[str]:
     return map(os.path.dirname, _naming(folder, "wheels/*/*/*/*/origin.json", needs.locks))
 
 
-def _uv(folder: str, needs: Needs) -> Iterator[str]:
+def _uv(folder: str, needs: LockedPackages) -> Iterator[str]:
     """Beside the record of a download lies a link to the unpacked wheel."""
     for registry in ("pypi", "*/*"):
         for name in _naming(folder, f"wheels-v*/{registry}/*/*.http", needs.locks):
@@ -63,11 +63,11 @@ def _uv(folder: str, needs: Needs) -> Iterator[str]:
                 yield from (os.path.relpath(unpacked, folder), name)
 
 
-def _npm(folder: str, needs: Needs) -> Iterator[str]:
+def _npm(folder: str, needs: LockedPackages) -> Iterator[str]:
     return (f"_cacache/content-v2/sha512/{d[:2]}/{d[2:4]}/{d[4:]}" for d in _digests(needs.locks))
 
 
-def _pnpm(folder: str, needs: Needs) -> Iterator[str]:
+def _pnpm(folder: str, needs: LockedPackages) -> Iterator[str]:
     """A package has an index of its files. Both are named after their checksums."""
     wanted = {digest[:64] for digest in _digests(needs.locks) - _digests(needs.installed)}
     # Each folder is listed once, since a large store has thousands of files in each.
@@ -80,7 +80,7 @@ def _pnpm(folder: str, needs: Needs) -> Iterator[str]:
             yield name
 
 
-def _cargo(folder: str, needs: Needs) -> Iterator[str]:
+def _cargo(folder: str, needs: LockedPackages) -> Iterator[str]:
     for name, version, checksum in set(_CRATE.findall(needs.locks)):
         for crate in glob(f"registry/cache/*/{name}-{version}.crate", root_dir=folder):
             if sha256(_read(folder, crate)).hexdigest() == checksum:
@@ -93,7 +93,7 @@ def _cargo(folder: str, needs: Needs) -> Iterator[str]:
                 yield f"git/db/{head.split('/')[2]}"
 
 
-def _go(folder: str, needs: Needs) -> Iterator[str]:
+def _go(folder: str, needs: LockedPackages) -> Iterator[str]:
     for module, version, only_manifest, checksum in _MODULE.findall(needs.locks):
         # Go writes a capital as `!` and the small letter.
         stem = re.sub("([A-Z])", r"!\1", f"cache/download/{module}/@v/{version}").lower()
@@ -129,7 +129,7 @@ def _is_named(repository: str, revision: str, settings: str) -> bool:
     return all(part in settings for part in parts)
 
 
-ENTRIES: dict[str, Callable[[str, Needs], Iterator[str]]] = {
+ENTRIES: dict[str, Callable[[str, LockedPackages], Iterator[str]]] = {
     "pip": _pip,
     "uv": _uv,
     "npm": _npm,
