@@ -31,6 +31,12 @@ def test_a_hook_or_settings_file_in_the_project_waits(team, setup, path):
     assert "mine" not in shell(made.top, f"cat {path}", check=False).stdout
 
 
+def test_a_filter_s_placeholder_names_no_file(team):
+    made = team("echo old >f; git config filter.any.clean 'cat -- %f'")
+    made.send("echo new >f", approve=False)
+    assert not made.asked and shell(made.top, "cat f").stdout == "new\n"
+
+
 @pytest.mark.parametrize(("tools", "asks"), [("Write", True), ("Write(.husky/**)", False)])
 def test_write_waits_too_unless_a_rule_spells_out_the_place(tmp_path, usual, tools, asks):
     fleet = Fixture(tmp_path, {"solo": {"tools": tools}})

@@ -108,8 +108,9 @@ def _obeyed(repository: Repository, settings: Sequence[Setting], home: str) -> I
         elif key == "core.hookspath":
             hooks = os.path.join(repository.top, path).rstrip("/")
         elif _RUN_BY_ITSELF.fullmatch(key):
-            words = (os.path.join(repository.top, word) for word in re.findall(r"[\w./-]+", path))
-            yield from filter(os.path.isfile, words)
+            # A placeholder such as `%f` is one word, so that it does not name a file `f`.
+            words = re.findall(r"[%\w./-]+", path)
+            yield from filter(os.path.isfile, (os.path.join(repository.top, w) for w in words))
     yield hooks
     # Husky's hooks lie in `.husky/_`, and each runs the file of its name in the folder above.
     if os.path.basename(hooks) == "_":
