@@ -125,6 +125,7 @@ class Gate:
             self._end(call, "failed", str(error))
             return
         site = _knowing(await open_site(), self._recorder.parts(call.delegation))
+        await site.sandbox.follow_user()
         await self._show_jobs(call, site, at_once=False)
         if call.paused:
             from remit.tools.holding import plan_held

@@ -244,6 +244,11 @@ class Sandbox:
             self._news.pop(_ENDED.format(job), None)
         return self._shown(job.output, job.process, job.exit_code or 0, ())
 
+    async def follow_user(self) -> None:
+        """Bring the private copy, if there is one, in step with the user's files."""
+        if self._policy.places.copy and (copy := self.stage.copy):
+            await asyncio.to_thread(copy.follow_user)
+
     @property
     def has_jobs_to_settle(self) -> bool:
         return "_surface" in self.__dict__ and self._surface.is_shown

@@ -320,3 +320,21 @@ def test_an_agent_is_told_of_a_commit_of_the_users_that_follows_its_own_at_once(
     team.fleet.run({"lead": [call("coder", brief="Go."), "Done."], "coder": lambda _: next(turns)})
     ended = (c.ended for c in team.fleet.record.calls.values() if c.call.tool == "Bash")
     assert ["no longer be applied" in each.text for each in ended] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "steps", [["git stash -qu; git stash pop"], ["git stash -qu", "git stash pop"]]
+)
+def test_a_copy_follows_the_users_files_after_a_stash_and_its_pop(team, steps):
+    lead = COPY | {"tools": "Agent(coder), Read"}
+    team = team("echo old | tee -a a b both >new; touch -d 2020-01-01 a", lead=lead)
+    *_, built = team.send(*steps, "echo agent >>both", "find a -newermt 2021-01-01")
+    assert built.text == "a\n"
+    shell(team.top, "echo later | tee -a a >>both; rm new")
+    turns = iter([call("Read", file_path="a"), "Done."])
+    team.runs.append(team.fleet.run({"lead": lambda _: next(turns)}, continues=team.runs[-1]).run)
+    assert "later" in next(iter(team.fleet.record.calls.values())).ended.text
+    shell(team.top, "echo last >>b")
+    assert team.say("tail -qn1 a b both; test ! -e new") == "later\nlast\nagent\n"
+    patch = command("diff", team.runs[-1], "--unapplied").stdout
+    assert re.findall(r"^[+-](\w+)$", patch, re.MULTILINE) == ["agent"]

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import PurePath
@@ -13,6 +13,7 @@ from remit.core.repository import enclosing
 from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.fs.ignores import Ignores
+from remit.fs.nodes import Mover, Stamp, mover
 from remit.workspace.changes import Change, Store, content_id, render
 from remit.workspace.changes.patches import left_out
 from remit.workspace.changes.sieve import database_of
@@ -44,7 +45,8 @@ def discard(state: str, run: str) -> None:
 
 class Copy(Pending):
     """Its facts name the files that a file tool `wrote`, those that are `withheld` from its patch,
-    and the time `since` which it exists."""
+    and the time `since` which it exists. `alike` has the files that it holds just as it took them,
+    each with the time of the last change to the user's file if that was the same too."""
 
     FACTS = "copy.json"
 
@@ -85,6 +87,40 @@ class Copy(Pending):
     def remove(self) -> None:
         os.rename(self.folder, removed := f"{self.folder}.removed")
         remove_tree(removed)
+
+    def note_alike(self, paths: Iterable[str]) -> None:
+        """Call this under the store's lock, once `paths` have been written on it."""
+        alike = {}
+        with mover() as moving:
+            for path in filter(partial(self._is_alike, moving), paths):
+                status = moving.source.status(path)
+                is_users = status and moving.is_same(path, self.layer.former(path))
+                alike[path] = status.st_ctime_ns if status and is_users else 0
+        if alike:
+            self.note(alike=self.facts().get("alike", {}) | alike)
+
+    def follow_user(self) -> None:
+        """Let go of each file that it has not changed after all, once the user has.
+
+        A stash and its pop leave such files. They stay until then for the sake of their new times,
+        by which a build knows that it is out of date.
+        """
+        if all(_changed_at(path) == at != 0 for path, at in self.facts().get("alike", {}).items()):
+            return
+        with self._store.locked(), mover() as moving:
+            alike, edits = self.facts().get("alike", {}), list[Change]()
+            for path in filter(partial(self._is_alike, moving), alike):
+                if not moving.is_same(path, self.layer.former(path)):
+                    places = (self.layer.file(path), self.layer.former(path))
+                    edits += (Change(each, None, Stamp.of(os.lstat(each))) for each in places)
+            self._store.commit("", (), edits)
+            self.note(alike={})
+            self.note_alike(alike)
+
+    def _is_alike(self, moving: Mover, path: str) -> bool:
+        status = moving.source.status(former := self.layer.former(path))
+        is_file = status is not None and not stat.S_ISDIR(status.st_mode)
+        return is_file and moving.is_same(former, self.layer.file(path))
 
     def changes(self) -> list[Change]:
         """What applying it does to the workspace: its patch, and the folders that go with that."""
@@ -145,6 +181,12 @@ class Copy(Pending):
         changes = map(GitChange.load, folders)
         files = {f"{each.repository.top}/{name}" for each in changes for name in each.after.indexed}
         return files | {str(folder) for file in files for folder in PurePath(file).parents}
+
+
+def _changed_at(path: str) -> int:
+    with suppress(OSError):
+        return os.lstat(path).st_ctime_ns
+    return 0
 
 
 def tracked_in(workspace: str) -> set[str]:

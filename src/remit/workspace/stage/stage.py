@@ -335,6 +335,7 @@ class Stage:
         self._check_git(git)
         edits = self.copy.edits(copied.values(), git=git)
         applied = self.store.commit(call_id, real, [*kept, *edits])
+        self.copy.note_alike(copied)
         shown = {path for path, change in copied.items() if not change.mtime_ns}
         leaves = shown - set(map(os.path.dirname, shown))
         changed = tuple(sorted({*applied.changed, *leaves}))
