@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from functools import partial
 
 from remit.core.messages import ToolSpec
@@ -36,6 +37,11 @@ _WITHOUT_ENV_FILE = (
     "use another database or service than the user's with no error. If that bears on your task, "
     "say so in your answer."
 )
+_WITHOUT_SETTINGS = (
+    " Programs run without the user's shell variables and some package settings, among them: {}. "
+    "So they may act otherwise than the user's, with no error. If that bears on your task, say so "
+    "in your answer."
+)
 
 _PARAMETERS = {
     "type": "object",
@@ -59,7 +65,12 @@ _PARAMETERS = {
 
 class Bash:
     def __init__(
-        self, grant: Grant, *, is_relocated: bool = False, misses_env_file: bool = False
+        self,
+        grant: Grant,
+        *,
+        is_relocated: bool = False,
+        misses_env_file: bool = False,
+        withheld: Sequence[str] = (),
     ) -> None:
         scopes = [rule.scope for rule in grant.rules_for(BASH)]
         self._has_shell = None in scopes
@@ -69,6 +80,7 @@ class Bash:
         named = (ban.split() for ban in bans if ban.startswith("run_in_background"))
         self._against_jobs = [Command(tuple(words)) for words in named if "false" not in words[-1]]
         differences = _ELSEWHERE * is_relocated + _WITHOUT_ENV_FILE * misses_env_file
+        differences += _WITHOUT_SETTINGS.format(", ".join(withheld)) if withheld else ""
         self.spec = ToolSpec(BASH, _description(grant, scopes) + differences, _PARAMETERS)
 
     def normalised(self, arguments: JsonObject) -> JsonObject:

@@ -1,5 +1,6 @@
 """The tools of one run: only what a grant names is built, imported or started."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -91,11 +92,13 @@ class Toolbox:
     async def _bash(self, policy: Policy) -> Tool:
         from remit.tools.bash import Bash
         from remit.workspace.env_files import misses_env_file
+        from remit.workspace.withheld import withheld_settings
 
         return Bash(
             policy.grant,
             is_relocated=policy.agent in self._sandboxes.relocated,
             misses_env_file=await misses_env_file(self._sandboxes, policy),
+            withheld=await asyncio.to_thread(withheld_settings, policy),
         )
 
     def _tool(self, name: str, agent: Agent) -> Tool:

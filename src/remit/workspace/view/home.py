@@ -22,6 +22,7 @@ from remit.egress.package_settings import (
 )
 from remit.fs.nodes import Cursor, Mover, mover
 from remit.policy.decision import Policy
+from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
 from remit.sandbox.errors import SandboxError
 from remit.sandbox.profile import Node
@@ -158,16 +159,8 @@ class Home:
         found = {}
         for manager in PACKAGE_MANAGERS:
             self.variables |= settings.harmless_variables(manager, os.environ)
-            if texts := self._texts(manager).values():
+            if texts := settings_files(manager, self._view.scopes.reading).values():
                 found[_in_home(manager.shown)] = settings.harmless_text(manager, [*texts])
-        return found
-
-    def _texts(self, manager: PackageManager) -> dict[str, str]:
-        found = {}
-        for file in files_of(manager, self._real, os.environ):
-            if self._may_show(file) and not os.path.basename(file).startswith("credentials"):
-                with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as it:
-                    found[file] = it.read(settings.LARGEST)
         return found
 
     def _share(self, manager: PackageManager, cache: Cache, needs: caches.LockedPackages) -> None:
@@ -177,7 +170,7 @@ class Home:
         real, own = os.path.realpath(named), self.folder + _in_home(cache.folders[-1])
         found = (name for each in cache.parts for name in iglob(each, root_dir=real))
         parts = [os.path.normpath(f"{real}/{name}") for name in found]
-        if not parts or not all(map(self._may_show, parts)):
+        if not parts or not all(_may_show(self._view.scopes.reading, part) for part in parts):
             return
         is_offline = not self._policy.grant.sandbox.network
         with mover() as moving:
@@ -201,7 +194,11 @@ class Home:
     def _place(self, manager: PackageManager, named: str, parts: Sequence[str]) -> bool:
         """Have folders of the delegation's own mounted at `parts`, if that can be done."""
         # Cargo reads its settings from its cache, so it needs another if any of them are withheld.
-        beside = {file: text for file, text in self._texts(manager).items() if below(file, named)}
+        beside = {
+            file: text
+            for file, text in settings_files(manager, self._view.scopes.reading).items()
+            if below(file, named)
+        }
         is_free = all(self._is_hidden(part) and not self._view.holds(part) for part in parts)
         is_harmless = all(_is_all_harmless(manager, text) for text in beside.values())
         if not (self._mounts and is_free and is_harmless):
@@ -236,18 +233,29 @@ class Home:
         there = [*iglob(f"{escape(workspace)}/{cache.installed}")] if is_kept else []
         return caches.LockedPackages(_text_of(locks), "\n".join([*there, _text_of(there)]))
 
-    def _may_show(self, path: str) -> bool:
-        """No rule is needed, but a deny or ask rule for it, or for a part of it, hides it."""
-        reading, places = self._view.scopes.reading, self._policy.places
-        real, rules = os.path.realpath(path), (*reading.deny, *reading.ask)
-        if any(below(each, real) is not None for each in (places.home, places.workspace)):
-            return False
-        if below(places.state, real) is not None or reading.barrier(real):
-            return False
-        is_folder, closed = os.path.isdir(real), reading._replace(allow=())
-        is_named = any(closed.judge(each, folder=is_folder).rule for each in (path, real))
-        anchored = (rule for rule in rules if is_folder and not floats(rule))
-        return not is_named and not any(binds_below(reading, rule, real) for rule in anchored)
+
+def settings_files(manager: PackageManager, reading: PathPolicy) -> dict[str, str]:
+    """The whole text of each of the user's files whose harmless keys commands may get."""
+    found = {}
+    for file in files_of(manager, reading.places.home, os.environ):
+        if _may_show(reading, file) and not os.path.basename(file).startswith("credentials"):
+            with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as it:
+                found[file] = it.read(settings.LARGEST)
+    return found
+
+
+def _may_show(reading: PathPolicy, path: str) -> bool:
+    """No rule is needed, but a deny or ask rule for it, or for a part of it, hides it."""
+    places = reading.places
+    real, rules = os.path.realpath(path), (*reading.deny, *reading.ask)
+    if any(below(each, real) is not None for each in (places.home, places.workspace)):
+        return False
+    if below(places.state, real) is not None or reading.barrier(real):
+        return False
+    is_folder, closed = os.path.isdir(real), reading._replace(allow=())
+    is_named = any(closed.judge(each, folder=is_folder).rule for each in (path, real))
+    anchored = (rule for rule in rules if is_folder and not floats(rule))
+    return not is_named and not any(binds_below(reading, rule, real) for rule in anchored)
 
 
 def _in_home(path: str) -> str:
