@@ -486,9 +486,14 @@ def test_every_remote_branch_keeps_its_reflog(team):
     assert made.say("git log -g --format=%gs o/220") == "fetched\n"
 
 
-def test_a_rebase_knows_where_an_upstream_was_before_its_first_fetch(team):
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+def test_a_rebase_knows_where_an_upstream_was_before_its_first_fetch(team, monkeypatch, refs):
+    if refs == "reftable":
+        folder = os.path.dirname(os.path.realpath(needs.program("newest-git")))
+        monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    cloning = "git clone -q" + " --ref-format=reftable" * (refs == "reftable")
     made = team(
-        "git clone -q . ../up; git clone -q ../up lib; git -C lib commit -q --allow-empty -m own\n"
+        f"git clone -q . ../up; {cloning} ../up lib; git -C lib commit -q --allow-empty -m own\n"
         "(cd ../up; git reset -q --hard HEAD~; git commit -q --allow-empty -m new)\n"
         "git -C lib fetch -q"
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from remit.core.repository import Repository
@@ -17,6 +17,8 @@ _LINE = re.compile(
 )
 _OID = re.compile(r"(?!0+$)[0-9a-f]{40,64}")
 _LONGEST = 2000
+# The smallest number that git takes for a time, and not for a count of entries.
+_LONG_AGO = "@{100000000}"
 
 
 def added(
@@ -44,12 +46,17 @@ def objects_in(logs: Logs) -> set[str]:
     return {_object(entry) for log in logs.values() for entry in log}
 
 
-def origins(source: Source, names: Iterable[str]) -> dict[str, str]:
+def origins(source: Source, logs: Logs) -> dict[str, str]:
     """Where each ref stood before its log's first entry, if that is known and still there.
 
     A clone logs no remote branch, so after one fetch only this says where that has been.
     """
-    firsts = {name: content_of(_file(source.repository, name), 65) for name in names}
+    if source.has_reftable:
+        # For a time before the log, git gives that origin, or else the first entry's own object.
+        early = source.commits(name + _LONG_AGO for name in logs)
+        stood = {name.removesuffix(_LONG_AGO): oid for name, oid in early.items()}
+        return {name: oid for name, oid in stood.items() if oid != _object(logs[name][0])}
+    firsts = {name: content_of(_file(source.repository, name), 65) for name in logs}
     found = {name: os.fsdecode(text).partition(" ")[0] for name, text in firsts.items()}
     commits = source.commits({oid for oid in found.values() if _OID.fullmatch(oid)})
     return {name: commits[oid] for name, oid in found.items() if oid in commits}
