@@ -293,3 +293,17 @@ def test_settings_for_a_remote_or_a_branch_bind_its_first_command(team):
     team.send("; ".join([*steps, "git remote add origin https://work.example/r", commit]))
     authors = shell(team.top / "new", "git log --reverse --format='%an %ae'").stdout.splitlines()
     assert authors == ["Ada ada@example.com", "Ada main@example.com", "Grace main@example.com"]
+
+
+@pytest.mark.parametrize(
+    "condition", ["gitdir:$PWD/new/", "gitdir/i:NEW/", "gitdir:${PWD%/*}/*/ne?/"]
+)
+def test_settings_for_a_new_repositorys_folder_bind_its_first_command(team, backend, condition):
+    team = team(
+        f'git config --global "includeIf.{condition}.path" work\n'
+        "git config --global includeIf.gitdir:/elsewhere/.path other\n"
+        "git config -f ~/work user.name Grace; git config -f ~/other user.name Unrelated"
+    )
+    begin = "git init -q {0}; git -C {0} commit -q --allow-empty -m x; git -C {0} log --format=%an"
+    steps = [begin.format("new"), begin.format("lib"), "! grep -r Unrelated ~/.config/git"]
+    assert team.say("; ".join(steps)).split("[")[0].split() == ["Grace", "Ada"]

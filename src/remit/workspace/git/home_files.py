@@ -6,10 +6,10 @@ They serve the repositories that have no stand-in, such as one that the command 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from tempfile import TemporaryDirectory
 
-from remit.policy.paths import TEMP_PREFIX, PathPolicy
+from remit.policy.paths import TEMP_PREFIX, PathPolicy, Places
 from remit.workspace.git.carried import TEMPLATE, Carrier
 from remit.workspace.git.settings import (
     SIGNING,
@@ -26,7 +26,8 @@ _FOLDER = "/.config/git"
 # These turn addresses into those of SSH, which has no key here.
 _TO_SSH = re.compile(r"url\.(?!https?:).*")
 # Only the command's own git can tell whether these hold.
-_CONDITIONAL = re.compile(r"includeif\.(onbranch|hasconfig):")
+_CONDITIONAL = re.compile(r"includeif\.(onbranch|hasconfig|gitdir|gitdir/i):")
+_BY_FOLDER = re.compile(r"(includeif\.gitdir(?:/i)?:)(.*)\.path", re.DOTALL)
 
 
 class Executable(bytes):
@@ -36,10 +37,29 @@ class Executable(bytes):
 def home_files(reading: PathPolicy, writing: PathPolicy) -> dict[str, str | bytes]:
     """By path in the home, a link's target or a file's content."""
     places = reading.places
-    users = for_new_repository(places.workspace, places.home)
+    users = list(_for_inner_folders(for_new_repository(places.workspace, places.home), places))
     with TemporaryDirectory(prefix=TEMP_PREFIX) as scratch:
         _write(users, reading, writing, folder := os.path.realpath(scratch))
         return {_FOLDER + path.removeprefix(folder): entry for path, entry in _entries(folder)}
+
+
+def _for_inner_folders(users: Sequence[Setting], places: Places) -> Iterator[Setting]:
+    """Keep an `includeIf gitdir:` only if it may cover a folder in the workspace and has not been
+    followed already. The user's settings for other projects stay out."""
+    for setting, following in zip_longest(users, users[1:]):
+        if not (found := _BY_FOLDER.fullmatch(setting.key)):
+            yield setting
+            continue
+        kind, pattern = found.groups()
+        for start, folder in (("~/", places.home), ("./", os.path.dirname(setting.file))):
+            if pattern.startswith(start):
+                pattern = os.path.realpath(folder) + pattern[1:]
+        fixed, *wild = re.split(r"[*?[]", pattern.lower() if "/i" in kind else pattern)
+        top = f"{places.workspace.lower() if '/i' in kind else places.workspace}/"
+        may_cover = pattern[:1] != "/" or fixed.startswith(top) or (wild and top.startswith(fixed))
+        if may_cover and included(setting, places.home)[:1] != [following]:
+            # Without its first slash, it also matches on a mirror of the workspace.
+            yield setting._replace(key=f"{kind}{pattern.lstrip('/')}.path")
 
 
 def _write(
