@@ -307,3 +307,21 @@ async def test_compacting_a_session_does_not_vouch_for_what_it_held(tmp_path):
         await claude.hook("SessionStart", session_id="old", source="compact")
         await claude.prompt(session="old")
         assert set(claude.records[0].root.labels) == {"private", "untrusted"}
+
+
+async def test_what_an_interrupted_turn_had_changed_is_named_at_the_next_prompt(tmp_path):
+    fleet = Fixture(tmp_path, PAIR | {"writer": {"tools": "Write, Bash"}})
+    commit = "git init -q; git -c user.name=A -c user.email=a@x.test commit -q --allow-empty -m x"
+    async with conversing(fleet) as claude:
+        await claude.prompt()
+        await claude.start("writer")
+        await claude.call("writer", "Bash", {"command": commit})
+        await claude.call("writer", "Write", WRITE)
+        answer = await claude.prompt()
+        for told in (answer["systemMessage"], answer["hookSpecificOutput"]["additionalContext"]):
+            assert "; committed " in told and "; changed a." in told
+        await claude.call("lead", "Glob", {"pattern": "*"})
+        await claude.start("writer")
+        await claude.call("writer", "Write", WRITE | {"file_path": "b"})
+        await claude.hook("Stop", last_assistant_message="Done.")
+        assert await claude.prompt() == {}

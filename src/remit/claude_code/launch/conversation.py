@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -17,7 +18,7 @@ from remit.claude_code.launch.lockdown import HOOKS
 from remit.claude_code.launch.servers import Context, ServedTools, text_result, use_id
 from remit.claude_code.launch.turn import INTERRUPTED, Turn, denial, stopping
 from remit.core.errors import RemitError
-from remit.core.text import encodable
+from remit.core.text import encodable, one_line
 from remit.core.values import JsonObject
 from remit.fleet.load import reloaded
 from remit.journal.conversations import last_of_session
@@ -37,6 +38,8 @@ _FRESH_COPY = (
     "Remit has no run of this conversation, so it goes on with a fresh private copy of the "
     "workspace. What it changed before is there only if the user has applied it."
 )
+_CUT_SHORT = "The last turn was cut short, but these changes of it stand: {}."
+_MOST_NAMED = 10
 # The hooks whose answer can add to what the model reads.
 _TELLING = ("UserPromptSubmit", "PostToolBatch")
 # Claude Code submits a model's text, such as the answer of a `/fork`, as a prompt in a tag.
@@ -87,6 +90,8 @@ class ClaudeConversation:
         self._line: list[RunRecord] = []
         # What the root's model has yet to be told.
         self._news: list[str] = []
+        # What the person has yet to be shown.
+        self._notice = ""
 
     def servers(self) -> dict[str, ServedTools]:
         parts = self.cast.parts.values()
@@ -101,6 +106,23 @@ class ClaudeConversation:
             if run := self._run:
                 self._run = None
                 await run.end(answer, error)
+                if error and run.has_begun:
+                    self._tell_of_changes(self.records[-1])
+
+    def _tell_of_changes(self, record: RunRecord) -> None:
+        """Claude Code shows only "Interrupted", and drops all that a delegate had done."""
+        ended = [call.ended for call in record.calls.values() if call.ended]
+        paths = sorted({path for each in ended for path in each.changed})
+        names = [os.path.relpath(path, self._request.workspace) for path in paths[:_MOST_NAMED]]
+        more = ", and more" * (len(paths) > _MOST_NAMED)
+        done = [line for each in ended for line in each.git]
+        done += [f"changed {', '.join(names)}{more}"] if names else []
+        if any(each.status == "unknown" for each in ended):
+            done.append("whatever an interrupted call had done by then")
+        if done:
+            listed = one_line("; ".join(done), 1000)
+            self._news.append(f"({_CUT_SHORT.format(listed)} Look before you do any of it again.)")
+            self._notice = f"Remit: {_CUT_SHORT.format(listed)} See `remit diff {record.id}`."
 
     async def _call(
         self, part: Part, context: Context, tool: str, arguments: JsonObject
@@ -125,6 +147,8 @@ class ClaudeConversation:
         if self._news and is_root and event in _TELLING and not answer:
             told, self._news = "\n".join(self._news), []
             answer = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": told}}
+            if self._notice:
+                answer["systemMessage"], self._notice = self._notice, ""
         return text_result(json.dumps(answer or {}))
 
     async def _heard(self, event: str, said: JsonObject) -> JsonObject | None:
@@ -278,6 +302,7 @@ class _PromptRun:
         turn_of: Callable[[Direct], Turn],
     ) -> None:
         self.turn: Turn | None = None
+        self.has_begun = False
         self._turn_of = turn_of
         self._work: set[asyncio.Task[object]] = set()
         self._ending: asyncio.Queue[tuple[str | None, str | None]] = asyncio.Queue()
@@ -312,6 +337,7 @@ class _PromptRun:
 
     async def _hold(self, direct: Direct) -> None:
         turn = self.turn = self._turn_of(direct)
+        self.has_begun = True
         self._ready.set()
         try:
             ending = await self._ending.get()
