@@ -491,11 +491,12 @@ def test_a_rebase_knows_where_an_upstream_was_before_its_first_fetch(team, monke
     if refs == "reftable":
         folder = os.path.dirname(os.path.realpath(needs.program("newest-git")))
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
-    cloning = "git clone -q" + " --ref-format=reftable" * (refs == "reftable")
+    # A clone straight into a reftable logs its remote branches, so it needs no origin.
+    migrating = "git -C lib refs migrate --ref-format=reftable; " * (refs == "reftable")
     made = team(
-        f"git clone -q . ../up; {cloning} ../up lib; git -C lib commit -q --allow-empty -m own\n"
+        "git clone -q . ../up; git clone -q ../up lib; git -C lib commit -q --allow-empty -m own\n"
         "(cd ../up; git reset -q --hard HEAD~; git commit -q --allow-empty -m new)\n"
-        "git -C lib fetch -q"
+        f"{migrating}git -C lib fetch -q"
     )
     told = made.say("cd lib; git rebase -q; git log --format=%s")
     assert told.startswith("own\nnew\nfirst\n")
