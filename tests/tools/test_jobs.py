@@ -1,6 +1,7 @@
 """Background jobs, through whole runs on a scripted model."""
 
 import asyncio
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -220,6 +221,33 @@ def test_after_a_resume_the_model_is_told_that_its_job_has_ended(backend, tmp_pa
     *_, before, after, last = (request.messages[-1] for request in fleet.requests("coder"))
     assert not before.note and after.note == "(job 1 ended when Remit stopped: sleep 600)"
     assert last.text.startswith("[job 2 has started")
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_after_a_resume_the_model_is_told_of_an_end_that_it_missed(tmp_path, remit_home, is_killed):
+    fleet = Fixture(tmp_path, {"coder": {"tools": "Write, Bash", "ask": "Write(*.md)"}})
+    first, second = (call("Write", file_path=name, content="") for name in ("a.md", "b.md"))
+
+    async def once_it_has_ended(request):
+        (go,) = remit_home.parent.glob(f"remit-sandbox-mirrors-*/*{fleet.workspace}")
+        (go / "go").touch()
+        with open_journal() as journal:
+            (run,) = (remit_home / "stages").iterdir()
+            while "with code 3" not in str(journal.record(run.name).delegations["d0"].jobs):
+                await asyncio.sleep(0.02)
+        return first
+
+    failing = job(f"{until('test -e go')}; exit 3")
+    fleet.run({"coder": [job("true"), bash("wait"), failing, once_it_has_ended, second, "Done."]})
+    if is_killed:
+        # A process that is killed does not get to keep this folder.
+        shutil.rmtree(remit_home / "stages" / fleet.outcome.run / "d0" / "temp")
+    fleet.approve()
+    assert fleet.approve().status == "done"
+    *_, told, later = (request.messages[-1].note for request in fleet.requests("coder"))
+    lost = ", and its last changes to files may be lost" * is_killed
+    assert told.startswith(f"(job 2 exited with code 3 before Remit stopped{lost}: until")
+    assert not later
 
 
 def test_a_follow_up_is_told_that_the_last_runs_job_has_ended(tmp_path):

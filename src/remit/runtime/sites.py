@@ -60,10 +60,16 @@ class Sites:
         """Record what has become of the jobs that ran when its run, or the last message, ended."""
         site, kept = self._open.get(delegation.id), None if delegation.parent else self._team.kept
         sandbox = site.sandbox if site else kept
+        # A sandbox that is closed in good order settles its jobs' changes, and keeps this folder.
+        was_killed = not (sandbox or os.path.isdir(f"{self._stages}/{delegation.id}/temp"))
         for last in self._last_of_each_job(delegation).values():
             job = sandbox.jobs.get(last.number) if sandbox else None
-            if last.running and not job:
-                self._record_job(delegation, last, "ended when Remit stopped", lost=True)
+            if not job and (last.running or _is_untold(last, delegation)):
+                how = "ended when" if last.running else f"{last.how} before"
+                how += " Remit stopped"
+                if was_killed and last in delegation.jobs:
+                    how += ", and its last changes to files may be lost"
+                self._record_job(delegation, last, how, lost=True)
             elif last.running and job and (job.ending or last not in delegation.jobs):
                 self._record_job(delegation, job, job.ending or "goes on", running=not job.ending)
 
@@ -182,6 +188,13 @@ class Sites:
                 if copy.name == name:
                     return None if copy.continued in line else copy
         return None
+
+
+def _is_untold(end: events.JobChanged, delegation: DelegationRecord) -> bool:
+    """The model learns of a job's end with the next result of a tool, if there is one."""
+    results = (call.ended for call in delegation.calls if call.executed and not call.child)
+    told = any(each and each.status != "unknown" and each.at > end.at for each in results)
+    return end in delegation.jobs and not (end.lost or told)
 
 
 def _has_used_temp(delegation: DelegationRecord) -> bool:
