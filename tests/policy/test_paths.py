@@ -9,7 +9,7 @@ from remit.policy.verdicts import Verdict
 
 PLACES = Places(
     "/p/w", "/home/u", "/p/w/.state", protected=["/p/w/agents"], projects=["/p"], aliases=[]
-)._replace(obeyed=[])
+)._replace(obeyed=[], moved=[])
 ALLOW, ASK, DENY = Verdict
 
 
