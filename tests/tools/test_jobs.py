@@ -130,6 +130,48 @@ def test_the_model_is_told_once_that_a_job_keeps_an_older_file(backend, tmp_path
     assert ("No such file" if change == "deleted" else "the user's") in last
 
 
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_jobs_older_database_never_replaces_the_users_rows(backend, tmp_path, journal):
+    server = (
+        "import sqlite3, os, time\n"
+        "db = sqlite3.connect('dev.db', isolation_level=None)\n"
+        f"db.executescript('pragma journal_mode={journal}; create table t (a)')\n"
+        "while True:\n"
+        "    while not os.path.exists('go'): time.sleep(0.02)\n"
+        "    db.execute('insert into t values (?)', ['job']); os.remove('go')\n"
+    )
+    fleet = Fixture(tmp_path, CODER)
+    repository(fleet.workspace, {"db.py": server, ".gitignore": "dev.db*\n"})
+    insert = f"touch go; {until('! test -e go')}"
+
+    def after_the_user(request):
+        with closing(sqlite3.connect(fleet.workspace / "dev.db", isolation_level=None)) as db:
+            db.execute("insert into t values ('user')")
+        return bash(insert)
+
+    script = [job("python3 db.py"), bash(insert), after_the_user, bash(insert)]
+    fleet.run({"coder": [*script, bash(f"{insert}; touch other"), "Done."]})
+    with closing(sqlite3.connect(fleet.workspace / "dev.db")) as db:
+        assert db.execute("select * from t").fetchall() == [("job",), ("user",)]
+    assert "dropped the change to dev.db" in fleet.results("coder")[-1]
+    assert (fleet.workspace / "other").exists()
+
+
+@pytest.mark.parametrize("change", ["deleted", "touched"])
+def test_a_jobs_log_goes_on_landing_only_if_it_is_still_the_same(backend, tmp_path, change):
+    fleet = Fixture(tmp_path, CODER)
+    repository(fleet.workspace, {".gitignore": "log\n"})
+    log, line = fleet.workspace / "log", f"touch go; {until('! test -e go')}"
+
+    def after_the_user(request):
+        log.unlink() if change == "deleted" else log.touch()
+        return call("Read", file_path=".gitignore")
+
+    writer = job(f"exec 3>>log; while :; do {until('test -e go')}; echo a >&3; rm go; done")
+    fleet.run({"coder": [writer, bash(line), after_the_user, *[bash(line)] * 3, "Done."]})
+    assert not log.exists() if change == "deleted" else log.read_text() == "a\n" * 4
+
+
 def test_a_restarting_job_leaves_the_port_to_the_users_restarting_server(backend, tmp_path):
     users = socket.create_server(("", 0))
     port = users.getsockname()[1]

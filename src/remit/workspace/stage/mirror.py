@@ -82,13 +82,14 @@ class Mirror:
         # The new time of each folder in which `differences` has just found one.
         self.times: dict[str, int] = {}
         # The files that `show` could not bring in step, because such a process is writing to them.
+        # Their changes must not land, since they would replace a version that it never saw.
         self.behind: set[str] = set()
         self.fresh = FreshCopies()
         self._is_indexed = False
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
-        self.is_interrupted, self.behind = False, set()
+        self.is_interrupted, was_behind, self.behind = False, self.behind, set()
         self.fresh.begin()
         try:
             if not self._is_indexed:
@@ -96,7 +97,7 @@ class Mirror:
                 self.differences(view, busy=False)
             self.relocation, self._is_indexed = relocation, False
             with Cursor() as sources, Cursor() as own:
-                filling = _Filling(self, view, signposts, sources, own)
+                filling = _Filling(self, view, signposts, was_behind, sources, own)
                 filling.folder("")
                 for path, folder in view.git_folders().items():
                     given = view.stand_ins[path]
@@ -245,8 +246,16 @@ class _Filling:
     """One pass that brings a mirror in step. `newest` is the time of the last file that it made."""
 
     def __init__(
-        self, mirror: Mirror, view: View, signposts: Collection[str], sources: Cursor, own: Cursor
+        self,
+        mirror: Mirror,
+        view: View,
+        signposts: Collection[str],
+        was_behind: Collection[str],
+        sources: Cursor,
+        own: Cursor,
     ) -> None:
+        # The files that once were copies, and that a process has changed since.
+        self._former_copies = {*was_behind, *mirror.earlier}
         self._mirror, self._view, self._sources, self._own = mirror, view, sources, own
         self._ways, self._signposts = ways_to(view.areas), ways_to(signposts)
         self.newest = 0
@@ -330,7 +339,7 @@ class _Filling:
         for name in index.own.keys() - wanted.keys():
             if not self._is_in_use(folder, name):
                 self._remove(folder, name)
-            elif name in index.copied:
+            elif name in index.copied or f"{folder}/{name}" in self._former_copies:
                 self._mirror.behind.add(f"{folder}/{name}")
         for name, marks in wanted.items():
             try:
@@ -365,10 +374,12 @@ class _Filling:
         _wait_out_tick(marks[3])
         if present and mirror.handed is not None:
             # A process that still runs keeps a file that has landed, or that it is still writing.
-            has_landed = mirror.handed.get(path, "") == self._sources.content_id(source)
+            content = self._sources.content_id(source)
+            has_landed = mirror.handed.get(path, "") == content
             if has_landed or self._is_in_use(folder, name):
                 # Its next change can land, unless someone else has changed the real file.
-                if has_landed or mirror.earlier.get(path) == marks:
+                is_in_step = has_landed or mirror.earlier.get(path) == marks
+                if is_in_step or own.content_id(place) == content:
                     index.copied[name] = marks
                     mirror.adopted.add(path)
                 else:

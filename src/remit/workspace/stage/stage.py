@@ -5,7 +5,7 @@ import re
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache, partial
 from typing import NamedTuple, Self
@@ -146,12 +146,13 @@ class Stage:
         *,
         may_wait: bool = False,
         is_open_in_job: Callable[[str], bool] | None = None,
+        behind: Collection[str] = (),
     ) -> Settled:
         """Judge the differences, and land those that may: together, or not at all.
 
         Their sources may be taken away. `times` are those of the folders that have a new one.
         Only a command in the foreground `may_wait` for changes to git. While no job runs, there is
-        no `is_open_in_job`.
+        no `is_open_in_job`. Of the files that are `behind`, processes had an outdated version.
         """
         spoilt = [each for each in differences if each.obstacle and _GIT_OBJECT.search(each.path)]
         differences, in_git = split_off(view.stand_ins, differences)
@@ -177,7 +178,9 @@ class Stage:
             if split_off([*in_git, *in_begun], spoilt)[1]:
                 raise GitError(_SPOILT.format(spoilt[0].obstacle))
             with self.store.locked():
-                sieve = sifted(self._places, sorting.changes, view.since, sorting.ignores)
+                sieve = sifted(
+                    self._places, sorting.changes, view.since, sorting.ignores, behind=behind
+                )
                 spare_moved(self._places, sieve, sorting, differences)
                 git = GitOutcome([], [], [], [])
                 if in_git or in_begun:

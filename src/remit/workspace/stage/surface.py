@@ -235,6 +235,7 @@ class Surface:
             is_open_in_job=shown.is_being_written
             if isinstance(shown, Mirror) and self._processes
             else None,
+            behind=shown.behind if isinstance(shown, Mirror) else (),
         )
 
     def _look(self) -> View:

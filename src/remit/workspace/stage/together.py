@@ -15,6 +15,7 @@ from remit.policy.paths import Places
 from remit.policy.patterns import below
 from remit.workspace.changes import Change, ChangeError
 from remit.workspace.changes.sieve import HOLDS_MORE, Sieve, database_of
+from remit.workspace.changes.values import CHANGED
 from remit.workspace.stage.copies import tracked_in
 from remit.workspace.stage.layers import locate, of_copy
 from remit.workspace.stage.sorting import Sorting
@@ -32,12 +33,16 @@ def sifted(
     since: int,
     ignores: Ignores,
     of_jobs: Collection[str] = (),
+    behind: Collection[str] = (),
 ) -> Sieve:
     """A conflict stops all, unless git ignores the file, as it does a log or a database.
 
-    An untracked file that the delegation's own jobs write counts as ignored.
+    An untracked file that the delegation's own jobs write counts as ignored. Any change to a file
+    that is `behind`, or to another file of the same database, is a conflict.
     """
-    sieve = Sieve(changes, of_copy(places), since)
+    outdated = set(map(database_of, behind))
+    met = {each.path: CHANGED for each in changes if database_of(each.path) in outdated}
+    sieve = Sieve((each for each in changes if each.path not in met), of_copy(places), since, met)
     tracked = tracked_in(places.workspace) if sieve.conflicts else set()
     spared = set(map(database_of, of_jobs))
     grave = {
