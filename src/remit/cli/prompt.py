@@ -29,7 +29,10 @@ async def ask_on_terminal(
     out.bell()
     out.print()
     show_approval(approval, review, out, with_task=with_task)
-    mid_line = _drop_typeahead()
+    typed = _drop_typeahead()
+    if typed.strip():
+        out.print("What you typed before this was asked has not been sent.")
+    mid_line = bool(typed) and not typed.endswith(b"\n")
     try:
         if approval.is_question:
             return await _reply(approval)
@@ -46,17 +49,16 @@ def terminal_approver(journal: Journal, shown: Progress, *, with_task: bool = Tr
     return ask
 
 
-def _drop_typeahead() -> bool:
-    """What was typed before a call was shown does not answer it. True if it ended mid-line."""
+def _drop_typeahead() -> bytes:
+    """What was typed before a call was shown does not answer it. Returns what was dropped."""
     # A terminal hands over an unfinished line only while it is not gathering lines.
     before = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin, termios.TCSANOW)
     try:
         waiting = select.select([sys.stdin], [], [], 0)[0]
-        typed = os.read(sys.stdin.fileno(), 4096) if waiting else b""
+        return os.read(sys.stdin.fileno(), 4096) if waiting else b""
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)
-    return bool(typed) and not typed.endswith(b"\n")
 
 
 async def _decide(approval: Approval, out: Console, *, mid_line: bool) -> Answer | None:

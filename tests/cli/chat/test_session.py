@@ -129,6 +129,7 @@ def test_keys_typed_ahead_approve_nothing(tmp_path, server):
         terminal.until(busy.is_set)
         terminal.type("y\roka")
         released.set()
+        terminal.see("has not been sent")
         terminal.see("Approve post?")
         terminal.enter("y")
         terminal.see("Approve post?", 2)
