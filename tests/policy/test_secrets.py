@@ -22,6 +22,24 @@ def test_a_backup_of_a_secret_is_one_and_can_be_spelt_out(name):
 
 
 @pytest.mark.parametrize(
+    "name",
+    [
+        *(".env copy", ".env copy 2", ".env - Copy", ".env (1)", ".env (copy)", ".env_backup"),
+        *(".env_20270102181900", ".npmrc_20270102181900", ".npmrc_old", ".env_prod"),
+        *("credentials (1).json", "credentials copy.json", "credentials_20270102181900.json"),
+    ],
+)
+def test_a_copy_that_a_file_manager_or_an_editor_named_is_one_too(name):
+    assert is_secret(name) and spells(name, name)
+    assert not any(spells(segment, name) for segment in ("*", "* copy*", "*_*", "*.json"))
+
+
+@pytest.mark.parametrize("name", [".env_example", ".env copy.example", "main copy.tf", "env_old"])
+def test_a_copy_of_a_harmless_file_is_not(name):
+    assert not is_secret(name)
+
+
+@pytest.mark.parametrize(
     "name", [".env.example", "id_rsa.pub", "env.py", "keys.md", "main.tf", "main.tf.bak", "#a#"]
 )
 def test_their_harmless_neighbours_are_not(name):

@@ -9,7 +9,7 @@ from itertools import pairwise
 from remit.policy.patterns import below, fits, fold
 
 SECRETS = (
-    *(".env", ".env.*", ".env-*", ".env~", "*.env", ".envrc", ".envrc.*"),
+    *(".env", ".env.*", ".env-*", ".env_*", ".env~", "*.env", ".envrc", ".envrc.*"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
     *("*.tfstate", "*.tfstate.*", ".terraformrc", "credentials.tfrc.json"),
@@ -76,9 +76,16 @@ MOVERS = {
     "SOPS_AGE_KEY_FILE": ".config/sops/age",
     "TF_CLI_CONFIG_FILE": ".terraformrc",
 }
-_HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
-# What editors, `sed -i` and `patch` add to the name of a file's copy.
-_BACKUP = re.compile(r"^#(?=.*#$)|(~|#|\.(bak|backup|old|orig|save|swo|swp))$")
+_HARMLESS = (
+    *(".example", ".sample", ".template", ".dist", ".pub"),
+    *(".env_example", ".env_sample", ".env_template", ".env_dist"),
+)
+_BACKUP = re.compile(
+    # What people, editors, `sed -i` and `patch` add to the name of a file's copy.
+    r"^#(?=.*#$)|(~|#|[._-](bak|backup|old|orig)|\.(save|swo|swp))$"
+    # What file managers, browsers and an editor's local history put before its extension.
+    r"|(( -)? copy( \d+)?| \((copy|\d+)\)|_\d{14})(?=(\.\w+)?$)"
+)
 _EACH = tuple(re.compile(translate(glob)) for glob in SECRETS)
 _ANY = re.compile("|".join(translate(glob) for glob in SECRETS))
 
