@@ -11,7 +11,7 @@ from support.sandboxing import SECRET, opened, output, sh
 
 from remit.models.scripted import call
 from remit.workspace.git.settings import without_credentials
-from remit.workspace.git.store import WITHHELD
+from remit.workspace.git.store import WITHHELD, is_note
 
 ALL = "Read, Grep, Write, Bash"
 EVERY_OBJECT = "git cat-file --batch-all-objects --batch"
@@ -157,7 +157,18 @@ async def test_history_is_judged_again_as_it_grows(backend, tmp_path):
         for step in (("mv", ".env", "env.old"), ("rm", "-q", "env.old")):
             git(repo, *step)
             git(repo, "commit", "-qm", "tidy")
-        assert await output(sandbox, "git show HEAD~1:env.old") == WITHHELD.decode()
+        assert is_note((await output(sandbox, "git show HEAD~1:env.old")).encode())
+
+
+@pytest.mark.anyio
+async def test_a_diff_lists_a_hidden_file_that_changed(backend, tmp_path):
+    repo = repository(tmp_path / "workspace", {".env": "PORT=1\n"})
+    (repo / ".env").write_text(SECRET)
+    git(repo, "commit", "-qam", "second")
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, "git show --format= --numstat") == "1\t1\t.env\n"
+        patch = await output(sandbox, "git show")
+    assert "+++ b/.env" in patch and SECRET not in patch
 
 
 @pytest.mark.anyio
@@ -166,7 +177,7 @@ async def test_agents_with_other_rules_do_not_share_what_they_see(backend, tmp_p
     async with opened(tmp_path, tools=["Bash", "Read", "Read(.env)"]) as sandbox:
         assert await output(sandbox, "git show HEAD:.env") == SECRET
     async with opened(tmp_path) as sandbox:
-        assert await output(sandbox, "git show HEAD:.env") == WITHHELD.decode()
+        assert is_note((await output(sandbox, "git show HEAD:.env")).encode())
         stores = await sh(sandbox, f"cat {tmp_path}/state/git/*/judged.json")
         assert stores.exit_code == 1
 
@@ -180,7 +191,7 @@ async def test_a_submodule_hides_the_same(backend, tmp_path):
     async with opened(tmp_path) as sandbox:
         assert await output(sandbox, "git status --short") == ""
         shown = await output(sandbox, "git -C lib show HEAD:lib.py HEAD:.env")
-    assert shown == f"shown\n{WITHHELD.decode()}"
+    assert shown.startswith("shown\n") and is_note(shown.removeprefix("shown\n").encode())
 
 
 @pytest.mark.anyio

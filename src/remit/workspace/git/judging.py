@@ -19,7 +19,7 @@ from remit.workspace.git.run import GitError, lines
 from remit.workspace.git.source import LINK, NO_BLOB, Content, content_of, contents_in
 from remit.workspace.git.stand_in import StandIn
 from remit.workspace.git.state import BRANCHES, HEAD, REBASED, STASH, write_index
-from remit.workspace.git.store import WITHHELD, withheld_among
+from remit.workspace.git.store import is_note, withheld_among
 from remit.workspace.git.telling import described
 from remit.workspace.stage.layers import Layer, of_copy
 
@@ -173,7 +173,7 @@ class _Inquiry:
         if not place or self._given.is_hidden(content.path):
             return False
         found = self._source.git("hash-object", "--stdin", given=(text := content_of(place)))
-        return found.strip() == content.oid and text != WITHHELD
+        return found.strip() == content.oid and not is_note(text)
 
     def in_history(self, positions: Sequence[int]) -> set[int]:
         if not self._known:

@@ -44,7 +44,8 @@ _REFUSAL = "echo Remit hides the content of %f. Leave it out with the pathspec :
 _REFUSING = {
     "filter.withheld.clean": _REFUSAL,
     "filter.withheld.smudge": (
-        f"f=$(mktemp); cat >$f; if echo '{WITHHELD.decode().strip()}' | cmp -s - $f;"
+        "f=$(mktemp); cat >$f;"
+        f" if head -c {len(WITHHELD)} $f | grep -qxF '{WITHHELD.decode().strip()}';"
         f" then {_REFUSAL}; else cat $f; fi"
     ),
     "filter.withheld.required": "true",

@@ -23,6 +23,11 @@ from remit.workspace.git.source import NO_BLOB, TREE, Source, content_of, put, s
 from remit.workspace.git.state import EMPTY_FILE
 
 WITHHELD = b"[Remit hides the content of this file.]\n"
+# Git leaves a file out of a diff if both sides read the same, so a secret's note names its version.
+_VERSION = b"[Version %.12s]\n"
+_NOTE = re.compile(re.escape(WITHHELD) + rb"(\[Version \w{12}\]\n)?")
+# The sizes that a note can have, also once git has given it CRLF line ends.
+NOTE_SIZES = range(len(WITHHELD), len(WITHHELD + _VERSION % (b"0" * 12)) + 3)
 _MOST_PACKS = 50
 _LOG = (
     *("log", "--raw", "-t", "-z", "--root", "--no-abbrev", "--no-renames"),
@@ -126,11 +131,14 @@ class ObjectStore:
 
     def _withhold(self, oids: set[str]) -> None:
         """Git looks in packs first, so these never cover content that is shown."""
-        content = zlib.compress(b"blob %d\0%s" % (len(WITHHELD), WITHHELD))
         for oid in oids:
-            # One file for each folder, since a file can have only so many names.
-            if not os.path.exists(first := f"{self._folder}/withheld/{oid[:2]}"):
-                put(f"{first}.new", content)
+            # What lies outside the workspace can be most of a repository, so it shares its notes.
+            # There is one for each folder, since a file can have only so many names.
+            name, note = oid[:2], WITHHELD
+            if oid in self.closed:
+                name, note = oid, WITHHELD + _VERSION % oid.encode()
+            if not os.path.exists(first := f"{self._folder}/withheld/{name}"):
+                put(f"{first}.new", zlib.compress(b"blob %d\0%s" % (len(note), note)))
                 os.replace(f"{first}.new", first)
             share(first, f"{self.objects}/{oid[:2]}/{oid[2:]}")
 
@@ -157,11 +165,16 @@ class ObjectStore:
             return set(re.findall(r" (\w+)", self._source.git("show-index", given=index)))
 
 
+def is_note(content: bytes) -> bool:
+    """Whether this is what stands in place of hidden content."""
+    return _NOTE.fullmatch(content) is not None
+
+
 def withheld_among(source: Source, blobs: Iterable[str]) -> set[str]:
-    """Those whose content is `WITHHELD`. Merging such notes gives one under its own name."""
+    """Those whose content is a note. Merging such notes gives one under its own name."""
     sizes = source.look_up(blobs, "objectsize")
-    alike = (oid for oid, size in sizes.items() if int(size) == len(WITHHELD))
-    return {oid for oid, content in source.blobs(alike).items() if content == WITHHELD}
+    alike = (oid for oid, size in sizes.items() if int(size) in NOTE_SIZES)
+    return {oid for oid, content in source.blobs(alike).items() if is_note(content)}
 
 
 def _packs_in(objects: str) -> list[str]:

@@ -16,7 +16,7 @@ from remit.workspace.changes import Change
 from remit.workspace.changes.sieve import owns
 from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import OtherRepositories, planted_repository
-from remit.workspace.git.store import WITHHELD
+from remit.workspace.git.store import NOTE_SIZES, is_note
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import CLOSED, DEEPEST_CHANGE, FIXED_MODE, Difference, View, link_of
 from remit.workspace.view.certificates import holds_certificate
@@ -234,7 +234,7 @@ class Sorting:
 
     def _is_stand_in(self, source: str) -> bool:
         left = self._left.status(source)
-        if not left or not stat.S_ISREG(left.st_mode) or left.st_size - len(WITHHELD) not in (0, 1):
+        if not left or not stat.S_ISREG(left.st_mode) or left.st_size not in NOTE_SIZES:
             return False
         with self._left.open(source) as file:
-            return file.read().replace(b"\r\n", b"\n") == WITHHELD
+            return is_note(file.read().replace(b"\r\n", b"\n"))
