@@ -24,6 +24,7 @@ from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
+from remit.workspace.stage.file_times import redate_changes, redate_copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
@@ -44,6 +45,8 @@ from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
 
 _GIT_OBJECT = re.compile(r"/objects/\w\w/")
+# Looking for someone else's build costs a walk of the workspace, which a quick command is spared.
+_QUICK_NS = 1_000_000_000
 _TOO_LATE = "needs approval, and it is too late to ask"
 _SPOILT = (
     "what it gave to git: {}. Write the file in one command and add it in the next, and keep $PWD "
@@ -96,8 +99,11 @@ class Stage:
 
     def view(self, survey: Survey, shared: str) -> View:
         """What a command that starts now will find. `shared` is the run's temp folder."""
-        since = time.time_ns()
         self.store.recover()
+        if self.copy:
+            with self.store.locked():
+                redate_copy(self.copy, Ignores(self.copy.workspace, partial(locate, self._lower)))
+        since = time.time_ns()
         with self.store.settled() if self.copy else nullcontext():
             found, copied = survey.look(), self.copy.git if self.copy else ()
             git = git_view(survey, found.repositories, shared, copied, self._kept.git)
@@ -210,9 +216,10 @@ class Stage:
                     name = self._hold(
                         call_id, sieve, gated, sorting.ignores, kept, git, is_open_in_job
                     )
-                    self.waiting(name).note(times=allowed)
+                    self.waiting(name).note(times=allowed, began=view.since)
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
+                    self._redate(sieve, sorting.ignores, view.since, _QUICK_NS)
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
                     self._note_on_held(() if may_wait else applied.changed)
                     self._date(allowed)
@@ -224,6 +231,11 @@ class Stage:
         settled = self._settled(applied, sieve, dropped, waits)
         notes = (*settled.notes, *git.notes, *self._remarks.on(sorting))
         return settled._replace(notes=notes)
+
+    def _redate(self, sieve: Sieve, ignores: Ignores, since: int, least_age_ns: int = 0) -> None:
+        """Files on a private copy get their new times later, before each command."""
+        if not self.copy:
+            redate_changes(sieve.changes, self._places.workspace, ignores, since, least_age_ns)
 
     def _date(self, times: Mapping[str, int]) -> None:
         """Give folders their times, on the private copy for those that belong there."""
@@ -289,6 +301,7 @@ class Stage:
                         f"git: it lands only with all files, and not with {'; '.join(lost)}"
                     )
                 times = undisturbed(facts.get("times", {}), facts["since"], sieve.refused)
+                self._redate(sieve, ignores, facts.get("began", 0))
                 settled = self._settled(self._land(call_id, sieve, git=held.git), sieve)
                 self._date(times)
         except (ChangeError, GitError) as error:

@@ -24,7 +24,7 @@ from remit.workspace.stage.view import Difference
 _HELD_BACK = "is not deleted, as something else that the command wrote cannot be applied"
 _MOST_NAMED = 8
 _BLOCK = 1 << 20
-_LOG = re.compile(r"[./](log|out|jsonl)$|/logs?/[^/]+$")
+LOG = re.compile(r"[./](log|out|jsonl)$|/logs?/[^/]+$")
 
 
 def sifted(
@@ -105,7 +105,7 @@ def reopened_logs(places: Places, changes: Sequence[Change]) -> set[str]:
             if not (isinstance(source, str) and stat.S_ISREG(mode)):
                 continue
             if not expected:
-                found.update([path] if _LOG.search(path) else [])
+                found.update([path] if LOG.search(path) else [])
                 continue
             with suppress(OSError), cursor.open(locate(of_copy(places), path) or path) as old:
                 size = os.fstat(old.fileno()).st_size
