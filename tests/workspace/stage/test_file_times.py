@@ -8,7 +8,7 @@ from support.files import write_tree
 from support.repositories import repository
 from support.sandboxing import opened, output, sh
 
-from remit.workspace.stage import stage
+from remit.workspace.stage import file_times, mirror, stage
 from remit.workspace.stage.copies import Copy
 
 pytestmark = pytest.mark.anyio
@@ -46,7 +46,7 @@ async def test_an_edit_by_a_long_command(surface, tmp_path, workspace, monkeypat
         built.append(user_writes(workspace, "out/program"))
         return settle(*args, **named)
 
-    monkeypatch.setattr(stage, "_QUICK_NS", 0)
+    monkeypatch.setattr(stage, "QUICK_NS", 0)
     async with opened(tmp_path, tools=TOOLS) as sandbox:
         with monkeypatch.context() as patch:
             patch.setattr(stage.Stage, "settle", after_a_build)
@@ -65,3 +65,22 @@ async def test_an_edit_on_a_private_copy(surface, tmp_path, workspace):
         assert await output(sandbox, "find source dated -newer out/program") == "source\n"
         first = await output(sandbox, "stat -c %y source")
         assert await output(sandbox, "stat -c %y source") == first
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+async def test_a_build_on_a_mirror_that_lacks_the_users_edit(
+    tmp_path, workspace, monkeypatch, is_saved
+):
+    show, filled = mirror.Mirror.show, []
+
+    def then_a_save(*args):
+        show(*args)
+        filled.append(user_writes(workspace, "source" if is_saved else "out/other"))
+
+    monkeypatch.setenv("REMIT_MIRROR", "1")
+    monkeypatch.setattr(file_times, "QUICK_NS", 0)
+    monkeypatch.setattr(mirror.Mirror, "show", then_a_save)
+    async with opened(tmp_path, tools=TOOLS) as sandbox:
+        await output(sandbox, "sleep 0.02; mkdir -p out; cat source > out/program")
+    assert (workspace / "out/program").read_text() == "old\n"
+    assert ((workspace / "out/program").stat().st_mtime_ns < filled[0]) == is_saved

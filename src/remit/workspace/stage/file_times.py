@@ -1,27 +1,32 @@
-"""New times for the sources that someone else's build has overtaken.
+"""New times for files, so that no build looks newer than an edit that it never saw.
 
 An edit that waits on a stage or a private copy is older than what the user builds meanwhile from
 the unedited file. Side by side, the two would tell Cargo or make that there is nothing to do.
+So would the user's edit, and what a command builds from a mirror that lacks it.
 """
 
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT
 from remit.workspace.changes import Change
 from remit.workspace.stage.copies import Copy
-from remit.workspace.stage.layers import entries_in, mode_of, time_of
+from remit.workspace.stage.layers import entries_in, locate, mode_of, time_of
 from remit.workspace.stage.together import LOG
+from remit.workspace.stage.view import Difference, View
 
 # These are large, and hold no build of the project's sources that goes by times.
 _UNSEARCHED = (GIT, "node_modules", "site-packages")
 # A file's time comes from a coarser clock than Remit's, and can lag by this much.
 _LAG_NS = 20_000_000
+# Looking for someone else's work costs a walk of the workspace, which a quick command is spared.
+QUICK_NS = 1_000_000_000
 
 
 def redate_changes(
@@ -59,6 +64,26 @@ def redate_copy(copy: Copy, ignores: Ignores) -> None:
                 cursor.set_time(copy.layer.file(path), time_ns)
 
 
+def backdate_outputs(differences: Iterable[Difference], view: View) -> None:
+    """If the user has saved a source since a mirror was filled, give what was built there the time
+    of the filling."""
+    workspace, began, now = view.places.workspace, view.since - _LAG_NS, time.time_ns()
+    if now - view.since < QUICK_NS:
+        return
+    ignores = Ignores(workspace, partial(locate, view.layers))
+    outputs = sorted(
+        (time_ns, source)
+        for path, source, _, mode, *_ in differences
+        if source and stat.S_ISREG(mode) and began <= (time_ns := time_of(source)) <= now
+        if _is_output(path, ignores) and set(path.split("/")).isdisjoint(_UNSEARCHED)
+    )
+    if outputs and _is_saved_between(workspace, view.since, outputs[-1][0], ignores):
+        with Cursor() as cursor:
+            for rank, (_, source) in enumerate(outputs, -len(outputs)):
+                with suppress(OSError):
+                    cursor.set_time(source, began + rank)
+
+
 def _new_times(
     times: Mapping[str, int], workspace: str, ignores: Ignores, since: int, least_age_ns: int = 0
 ) -> dict[str, int]:
@@ -86,6 +111,21 @@ def _is_built_since(workspace: str, time_ns: int, ignores: Ignores) -> bool:
         folders[:] = (name for name in folders if name not in _UNSEARCHED)
         for path in (f"{folder}/{name}" for name in names):
             is_newer = time_ns < time_of(path) <= time.time_ns()
-            if is_newer and not LOG.search(path) and ignores.outermost(path, folder=False):
+            if is_newer and _is_output(path, ignores):
                 return True
     return False
+
+
+def _is_saved_between(workspace: str, first_ns: int, last_ns: int, ignores: Ignores) -> bool:
+    """Whether a real file that git does not ignore was written between those times."""
+    for folder, folders, names in os.walk(workspace):
+        inside = (name for name in folders if name not in _UNSEARCHED)
+        folders[:] = (n for n in inside if not ignores.outermost(f"{folder}/{n}", folder=True))
+        for path in (f"{folder}/{name}" for name in names):
+            if first_ns <= time_of(path) <= last_ns and not ignores.outermost(path, folder=False):
+                return True
+    return False
+
+
+def _is_output(path: str, ignores: Ignores) -> bool:
+    return not LOG.search(path) and bool(ignores.outermost(path, folder=False))

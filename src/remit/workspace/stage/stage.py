@@ -24,7 +24,7 @@ from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
-from remit.workspace.stage.file_times import redate_changes, redate_copy
+from remit.workspace.stage.file_times import QUICK_NS, redate_changes, redate_copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
@@ -45,8 +45,6 @@ from remit.workspace.view.survey import Survey
 from remit.workspace.view.toolchains.settings import npmrc_layers
 
 _GIT_OBJECT = re.compile(r"/objects/\w\w/")
-# Looking for someone else's build costs a walk of the workspace, which a quick command is spared.
-_QUICK_NS = 1_000_000_000
 _TOO_LATE = "needs approval, and it is too late to ask"
 _SPOILT = (
     "what it gave to git: {}. Write the file in one command and add it in the next, and keep $PWD "
@@ -219,7 +217,7 @@ class Stage:
                     self.waiting(name).note(times=allowed, began=view.since)
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
-                    self._redate(sieve, sorting.ignores, view.since, _QUICK_NS)
+                    self._redate(sieve, sorting.ignores, view.since, QUICK_NS)
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
                     self._note_on_held(() if may_wait else applied.changed)
                     self._date(allowed)

@@ -18,6 +18,7 @@ from remit.sandbox.host.processes import Process
 from remit.sandbox.profile import Launch, Node, Profile
 from remit.workspace.changes import ChangeError
 from remit.workspace.stage import layers, overlay, profiles
+from remit.workspace.stage.file_times import backdate_outputs
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.set_aside import unread_patches
@@ -216,6 +217,7 @@ class Surface:
         """With `why_not`, nothing lands."""
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
+            backdate_outputs(differences, self._view)
         elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
