@@ -258,6 +258,18 @@ async def test_a_private_copy_lasts_from_prompt_to_prompt(tmp_path):
     assert (fleet.workspace / "a").read_text() == "kept"
 
 
+@pytest.mark.parametrize("owner", ["lead", "writer"])
+async def test_the_root_is_told_of_changes_on_a_copy_that_it_cannot_see(tmp_path, owner):
+    agents = PAIR | {owner: PAIR[owner] | {"sandbox": "{workspace: copy}"}}
+    async with conversing(Fixture(tmp_path, agents)) as claude:
+        await claude.prompt()
+        await claude.start("writer")
+        await claude.call("writer", "Write", WRITE)
+        await claude.hook("SubagentStop", agent_id="writer", last_assistant_message="Done.")
+        told = await claude.hook("PostToolBatch", tool_calls="[]")
+    assert ("are on a private copy" in str(told)) == (owner == "writer")
+
+
 async def test_the_root_does_not_replace_a_note_that_was_saved_after_the_launch(tmp_path):
     fleet = Fixture(tmp_path, {"lead": {"tools": "Memory", "memory": "project"}})
     async with conversing(fleet) as claude:

@@ -185,7 +185,8 @@ class ClaudeConversation:
             case "SubagentStart" if self._run and self._run.turn:
                 self._run.turn.started(agent, said["agent_type"])
             case "SubagentStop":
-                await self._in_run(lambda turn: turn.returned(agent, answer))
+                news = await self._in_run(lambda turn: turn.returned(agent, answer))
+                self._news += news
             case "Stop":
                 await self._catch_up(prompt)
                 return await self._answered(answer)

@@ -17,6 +17,7 @@ from remit.core.values import Json, JsonObject
 from remit.journal import events
 from remit.journal.record import CallRecord, DelegationRecord
 from remit.runtime.agent.context import by_id
+from remit.runtime.agent.delegation import note_on_copy
 from remit.runtime.agent.prompts import opening
 from remit.runtime.lifecycle.direct import Direct
 
@@ -111,10 +112,14 @@ class Turn:
             self._callers[agent] = child
             self._started.set()
 
-    async def returned(self, agent: str, answer: str) -> None:
-        child = self._callers.get(agent)
-        if child and child.parent and not child.returned:
-            await self._direct.finish(child, answer)
+    async def returned(self, agent: str, answer: str) -> list[str]:
+        """End a delegate, and give what the root must be told besides its answer."""
+        child, root = self._callers.get(agent), self._direct.root
+        if not child or not child.parent or child.returned:
+            return []
+        await self._direct.finish(child, answer)
+        note = note_on_copy(root, child) if any(each is child for each in root.children) else ""
+        return [f"{child.agent} has answered.{note}"] if note else []
 
     async def failed(self, use: str, error: str) -> None:
         if child := self._children.pop(use, None):

@@ -86,14 +86,19 @@ def fail(context: AgentContext, reason: str, *reason_labels: Labels) -> None:
     context.run.write(events.Returned(record.id, record.agent, "failed", last, error, labels))
 
 
+def note_on_copy(parent: DelegationRecord, child: DelegationRecord) -> str:
+    """What `parent` is told if it cannot see the child's changes, or else nothing."""
+    shares_it = any(each.began.copy for each in parent.chain)
+    return _ON_A_COPY if not shares_it and child.changed_a_copy else ""
+
+
 def ending_of(call: CallRecord, returned: events.Returned) -> events.Ended:
     """How a child's return reads as the result of its parent's call."""
     parent = call.delegation.agent
     text = as_text(returned.answer) if returned.error is None else returned.error
     if returned.error and returned.answer:
         text += f"\nIts last answer:\n{returned.answer}"
-    shares_it = any(each.began.copy for each in call.delegation.chain)
-    if call.child and not shares_it and call.child.changed_a_copy:
-        text += _ON_A_COPY
+    if call.child:
+        text += note_on_copy(call.delegation, call.child)
     labels = passed_to(parent, returned.labels)
     return events.Ended(call.id, parent, call.call.tool, returned.status, text, labels)
