@@ -3,8 +3,10 @@
 import random
 import re
 import string
+from contextlib import suppress
 
 import pytest
+from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import expect
 from support.browsing import POSTER, start, status_of, turns, waiting_posts
 from support.desk import Desk
@@ -73,6 +75,9 @@ def test_random_sentences_at_random_speeds_answer_nothing_on_any_page(shared, pa
                 else:
                     page.keyboard.type(part, delay=chance.choice([0, 0, 10, 40]))
         page.wait_for_load_state()
+        # The last keys may have followed a link, whose navigation can interrupt this one.
+        with suppress(BrowserError):
+            page.goto("about:blank")
         page.goto("about:blank")
     assert (posts, {*map(status_of, waiting)}) == ([], {"pending"})
 
