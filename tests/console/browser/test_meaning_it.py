@@ -3,10 +3,8 @@
 import random
 import re
 import string
-from contextlib import suppress
 
 import pytest
-from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import expect
 from support.browsing import POSTER, start, status_of, turns, waiting_posts
 from support.desk import Desk
@@ -61,9 +59,12 @@ def test_random_sentences_at_random_speeds_answer_nothing_on_any_page(shared, pa
     paths = ["", "runs", "fleets", f"fleets/{path_key(str(fleet.path))}", "denials"]
     paths += [f"runs/{stalled}", f"runs/{copied}/changes"]
     paths += [f"approvals/{approval}" for approval in (answered, *waiting)]
-    chance, posts = random.Random(30), posts_from(page)
+    chance, posts = random.Random(30), posts_from(page.context)
     for path in paths:
-        page.goto(page.home + path)
+        # Typed keys may follow a link, whose navigation would interrupt the next in the same tab.
+        tab = page.context.new_page()
+        tab.on("pageerror", page.faults.append)
+        tab.goto(page.home + path)
         for _ in range(3):
             words = [*chance.choices(WORDS, k=4), "".join(chance.sample(string.ascii_letters, 3))]
             words += [chance.choice(TABS)] if path.endswith(tuple(waiting)) else []
@@ -71,14 +72,11 @@ def test_random_sentences_at_random_speeds_answer_nothing_on_any_page(shared, pa
             sentence = chance.choice(["", " "]).join(words) + "\n"
             for part in re.split("(\t)", sentence):
                 if part == "\t":
-                    page.keyboard.press("Tab")
+                    tab.keyboard.press("Tab")
                 else:
-                    page.keyboard.type(part, delay=chance.choice([0, 0, 10, 40]))
-        page.wait_for_load_state()
-        # The last keys may have followed a link, whose navigation can interrupt this one.
-        with suppress(BrowserError):
-            page.goto("about:blank")
-        page.goto("about:blank")
+                    tab.keyboard.type(part, delay=chance.choice([0, 0, 10, 40]))
+        tab.wait_for_load_state()
+        tab.close()
     assert (posts, {*map(status_of, waiting)}) == ([], {"pending"})
 
 
