@@ -45,6 +45,18 @@ async def test_it_shows_the_granted_paths_and_keeps_what_is_written(surface, tmp
     assert contents(home) == before | {"notes/a.md": b"a\nb\n"}
 
 
+async def test_a_granted_path_is_found_as_written_when_it_leads_through_a_link(
+    surface, tmp_path, home
+):
+    write_tree(tmp_path / "disk", {"data/a": "a\n", "data/.env": SECRET, "other": SECRET})
+    (tmp_path / "link").symlink_to("disk")
+    (home / "data").symlink_to(tmp_path / "link/data")
+    for written in (f"{tmp_path}/link/data", "~/data"):
+        async with opened(tmp_path, tools=["Bash", "Read"], read=[written]) as sandbox:
+            command = f"cat {written}/a {written}/.env {tmp_path}/link/other 2>/dev/null; true"
+            assert await output(sandbox, command) == "a\n"
+
+
 async def test_a_link_that_a_command_leaves_there_is_not_followed(
     backend, tmp_path, home, workspace
 ):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from remit.fs.links import route
+from remit.fs.links import normal, route
 from remit.policy import patterns
 from remit.policy.builtins import BASH, GREP, READ
 from remit.policy.decision import Policy
@@ -41,6 +41,9 @@ def scopes_of(policy: Policy, extra_read: Sequence[str] = (), *, python: bool = 
     reading = command_reading(policy)
     programs += users_toolchain(policy.writable).software
     programs += project_software(reading, policy.writable)
+    # A path must be found as it was written. A link opens nothing of what it leads to.
+    links = (link for path in (*grant.read, *grant.path) for link in _route(path, policy)[:-1])
+    programs += (link for link in links if not _may_be_planted(link, policy))
     for path in named:
         programs += system.virtualenv_paths(path, partial(plantable, policy.writable))
     scratch = resolved(grant.scratch, policy)
@@ -74,13 +77,20 @@ def resolved(paths: Iterable[str], policy: Policy) -> list[str]:
     return [_resolved(written, policy) for written in paths]
 
 
-def _resolved(written: str, policy: Policy) -> str:
+def _route(written: str, policy: Policy) -> list[str]:
     places = policy.places
     path = places.home + written[1:] if written.split("/")[0] == "~" else written
-    plain = "/" + os.path.normpath(os.path.join(places.workspace, path)).lstrip("/")
-    *links, real = route(plain)
-    # Such a link may be an agent's work, so it can lead only to what the rules show anyway.
-    if any(below(each, places.workspace) or policy.writable.allows(each) for each in links):
+    return route(normal(os.path.join(places.workspace, path)))
+
+
+def _may_be_planted(link: str, policy: Policy) -> bool:
+    return bool(below(link, policy.places.workspace)) or policy.writable.allows(link)
+
+
+def _resolved(written: str, policy: Policy) -> str:
+    *links, real = _route(written, policy)
+    # A link that may be an agent's work can lead only to what the rules show anyway.
+    if any(_may_be_planted(link, policy) for link in links):
         folder = os.path.isdir(real)
         if not command_reading(policy).allows(real, folder=folder):
             raise SandboxError(
