@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+import sys
 
 import pytest
 from support.cli import invoke
@@ -80,7 +81,8 @@ def test_a_server_sees_and_changes_the_files_of_whoever_calls_it(backend, tmp_pa
 def test_a_server_follows_a_chats_copy_and_its_start_leaves_the_workspace_alone(tmp_path):
     command = ["sh", "-c", f"echo > started; exec {shlex.join(TEST_SERVER)}"]
     toml = SERVER.replace(json.dumps(TEST_SERVER), json.dumps(command))
-    toml = toml.replace('read = ["."]', f'write = ["."], read = {json.dumps(TEST_SERVER)}')
+    needed = json.dumps([sys.prefix, TEST_SERVER[1]])
+    toml = toml.replace('read = ["."]', f'write = ["."], read = {needed}')
     toml += 'tools.count = { effects = ["read"] }'
     keys = {"tools": "Write, mcp__s__read, mcp__s__count", "sandbox": "{workspace: copy}"}
     fleet = Fixture(tmp_path, {"lead": keys}, toml=toml)
