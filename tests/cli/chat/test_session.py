@@ -348,14 +348,38 @@ def test_a_change_to_git_alone_is_shown_and_undone(tmp_path, server):
     assert git(fleet.workspace, "tag") == ""
 
 
-def test_undo_goes_on_past_a_turn_whose_file_has_changed_since(tmp_path, server):
+def test_undo_goes_past_a_turn_only_when_told_to(tmp_path, server):
     with after_writing_a_and_b(tmp_path, server) as (fleet, terminal):
         (fleet.workspace / "b").write_text("mine")
-        terminal.enter("/undo")
-        terminal.at_prompt("b has changed since\n/undo again goes further back.")
-        terminal.enter("/undo")
+        for number in (1, 2):
+            terminal.enter("/undo")
+            terminal.at_prompt("b has changed since\n/undo tries this turn again", number)
+        terminal.enter("/undo skip")
         terminal.at_prompt("removed a")
     assert [path.read_text() for path in fleet.workspace.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("besides", ["true", "echo > out"])
+def test_undo_takes_up_a_turn_again_once_the_user_is_back_on_its_branch(tmp_path, server, besides):
+    server.script = acting(
+        ("first", ("Bash", {"command": "echo > older"})),
+        ("second", ("Bash", {"command": f"echo x > a; git commit -qam x; {besides}"})),
+    )
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
+    repository(top := fleet.workspace, {"a": "", ".gitignore": "out\n"})
+    with chat(fleet) as terminal:
+        for number, typed in enumerate(("first", "second"), 1):
+            terminal.enter(typed)
+            terminal.at_prompt("/diff, /undo", number)
+        git(top, "switch", "-qc", "other", "HEAD~")
+        terminal.enter("/undo")
+        terminal.at_prompt("not restored")
+        git(top, "switch", "-q", "-")
+        terminal.enter("/undo")
+        terminal.at_prompt("undone in git")
+        assert (top / "a").read_text() == "" and (top / "older").exists()
+        terminal.enter("/undo")
+        terminal.at_prompt("removed older")
 
 
 def test_ctrl_c_during_a_command_ends_it_and_keeps_what_it_wrote(tmp_path, server, backend):

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from rich.text import Text
@@ -125,17 +126,31 @@ def apply(chat: Chat) -> list[Text]:
     return _plain(lines or ["No changes wait on a private copy."])
 
 
-def undo(chat: Chat, passed: set[str]) -> list[Text]:
-    """`passed` gathers the turns of which no file could be restored."""
+@dataclass(slots=True)
+class Undoing:
+    """The turns of which `/undo` had to leave something, and those that the user has skipped."""
+
+    stuck: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+
+
+def undo(chat: Chat, undoing: Undoing, *, skips: bool = False) -> list[Text]:
+    """A turn is tried until all of it has gone back, or the user `skips` it."""
     # A turn that changed no file is stepped over, though it may have changed a database.
     stays: list[str] = []
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
-        if (found.changed or found.git) and not found.undone and turn.id not in passed:
+        is_left = not found.undone or turn.id in undoing.stuck
+        if (found.changed or found.git) and is_left and turn.id not in undoing.skipped:
+            if skips:
+                undoing.skipped.add(turn.id)
+                skips = False
+                continue
             outcome = changes.undo(chat.journal, turn.id)
-            if not outcome.changed and not outcome.git:
-                passed.add(turn.id)
-                return _plain([*outcome.lines(), *stays, "/undo again goes further back."])
+            undoing.stuck.discard(turn.id)
+            if outcome.refused or not (outcome.changed or outcome.git or found.undone):
+                undoing.stuck.add(turn.id)
+                stays.append("/undo tries this turn again; /undo skip takes back the one before.")
             return _plain([*outcome.lines(), *stays])
         if found.waiting or found.waiting_git:
             left = "The latest changes are only on the private copy; /new leaves them behind."

@@ -63,7 +63,7 @@ class Session:
         self._shown = shown
         self._inputs = inputs
         self._as_json = as_json
-        self._passed: set[str] = set()
+        self._undoing = commands.Undoing()
         self._leaving = False
         self._turn: asyncio.Task[object] | None = None
         self._interrupted_at = 0.0
@@ -159,10 +159,12 @@ class Session:
             near = closest(name, commands.every_command(chat))
             hint = f"did you mean {near}?" if near else "/help lists them"
             raise RemitError(f"there is no command {word}; {hint}")
-        if rest and name != "/diff":
+        if name == "/undo" and rest not in ((), ("skip",)):
+            raise RemitError("/undo takes nothing after it but `skip`")
+        if rest and name not in ("/diff", "/undo"):
             raise RemitError(f"{name} takes nothing after it")
         if name in ("/resume", "/apply"):
-            self._passed.clear()
+            self._undoing.skipped.clear()
         if name == "/resume":
             await self._reload()
             with stdout_to_stderr():
@@ -177,7 +179,9 @@ class Session:
         elif name == "/diff":
             shown.show(await asyncio.to_thread(commands.show_diff, chat, *rest))
         elif name == "/undo":
-            shown.show(await asyncio.to_thread(commands.undo, chat, self._passed))
+            shown.show(
+                await asyncio.to_thread(commands.undo, chat, self._undoing, skips=bool(rest))
+            )
         else:
             if name == "/grants":
                 await self._reload()
@@ -198,7 +202,8 @@ class Session:
         with stdout_to_stderr():
             await chat.begin(request)
         self._say_withdrawn(len(waiting))
-        self._inputs, self._passed = (), set()
+        self._inputs = ()
+        self._undoing.skipped.clear()
         await self._drive()
 
     async def _drive(self) -> None:
