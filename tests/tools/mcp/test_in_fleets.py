@@ -20,6 +20,7 @@ from remit.models.scripted import ScriptedModel
 from remit.runtime.lifecycle.chat import Chat
 from remit.runtime.options import Options
 from remit.testing import call
+from remit.tools.mcp.clients import Connection
 
 SERVER = f"""
 [mcp.s]
@@ -76,6 +77,26 @@ def test_a_server_sees_and_changes_the_files_of_whoever_calls_it(backend, tmp_pa
     assert fleet.results("coder")[-2:] == ["realx", "bx"]
     assert contents(fleet.workspace) == {"a": b"real"}
     assert invoke("diff", run, "--unapplied").stdout.count("+realx") == 2
+
+
+def test_the_server_on_a_copy_ends_with_the_delegation_that_owns_it(tmp_path, monkeypatch):
+    made, running, begin = [], [], Connection.__init__
+    monkeypatch.setattr(Connection, "__init__", lambda *a: (made.append(a[0]), begin(*a))[1])
+    agents = {
+        "lead": {"tools": "Agent(coder), mcp__s__read"},
+        "coder": {"tools": "mcp__s__read", "sandbox": "{workspace: copy}"},
+    }
+    fleet = Fixture(tmp_path, agents, toml=SERVER, workspace={"a": "real"})
+    read, go = call("mcp__s__read", path="a"), call("coder", brief="Go.")
+    turns = iter([read, go, go, "done"])
+
+    def lead(_):
+        running.append(sum(not each.ended for each in made))
+        return next(turns)
+
+    fleet.run({"lead": lead, "coder": [read, "ok"]})
+    assert fleet.results("coder")[-1] == "real"
+    assert len(made) == 3 and running[1:] == [1, 1, 1]
 
 
 def test_a_server_follows_a_chats_copy_and_its_start_leaves_the_workspace_alone(tmp_path):
