@@ -10,7 +10,9 @@ from support.audits import command
 from support.databases import serving
 from support.fleets import Fixture
 from support.repositories import contents, repository
+from support.with_settings import open_journal
 
+from remit.cli.call_diff import diff_lines
 from remit.models.scripted import call
 from remit.workspace.changes import Store
 
@@ -139,6 +141,10 @@ def test_what_commands_made_and_git_ignores_is_counted_and_still_undone(backend,
     assert names == ["app.py", "old.local", "own.local"]
     assert "not shown: .venv/ (2 files), which git ignores" in shown.stderr
     assert "+++ b/.venv/a" in command("diff", run, fleet.workspace / ".venv").stdout
+    with open_journal() as journal:
+        calls = fleet.record.calls.values()
+        launched = "\n".join(line for each in calls for line in diff_lines(journal, each))
+    assert "app.py" in launched and "own.local" in launched and ".venv" not in launched
     command("undo", run)
     assert contents(fleet.workspace) == before
 

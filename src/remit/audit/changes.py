@@ -140,10 +140,17 @@ def _told(holders: Iterable[Record | Copy]) -> tuple[str, ...]:
     return Landed.of([folder for each in holders for folder in each.git]).git
 
 
-def call_patch(journal: Journal, run: str, call: str, workspace: str = "/") -> str:
-    """What one call changed, with paths from `workspace` and keys masked. It may be empty."""
+def call_patch(
+    journal: Journal, run: str, call: str, workspace: str = "/", *, is_brief: bool = False
+) -> str:
+    """What one call changed, with paths from `workspace` and keys masked. It may be empty.
+
+    If it `is_brief`, it leaves out what a command changed and git ignores, as `diff` does.
+    """
     store = store_of(journal)
-    return Masks().hide(Patcher(workspace).of_records(store, store.records(run, call)))
+    records = store.records(run, call)
+    by_commands = stored.by_commands(journal, run, records) if is_brief else ()
+    return Masks().hide(Patcher(workspace).of_records(store, records, by_commands))
 
 
 def apply(journal: Journal, run: str) -> ChangeOutcome:
@@ -151,7 +158,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
 
     If none wait there and the run has been undone, make again what the undo took back.
     """
-    from remit.audit import repositories
+    from remit.audit import caught_up, repositories
 
     run = _at_rest(journal, run, APPLY)
     workspace, copies = request_of(journal, run).workspace, _own_copies(journal, run)
@@ -172,11 +179,13 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
         call = f"{APPLY}.{copy.name}"
         # With the present time, build tools notice the files.
         now, since = time.time_ns(), copy.facts().get("since")
-        fresh = (change._replace(mtime_ns=now) for change in changes)
-        if stale := repositories.obstacles(copy.git):
-            applied = Applied((), dict.fromkeys(stale, _RIVAL) if copy.name in were_free else stale)
-        else:
-            applied = store.apply(f"{run}/{call}", fresh, copy.git, since)
+        with caught_up.landing(copy, changes) as (changes, folders):
+            fresh = (change._replace(mtime_ns=now) for change in changes)
+            if stale := repositories.obstacles(folders):
+                is_rivalled = copy.name in were_free
+                applied = Applied((), dict.fromkeys(stale, _RIVAL) if is_rivalled else stale)
+            else:
+                applied = store.apply(f"{run}/{call}", fresh, folders, since)
         git += applied.landed.git
         changed += applied.changed
         done += _last_steps(store, run, call, "applied", workspace) if applied.changed else []
@@ -228,12 +237,11 @@ def obstacles(journal: Journal, run: str) -> list[str]:
         return [why]
     lines = []
     for copy in copies:
-        changes = copy.changes()
-        refused = Sieve(changes, since=copy.facts().get("since")).refused
-        if copy.git:
-            from remit.audit import repositories
+        from remit.audit import caught_up, repositories
 
-            refused |= repositories.obstacles(copy.git)
+        with caught_up.landing(copy, copy.changes()) as (changes, folders):
+            refused = Sieve(changes, since=copy.facts().get("since")).refused
+            refused |= repositories.obstacles(folders)
         if (changes or copy.git) and not refused:
             return []
         lines += [f"{shown(path, workspace)} {why}" for path, why in sorted(refused.items())]

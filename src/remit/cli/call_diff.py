@@ -20,7 +20,7 @@ def diff_lines(journal: Journal, call: CallRecord) -> list[str]:
     run, workspace = call.delegation.run.id, call.delegation.began.workspace
     changed, patch = call.ended.changed, ""
     if len(changed) <= _MOST_FILES:
-        patch = call_patch(journal, run, call.id, workspace)
+        patch = call_patch(journal, run, call.id, workspace, is_brief=True)
     # A change to a private copy is not stored by call.
     if not patch and call.call.tool == "Edit":
         patch = edit_patch({**call.call.arguments, "file_path": changed[0]}, workspace)

@@ -250,7 +250,7 @@ async def _run(
 ) -> Result:
     async with site.sandbox.network.ledger.reporting(permit.report):
         ran = await site.sandbox.run(script, timeout=seconds, call_id=permit.call_id)
-    output, code, stopped, (changed, notes, waits, refused, landed, git_failed, dropped, _) = ran
+    output, code, stopped, (changed, notes, waits, refused, landed, git_failed, dropped, *_) = ran
     output, held = noted(output, jobs.notes_on(command, site)), None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]

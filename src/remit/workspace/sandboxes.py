@@ -370,7 +370,7 @@ class Sandbox:
             name, reason = settled.held
             self.unasked[name] = where + reason
             self.stage.waiting(name).note(unasked=where + reason)
-        for line in settled.conflicts:
+        for line in (*settled.conflicts, *settled.warnings):
             if line not in self._warned:
                 self._warned.add(line)
                 self.warn(line)

@@ -166,6 +166,62 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert told.startswith("x\ny\n") and "git rebase" not in told
 
 
+def overtaken(team, meeting):
+    team = team("seq 30 >a; git commit -qam long", lead=COPY)
+    team.send("sed -i '2a agent' a; echo new >c; git add a c; git commit -qm x")
+    shell(team.top, "sed -i '15a user' a; echo y >>b; echo y >d; git add a b d; git commit -qm y")
+    told = team.say(f"git {meeting} user/main; git merge-base --is-ancestor user/main HEAD && id")
+    assert "uid=" in told and "dropped" not in told, told
+    return team
+
+
+@pytest.mark.parametrize("meeting", ["rebase --autostash", "merge --autostash --no-edit"])
+@pytest.mark.parametrize("more", ["true", "sed -i '9a more' a; echo more >>d"])
+def test_a_copy_that_has_caught_up_is_applied_undone_and_applied_again(team, meeting, more):
+    team = overtaken(team, meeting)
+    looking = "git status -s; git log --format=%H; cat [a-d]"
+    seen = team.say(f"{more}; {looking}")
+    assert "sandbox" not in seen and "user" in seen and "agent" in seen
+    before = said(team, looking)
+    command("apply", team.runs[-1])
+    assert said(team, looking) == seen.strip()
+    command("undo", team.runs[-1])
+    assert said(team, looking) == before
+    command("apply", team.runs[-1])
+    assert said(team, f"{looking}; git fsck --no-dangling") == seen.strip()
+
+
+@pytest.mark.parametrize(
+    "users",
+    [
+        "echo mine >>a",
+        "echo mine >>a; git add a; git restore -s HEAD a",
+        "git commit -q --allow-empty -m mine",
+        "git switch -qc other",
+    ],
+)
+def test_a_copy_that_has_caught_up_replaces_no_later_work(team, users):
+    team = overtaken(team, "rebase --autostash")
+    shell(team.top, users)
+    before = state(team.top)
+    assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
+
+
+def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
+    team = overtaken(team, "reset -q")
+    assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout
+
+
+def test_the_user_is_warned_that_husky_is_not_installed(team, caplog):
+    team = team()
+    team.send("git config user.name x")
+    assert "warning" not in caplog.text
+    team.send("mkdir -p '.husky/a b'; git config core.hooksPath '.husky/a b'")
+    [line] = (each for each in caplog.messages if "dropped coder's change to core.hooks" in each)
+    assert "hookspath" not in said(team, "git config -l")
+    assert said(team, f"{line.partition('run: ')[2]}; git config core.hooksPath") == ".husky/a b"
+
+
 @pytest.mark.parametrize("meeting", ["rebase", "merge"])
 def test_a_copys_patch_repeats_nothing_that_the_user_has_already(team, meeting):
     team = team("seq 30 >a; chmod +x a; git commit -qam long", lead=COPY)

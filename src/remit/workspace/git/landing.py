@@ -22,6 +22,7 @@ from remit.workspace.git.locks import (
     remove_stale_locks,
     under_way,
 )
+from remit.workspace.git.overtaking import descends
 from remit.workspace.git.owners import for_its_owner
 from remit.workspace.git.remotes import REMOTE
 from remit.workspace.git.run import GitError, lines
@@ -69,6 +70,35 @@ def check(folders: Sequence[str], earlier: Sequence[str]) -> None:
     for at in range(len(earlier), len(changes)):
         if why := obstacle(changes[at], changes[:at]):
             raise GitError(f"git: {why}")
+
+
+def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
+    """The last of a copy's `changes`, made to do the work of all from where the user is now.
+
+    There is none unless the user has only moved their branch, and the copy's has their commits.
+    """
+    if len({each.repository for each in changes}) != 1 or any(c.begins or c.ends for c in changes):
+        return None
+    none, last = State({}, {}, {}, {}), changes[-1]
+    first = none.after(each.before for each in reversed(changes))
+    whole = last._replace(before=first, after=none.after(each.after for each in changes))
+    with suppress(GitError), opened(last.repository, last.storage) as source:
+        source.copy_index()
+        source.borrow(f"{last.repository.shared}/objects", *(each.objects for each in changes))
+        present, branch = _present(source, whole), first.followed()
+        tip = present.resolved()
+        if tip == first.resolved() or not descends(source, whole.after.resolved(), tip):
+            return None
+        # What the user has staged is theirs alone, while their commit accounts for other entries.
+        staged = {each.path for each in source.staged(tip)}
+        staged.update(each.path for each in present.entries() if each.tag != "H")
+        indexed = {name: present.indexed[name] for name in first.indexed if name not in staged}
+        before = first.after([State({branch: tip}, indexed, {}, {})])
+        whole = whole._replace(before=before, reflog=last.reflog.only("remit apply"))
+        is_same_branch = branch == whole.after.followed() != HEAD
+        if is_same_branch and not _obstacle(source, whole, present):
+            return whole
+    return None
 
 
 def land_all(folders: Sequence[str]) -> None:

@@ -78,16 +78,21 @@ def undoes(source: Source, content: Content, copy: Layer, base: str) -> bool:
     taken = content_of(copy._replace(before=os.path.realpath(copy.before)).former(path))
     if not (taken or os.path.lexists(copy.file(path))) or taken == content_of(path):
         return False
-    sides = {"own": _blob(source, content.oid), "taken": taken}
-    sides["users"] = _blob(source, base and f"{base}:{content.path}")
-    if sides["users"] == taken:
+    users = blob(source, base and f"{base}:{content.path}")
+    return lacks(source, blob(source, content.oid), taken, users)
+
+
+def lacks(source: Source, own: bytes, taken: bytes, users: bytes) -> bool:
+    """Whether `own` lacks the change from `taken` to `users`."""
+    if users == taken:
         return False
+    sides = {"own": own, "taken": taken, "users": users}
     for name, text in sides.items():
         put(f"{source.folder}/{name}", text)
     # It fails at a conflict, and at a binary file.
     with suppress(GitError):
         merged = source.run("merge-file", "--stdout", *(f"{source.folder}/{n}" for n in sides))
-        return merged != sides["own"]
+        return merged != own
     return True
 
 
@@ -102,7 +107,7 @@ def _first(copied: Sequence[GitChange]) -> State:
     return State({}, {}, {}, {}).after(each.before for each in reversed(copied))
 
 
-def _blob(source: Source, name: str) -> bytes:
+def blob(source: Source, name: str) -> bytes:
     """Nothing for a file that is absent."""
     with suppress(GitError):
         return source.run("cat-file", "blob", name)

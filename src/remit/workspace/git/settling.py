@@ -1,6 +1,7 @@
 """Git's part in settling a command: what lands with its files, or why nothing of it does."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from remit.policy.builtins import WRITERS
@@ -11,11 +12,13 @@ from remit.workspace.git.begun import blank
 from remit.workspace.git.deleting import emptied
 from remit.workspace.git.judging import Circumstances, judge_git
 from remit.workspace.git.run import GitError
+from remit.workspace.git.settings import in_file
 from remit.workspace.git.view import GitOutcome, Left
 from remit.workspace.git.worktrees import divided
 from remit.workspace.stage.view import View
 
 _MOST_NAMED = 5
+_HOOKS = "core.hookspath"
 _ONLY_A_MARK = [["ORIG_HEAD"], [], [], []]
 
 
@@ -64,6 +67,8 @@ def settle_git(
                 f"git's hooks, settings and past reflog entries never change here, so this is "
                 f"undone: {', '.join(never[:_MOST_NAMED])}. `git -c` sets one for a command"
             )
+        if _HOOKS in never and (hooks := in_file(files.get("config") or "").get(_HOOKS)):
+            outcome = outcome._replace(warnings=[*outcome.warnings, _without_hooks(top, hooks)])
         if change and fate is Fate.KEPT:
             outcome.kept.append(folder)
             outcome.notes.append(
@@ -79,3 +84,10 @@ def settle_git(
             heading = outcome.heading + left_out(f"In {name}, it has", change.told)
             outcome = outcome._replace(heading=heading, patch=outcome.patch + patch)
     return outcome
+
+
+def _without_hooks(top: str, hooks: str) -> str:
+    """Otherwise the user would take husky for installed, and commit with no check."""
+    where = ["-C", os.path.expanduser(top)] if top != "." else []
+    command = shlex.join(["git", *where, "config", "core.hooksPath", hooks])
+    return f"core.hooksPath. If you trust the hooks in that folder, run: {command}"

@@ -64,7 +64,8 @@ class GitOutcome(NamedTuple):
     """`landing` and `kept` are the folders of changes, the latter for this delegation alone.
 
     `waits` gives the reasons for which all must be approved, and the person is then shown `heading`
-    and `patch`. `notes` are for the model. The folders `emptied` go with deleted repositories.
+    and `patch`. `notes` are for the model, and `warnings` for the user. The folders `emptied` go
+    with deleted repositories.
     """
 
     landing: list[str]
@@ -74,6 +75,7 @@ class GitOutcome(NamedTuple):
     heading: str = ""
     patch: str = ""
     emptied: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def git_view(

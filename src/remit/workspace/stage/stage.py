@@ -24,7 +24,7 @@ from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
 from remit.workspace.stage.copies import Copy
-from remit.workspace.stage.file_times import QUICK_NS, redate_changes, redate_copy
+from remit.workspace.stage.file_times import despite_redating, redate_changes, redate_copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
 from remit.workspace.stage.pending import Pending
@@ -59,7 +59,8 @@ class Settled(NamedTuple):
     changed something and all of that was dropped, or if a shell would have failed at some of it.
     With `git_failed`, what git has printed is no longer true. With `dropped`, at least one of its
     changes was thrown away. `conflicts` name those that were left out as they met someone else's
-    work, while the others landed.
+    work, while the others landed. `warnings` name what else the user must know was dropped.
+    It is `overtaken` if someone else built in the workspace after it had made an edit.
     """
 
     changed: tuple[str, ...] = ()
@@ -70,6 +71,8 @@ class Settled(NamedTuple):
     git_failed: bool = False
     dropped: bool = False
     conflicts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    overtaken: bool = False
 
     @classmethod
     def refusing(cls, error: ChangeError | GitError) -> Self:
@@ -98,9 +101,7 @@ class Stage:
     def view(self, survey: Survey, shared: str) -> View:
         """What a command that starts now will find. `shared` is the run's temp folder."""
         self.store.recover()
-        if self.copy:
-            with self.store.locked():
-                redate_copy(self.copy, Ignores(self.copy.workspace, partial(locate, self._lower)))
+        self.redate_copy()
         since = time.time_ns()
         with self.store.settled() if self.copy else nullcontext():
             found, copied = survey.look(), self.copy.git if self.copy else ()
@@ -177,14 +178,15 @@ class Stage:
         new = {each.path for each in differences if each.source and not each.seen}
         folders = new.intersection(map(os.path.dirname, new))
         dropped = {path: why for path, why in sorting.dropped.items() if path not in folders}
-        scratch = f"{self.folder}/git-{os.urandom(4).hex()}"
+        scratch, is_overtaken = f"{self.folder}/git-{os.urandom(4).hex()}", False
         try:
             if split_off([*in_git, *in_begun], spoilt)[1]:
                 raise GitError(_SPOILT.format(spoilt[0].obstacle))
             with self.store.locked():
-                sieve = sifted(
-                    self._places, sorting.changes, view.since, sorting.ignores, behind=behind
-                )
+                changes = sorting.changes
+                if self.copy:
+                    changes = list(despite_redating(changes, self.copy, view.since))
+                sieve = sifted(self._places, changes, view.since, sorting.ignores, behind=behind)
                 spare_moved(self._places, sieve, sorting, differences)
                 git = GitOutcome([], [], [], [])
                 if in_git or in_begun:
@@ -217,7 +219,7 @@ class Stage:
                     self.waiting(name).note(times=allowed, began=view.since)
                     applied, waits = Applied((), {}), (name, "; ".join(why))
                 else:
-                    self._redate(sieve, sorting.ignores, view.since, QUICK_NS)
+                    is_overtaken = self._redate(sieve, sorting.ignores, view.since)
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
                     self._note_on_held(() if may_wait else applied.changed)
                     self._date(allowed)
@@ -227,13 +229,21 @@ class Stage:
         finally:
             remove_tree(scratch)
         settled = self._settled(applied, sieve, dropped, waits)
+        warnings = tuple(git.warnings)
         notes = (*settled.notes, *git.notes, *self._remarks.on(sorting))
-        return settled._replace(notes=notes)
+        return settled._replace(notes=notes, overtaken=is_overtaken, warnings=warnings)
 
-    def _redate(self, sieve: Sieve, ignores: Ignores, since: int, least_age_ns: int = 0) -> None:
-        """Files on a private copy get their new times later, before each command."""
+    def _redate(self, sieve: Sieve, ignores: Ignores, since: int) -> bool:
+        """Files on a private copy get their new times later, before and after each command."""
+        workspace = self._places.workspace
+        return not self.copy and redate_changes(sieve.changes, workspace, ignores, since)
+
+    def redate_copy(self) -> bool:
+        """Whether someone has built without the copy's edits since the last call."""
         if not self.copy:
-            redate_changes(sieve.changes, self._places.workspace, ignores, since, least_age_ns)
+            return False
+        with self.store.locked():
+            return redate_copy(self.copy)
 
     def _date(self, times: Mapping[str, int]) -> None:
         """Give folders their times, on the private copy for those that belong there."""
@@ -438,10 +448,12 @@ def _moved_by_user(git: GitView) -> set[tuple[str, str | None]]:
 
 def _overtaken(copied: Sequence[str], git: GitView) -> list[str]:
     """A copy's refs and index entries cover the user's, so the model is told that they moved."""
-    from remit.workspace.git.landing import check
+    from remit.workspace.git.change import GitChange
+    from remit.workspace.git.landing import check, fast_forward
 
     try:
-        check(copied, ())
+        if not fast_forward([*map(GitChange.load, copied)]):
+            check(copied, ())
     except GitError as error:
         ways = (each.overtaken.catching_up for each in git.stand_ins.values())
         return [

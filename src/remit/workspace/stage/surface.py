@@ -18,7 +18,7 @@ from remit.sandbox.host.processes import Process
 from remit.sandbox.profile import Launch, Node, Profile
 from remit.workspace.changes import ChangeError
 from remit.workspace.stage import layers, overlay, profiles
-from remit.workspace.stage.file_times import backdate_outputs
+from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.set_aside import unread_patches
@@ -37,6 +37,10 @@ T = TypeVar("T")
 _BEHIND = (
     "the workspace has another version of {}, which a running process has open for writing here. "
     "Until that is stopped, commands see its version, and changes to it are dropped"
+)
+_OVERTAKEN = (
+    "while this ran, someone who lacks your edits wrote files that git ignores. If this was a "
+    "build, it may have taken their output for up to date, so run it again"
 )
 _KILLED = "dropped all of its changes, because it had to be killed and could not tidy up"
 _CUT_SHORT = (
@@ -217,7 +221,7 @@ class Surface:
         """With `why_not`, nothing lands."""
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
-            backdate_outputs(differences, self._view)
+            backdate_on_mirror(differences, self._view, shown.prefix)
         elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
@@ -228,7 +232,7 @@ class Surface:
                 return Settled.refusing(error)
         if why_not and differences:
             return Settled(notes=(why_not,), refused=True)
-        return self._stage.settle(
+        settled = self._stage.settle(
             self._view,
             differences,
             shown.times,
@@ -239,6 +243,10 @@ class Surface:
             else None,
             behind=shown.behind if isinstance(shown, Mirror) else (),
         )
+        # An overlay shows someone else's build at once, and it then looks up to date.
+        if not isinstance(shown, Mirror) and (settled.overtaken or self._stage.redate_copy()):
+            return settled._replace(notes=(*settled.notes, _OVERTAKEN))
+        return settled
 
     def _look(self) -> View:
         scopes = scopes_of(self._policy, self._reads, python=self._python)

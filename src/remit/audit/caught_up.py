@@ -1,0 +1,67 @@
+"""Applying a copy that has been rebased on the user's newer commits, or has merged them.
+
+Its first changes expect the branch where it stood then, so they cannot land one by one. Together
+they are a fast-forward, and land as that.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
+
+from remit.workspace.changes import Change, content_id
+from remit.workspace.git.change import GitChange
+from remit.workspace.git.landing import fast_forward
+from remit.workspace.git.overtaking import blob, lacks
+from remit.workspace.git.run import GitError
+from remit.workspace.git.source import content_of, opened
+from remit.workspace.git.state import State
+from remit.workspace.stage.copies import Copy
+
+
+@contextmanager
+def landing(copy: Copy, changes: Sequence[Change]) -> Iterator[tuple[list[Change], list[str]]]:
+    """The copy's `changes` and the folders of its changes to git, in the form that can land."""
+    steps = [*map(GitChange.load, copy.git)]
+    if not (whole := fast_forward(steps)):
+        yield [*changes], copy.git
+        return
+    with TemporaryDirectory() as scratch:
+        # The earlier steps still bring their objects, and tell what happened.
+        none = State({}, {}, {}, {})
+        earlier = [s._replace(before=none, after=none, reflog=whole.reflog) for s in steps[:-1]]
+        folders = [f"{scratch}/{number}" for number in range(len(steps))]
+        for folder, step in zip(folders, [*earlier, whole], strict=True):
+            shutil.copytree(step.folder, folder, symlinks=True)
+            step._replace(folder=folder).save()
+        yield [*_over_users_commit(copy, changes, steps, whole)], folders
+
+
+def _over_users_commit(
+    copy: Copy, changes: Sequence[Change], steps: Sequence[GitChange], whole: GitChange
+) -> Iterator[Change]:
+    """A file may replace what the user has committed, if it is as in the copy's own commit or has
+    their edit. It never replaces what they have not committed."""
+    top, tips = whole.repository.top, (whole.before.resolved(), whole.after.resolved())
+    with opened(whole.repository, whole.storage) as source:
+        source.borrow(f"{whole.repository.shared}/objects", *(each.objects for each in steps))
+        asked = ("diff-tree", "-r", "--name-only", "-z", tips[0])
+        first = State({}, {}, {}, {}).after(each.before for each in reversed(steps))
+        names = source.git(*asked, first.resolved() or source.empty_tree).split("\0")
+        committed = {f"{top}/{name}": name for name in names}
+        for change in changes:
+            path, places = change.path, (copy.layer.file, copy.layer.former)
+            sides = [path, *(place(path) for place in places)]
+            if (name := committed.get(path)) and all(map(_is_file_or_absent, sides)):
+                with suppress(GitError, OSError):
+                    now = content_id(path) if os.path.exists(path) else None
+                    users, own, taken = (content_of(os.path.realpath(each)) for each in sides)
+                    old, new = (blob(source, f"{tip}:{name}") for tip in tips)
+                    if users == old and (own == new or not lacks(source, own, taken, users)):
+                        change = change._replace(expected=now)
+            yield change
+
+
+def _is_file_or_absent(path: str) -> bool:
+    return not os.path.lexists(path) or (os.path.isfile(path) and not os.path.islink(path))
