@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -126,5 +125,34 @@ async def test_a_terminated_pre_commit_loses_no_edit(backend, tmp_path, workspac
         job = await sandbox.start_job(Script.of("bash", "-c", TERMINATED), "lint", "r/c")
         await job.wait()
         await sandbox.catch_up(at_once=True)
-        await output(sandbox, re.search("git apply [^`]+", sandbox.with_news(""))[0])
+        assert "dropped the change to a, because pre-commit" in sandbox.with_news("")
+        assert await output(sandbox, "cat a") == "the user's edit\n"
     assert (workspace / "a").read_bytes() == UNSTAGED["a"]
+
+
+@pytest.mark.parametrize("end", ["true", "kill -9 $PPID"])
+async def test_edits_stay_in_their_files_while_a_job_runs_pre_commit(
+    backend, tmp_path, workspace, end
+):
+    names = ("a", 'dir/é "b"', "with space", "deleted")
+    repository(workspace, {".pre-commit-config.yaml": LINT, **dict.fromkeys(names, "committed\n")})
+    write_tree(workspace, dict.fromkeys(names, "the user's edit\n"))
+    (workspace / "deleted").unlink()
+    wanted = contents(workspace)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        os.mkfifo(f"{sandbox.temp}/fifo")
+        await sandbox.start_job(Script.of("sleep", "600"), "server", "r/c")
+        lint = f"echo >$TMPDIR/fifo; until test -e go; do sleep 0.02; done; {end}"
+        command = f"LINT='{lint}' pre-commit run; touch last"
+        job = await sandbox.start_job(Script.of("bash", "-c", command), "lint", "r/c")
+        await halfway(sandbox)
+        said = await output(sandbox, "cat a deleted; touch other")
+        assert said.startswith("committed\ncommitted\n") and "has set aside" in said
+        assert contents(workspace) == wanted | {"other": b""}
+        (workspace / "go").touch()
+        await sandbox.catch_up(at_once=True)
+        await job.wait()
+        assert ("Passed" in sandbox.read_job(job)) == (end == "true")
+        assert await output(sandbox, "cat a; test ! -e deleted") == "the user's edit\n"
+        assert ("dropped the change" in sandbox.with_news("")) == (end != "true")
+    assert contents(workspace) == wanted | dict.fromkeys(("other", "go", "last"), b"")

@@ -131,6 +131,14 @@ class Mirror:
                     self.fresh.check(path, self.of(folder).own[name], moving.is_same(source, seen))
         return _with_whole_folders_held(scan.found, view)
 
+    def put_off(self, files: Iterable[Difference]) -> None:
+        """Have `show` leave these files as they are, and the next `differences` find them again."""
+        for each in files:
+            folder, _, name = each.path.rpartition("/")
+            self.of(folder).own[name] = _unsettled(each.mode)
+            if copied := self.earlier.pop(each.path, None):
+                self.of(folder).copied[name] = copied
+
     def is_being_written(self, path: str) -> bool:
         """Whether a process that still runs has that file open for writing."""
         with Cursor() as cursor:

@@ -21,10 +21,10 @@ from remit.workspace.stage import layers, overlay, profiles
 from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
-from remit.workspace.stage.set_aside import unread_patches
+from remit.workspace.stage.set_aside import Patch, Patches, files_in
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.together import listed
-from remit.workspace.stage.view import View
+from remit.workspace.stage.view import Difference, View
 from remit.workspace.view.home import Home
 from remit.workspace.view.scopes import scopes_of, ways_to
 from remit.workspace.view.toolchains.environment import environment, for_job, for_landlock
@@ -47,9 +47,13 @@ _CUT_SHORT = (
     "dropped all of its changes, because pre-commit ended before it had put back the unstaged "
     "edits that it set aside. Those are still in their files"
 )
+_ABANDONED = (
+    "dropped the change to {}, because pre-commit ended before it had put back the unstaged edits "
+    "that it set aside. Those are still in their files"
+)
 _SET_ASIDE = (
-    "pre-commit has taken unstaged edits out of their files. If it no longer runs, put them back "
-    "with `git apply ~/{}`. Once this delegation is over, only `remit diff` has them"
+    "a job's pre-commit has set aside the unstaged edits of {}. Until it ends, commands see those "
+    "files without them, and changes to them wait"
 )
 _WITHHELD = (
     "a file that is hidden from commands was saved while this ran, and may have been read. So the "
@@ -88,10 +92,7 @@ class Surface:
         self._processes: list[Process] = []
         self._removals: set[asyncio.Future[None]] = set()
         self._home = Home(policy, temp)
-        # The patches of pre-commit that have been dealt with.
-        self._patches = unread_patches(self._home.folder)
-        # The words of the command that was last started.
-        self._latest = ""
+        self._patches = Patches(self._home.folder)
         self.relocation = Relocation()
 
     @property
@@ -188,18 +189,7 @@ class Surface:
         if (shown := self._shown) is None:
             return Settled()
         try:
-            aside = unread_patches(self._home.folder) - self._patches if ended else set()
-            why_not = _KILLED if command and command.was_killed else None
-            # A job may still be using its patch, but no job can commit.
-            is_commands = ended == [command] and (not self._processes or "commit" in self._latest)
-            if is_commands or not self._processes:
-                self._patches |= aside
-            if aside and is_commands:
-                why_not, aside = why_not or _CUT_SHORT, set()
-            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, why_not)
-            settled = settled._replace(
-                notes=(*settled.notes, *(_SET_ASIDE.format(path) for path, _ in aside)),
-            )
+            settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, command, ended)
             if self._processes and isinstance(shown, Mirror):
                 settled = settled._replace(notes=(*settled.notes, *await self._refill(shown)))
         finally:
@@ -216,9 +206,14 @@ class Surface:
         return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
 
     def _judge(
-        self, shown: overlay.Overlays | Mirror, call_id: str, may_wait: bool, why_not: str | None
+        self,
+        shown: overlay.Overlays | Mirror,
+        call_id: str,
+        may_wait: bool,
+        command: Process | None,
+        ended: Sequence[Process],
     ) -> Settled:
-        """With `why_not`, nothing lands."""
+        abandoned = self._patches.take_abandoned(busy=bool(self._processes))
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
             backdate_on_mirror(differences, self._view, shown.prefix)
@@ -230,8 +225,11 @@ class Surface:
                 differences = shown.differences()
             except ChangeError as error:
                 return Settled.refusing(error)
-        if why_not and differences:
-            return Settled(notes=(why_not,), refused=True)
+        if differences and command and command.was_killed:
+            return Settled(notes=(_KILLED,), refused=True)
+        if differences and abandoned and ended == [command]:
+            return Settled(notes=(_CUT_SHORT,), refused=True)
+        differences, notes = self._without_set_aside(shown, differences, abandoned)
         settled = self._stage.settle(
             self._view,
             differences,
@@ -245,8 +243,22 @@ class Surface:
         )
         # An overlay shows someone else's build at once, and it then looks up to date.
         if not isinstance(shown, Mirror) and (settled.overtaken or self._stage.redate_copy()):
-            return settled._replace(notes=(*settled.notes, _OVERTAKEN))
-        return settled
+            notes.append(_OVERTAKEN)
+        return settled._replace(notes=(*settled.notes, *notes))
+
+    def _without_set_aside(
+        self, shown: overlay.Overlays | Mirror, found: list[Difference], abandoned: list[Patch]
+    ) -> tuple[list[Difference], list[str]]:
+        """A file never lands while its unstaged edits lie in a patch of pre-commit."""
+        tops, places = [*map(os.path.dirname, self._view.stand_ins)], self._policy.places
+        paths, notes = {each.path for each in found}, []
+        if lost := paths & files_in(abandoned, tops):
+            notes.append(_ABANDONED.format(listed(places, lost)))
+        later = (paths - lost) & files_in(self._patches.in_use(), tops)
+        if later and isinstance(shown, Mirror):
+            shown.put_off(each for each in found if each.path in later)
+            notes.append(_SET_ASIDE.format(listed(places, later)))
+        return [each for each in found if each.path not in lost and each.path not in later], notes
 
     def _look(self) -> View:
         scopes = scopes_of(self._policy, self._reads, python=self._python)
@@ -324,7 +336,7 @@ class Surface:
         variables = environment(self._policy, self._temp, staged, commands=is_command)
         home, furnishing = self._home, None
         if launch.backend and not self._python:
-            command = self._latest = " ".join(re.findall(r"[\w.-]+", str(order)))
+            command = " ".join(re.findall(r"[\w.-]+", str(order)))
             work = partial(home.furnish, self._view, command, self.relocation, mounts=launch.mounts)
             furnishing = asyncio.ensure_future(asyncio.to_thread(work))
         # For a delegation's first process, both of these wait for another program.
