@@ -17,6 +17,7 @@ from remit.workspace.changes.sieve import owns
 from remit.workspace.changes.spellings import contested
 from remit.workspace.git.obeyed import OtherRepositories, planted_repository
 from remit.workspace.git.store import NOTE_SIZES, is_note
+from remit.workspace.stage.databases import only_read
 from remit.workspace.stage.layers import locate
 from remit.workspace.stage.view import CLOSED, DEEPEST_CHANGE, FIXED_MODE, Difference, View, link_of
 from remit.workspace.view.certificates import holds_certificate
@@ -60,8 +61,10 @@ class Sorting:
         # The deleted files that had hard links, by size and time, which a move keeps.
         self._unlinked: dict[tuple[int, ...], str] = {}
         self._real.tell_apart(contested(difference.path for difference in differences))
+        read = () if view.copy else only_read(differences, mover)
         for difference in differences:
-            self._sort(difference)
+            if difference.path not in read:
+                self._sort(difference)
         self.linked = [*self._join_links(), *self._moved_links()]
 
     def may_date(self, folder: str, time_ns: int) -> bool:
