@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,8 @@ from support.kills import killed_at
 from support.repositories import contents
 from support.sandboxing import opened, sh
 
-from remit.workspace.changes import Change, Stamp, Store
+from remit.workspace.changes import Change, Stamp, Store, watchdog
+from remit.workspace.git import landing
 
 pytestmark = pytest.mark.anyio
 SETUP = """git remote add origin https://git.example/r; git pack-refs --all
@@ -21,6 +24,14 @@ for f in a b src/c; do echo x >>$f; git stash -qm $f; done"""
 # This changes every kind of thing that can land.
 EVERYTHING = """git branch -qD topic; git switch -qc feat; git config branch.feat.remote origin
 git stash drop -q 'stash@{1}'; git commit -q --allow-empty -m x; git merge release; true"""
+
+
+@pytest.fixture(autouse=True)
+def with_watchdog(monkeypatch):
+    """As in a power cut, nothing outlives the kill, unless a test calls this."""
+    real = watchdog.recovering_if_killed
+    monkeypatch.setattr(watchdog, "recovering_if_killed", lambda home: nullcontext())
+    return lambda: monkeypatch.setattr(watchdog, "recovering_if_killed", real)
 
 
 @pytest.fixture
@@ -60,6 +71,20 @@ async def test_a_kill_before_each_write_or_git_command(scene):
         if not was_killed:
             break
     assert count > 25 and state(repo) == ends[1]
+
+
+async def test_the_index_is_unlocked_though_remit_never_runs_again(
+    scene, monkeypatch, with_watchdog
+):
+    repo, store, begin, ends = scene
+    with_watchdog()
+    monkeypatch.setattr(landing, "_swap_progress", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    assert killed_at(-1, begin())
+    deadline = time.monotonic() + 60
+    while store.is_unsettled() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not os.path.lexists(repo / ".git/index.lock")
+    assert state(repo) == ends[0]
 
 
 async def test_the_locks_of_a_git_that_was_killed_with_remit_are_removed(scene, monkeypatch):

@@ -13,7 +13,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import quote, unquote
 
 from remit.fs.descriptors import closing
@@ -74,7 +74,12 @@ class Store:
 
         `git` are the folders of changes to repositories that land with them.
         """
+        watchdog = ExitStack()
         try:
+            if git:
+                from remit.workspace.changes.watchdog import recovering_if_killed
+
+                watchdog.enter_context(recovering_if_killed(os.path.dirname(self.root)))
             with Cursor() as real:
                 groups = [*grouped(private, real, private=True), *grouped(changes, real)]
                 unlinked = parted(groups, real)
@@ -85,7 +90,8 @@ class Store:
             name = f"{error.filename}: " if error.filename else ""
             raise ChangeError(f"no file was changed{but}: {name}{error.strerror}") from None
         finally:
-            self._recover()
+            with watchdog:
+                self._recover()
         changed = tuple(sorted(path for step in taken for path in step.leaves()))
         return Applied(changed, {}, unlinked, Landed.of(git))
 
