@@ -192,3 +192,21 @@ async def test_what_is_no_plain_file_or_is_set_user_id_stays_out(tmp_path, works
     assert "dropped the change to pipe" in ran.output
     found = [path.lstat() for path in workspace.iterdir()]
     assert [(each.st_nlink, each.st_mode & 0o7000) for each in found] == [(2, 0)] * 2
+
+
+@pytest.mark.parametrize("added", ["src/mine", "src/deep/mine"])
+async def test_a_move_names_the_file_that_was_added_meanwhile(
+    backend, tmp_path, workspace, monkeypatch, added
+):
+    write_tree(workspace, {"src/deep/a": "a"})
+    async with opened(tmp_path, tools=["Read", "Write", "Bash"]) as sandbox:
+        settle = sandbox.stage.settle
+
+        def after_the_user(*arguments, **options):
+            (workspace / added).write_text("mine")
+            return settle(*arguments, **options)
+
+        monkeypatch.setattr(sandbox.stage, "settle", after_the_user)
+        said = (await sh(sandbox, "mv src lib")).output
+    assert f"it cannot move, as someone else has saved {added} meanwhile" in said
+    assert (workspace / "src/deep/a").exists() and not (workspace / "lib").exists()

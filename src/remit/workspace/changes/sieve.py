@@ -68,6 +68,16 @@ class Sieve:
     def is_copied(self, path: str) -> bool:
         return any(below(path, layer.top) for layer in self._copy)
 
+    def newcomers_in(self, folder: str) -> list[str]:
+        """What someone else has put or changed in `folder` since the author began."""
+        with Cursor() as cursor:
+            entries = ((f"{folder}/{n}", at) for n, at in listing(self._copy, folder).items())
+            others = ((p, cursor.status(at)) for p, at in entries if p not in self._given)
+            return [path for path, status in others if status and self._is_newer(status)]
+
+    def _is_newer(self, status: os.stat_result) -> bool:
+        return self._since < status.st_ctime_ns <= time.time_ns()
+
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Give up these changes, and those that depend on any that was given up."""
         for path, reason in reasons.items():
@@ -181,7 +191,7 @@ class Sieve:
             return None
         with suppress(OSError):
             if (status := real.status(path)) and stat.S_ISREG(status.st_mode):
-                if path not in self._given and self._since < status.st_ctime_ns <= time.time_ns():
+                if path not in self._given and self._is_newer(status):
                     return CHANGED
                 return IN_USE if is_in_use(real, path, status) else None
         return None

@@ -74,6 +74,9 @@ def spare_moved(
     for folder in stuck:
         if _was_moved(folder, gone, new, bool(sorting.ignores.outermost(folder, folder=True))):
             why = "it cannot move, as it holds a repository, a hidden file or another user's"
+            inside = (each for each in stuck if each == folder or below(each, folder))
+            if added := [path for each in inside for path in sieve.newcomers_in(each)]:
+                why = f"it cannot move, as someone else has saved {listed(places, added)} meanwhile"
             raise ChangeError(f"{listed(places, [folder])}: {why}")
     # Moving a file keeps its size and its time. Packing or unpacking it keeps the time.
     files = {path: stamp for path, stamp in made.items() if not stat.S_ISDIR(stamp.mode)}
