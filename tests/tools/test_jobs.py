@@ -261,7 +261,7 @@ def test_after_a_resume_the_model_is_told_that_its_job_has_ended(backend, tmp_pa
     assert fleet.run({"coder": [job("sleep 600"), write, job("true"), "Done."]}).status == "waiting"
     assert fleet.approve().status == "done"
     *_, before, after, last = (request.messages[-1] for request in fleet.requests("coder"))
-    assert not before.note and after.note == "(job 1 ended when Remit stopped: sleep 600)"
+    assert not before.note and after.note == "(job 1 ended when the run paused: sleep 600)"
     assert last.text.startswith("[job 2 has started")
 
 
@@ -287,8 +287,9 @@ def test_after_a_resume_the_model_is_told_of_an_end_that_it_missed(tmp_path, rem
     fleet.approve()
     assert fleet.approve().status == "done"
     *_, told, later = (request.messages[-1].note for request in fleet.requests("coder"))
-    lost = ", and its last changes to files may be lost" * is_killed
-    assert told.startswith(f"(job 2 exited with code 3 before Remit stopped{lost}: until")
+    lost = "Remit stopped, and its last changes to files may be lost"
+    when = lost if is_killed else "the run paused"
+    assert told.startswith(f"(job 2 exited with code 3 before {when}: until")
     assert not later
 
 

@@ -66,9 +66,12 @@ class Sites:
             job = sandbox.jobs.get(last.number) if sandbox else None
             if not job and (last.running or _is_untold(last, delegation)):
                 how = "ended when" if last.running else f"{last.how} before"
-                how += " Remit stopped"
-                if was_killed and last in delegation.jobs:
-                    how += ", and its last changes to files may be lost"
+                if last not in delegation.jobs:
+                    how += " Remit stopped"
+                elif was_killed:
+                    how += " Remit stopped, and its last changes to files may be lost"
+                else:
+                    how += " the run paused"
                 self._record_job(delegation, last, how, lost=True)
             elif last.running and job and (job.ending or last not in delegation.jobs):
                 self._record_job(delegation, job, job.ending or "goes on", running=not job.ending)
@@ -122,6 +125,9 @@ class Sites:
         site = self._open.pop(delegation)
         if delegation == events.ROOT and self._team.keeps_jobs and site.sandbox.jobs:
             self._team.kept, site.sandbox.on_job = site.sandbox, lambda job: None
+            self._team.kept_waits = self._recorder.record.status == "waiting"
+            if self._team.kept_waits:
+                os.makedirs(site.sandbox.stage.folder, mode=0o700, exist_ok=True)
             if is_over:
                 await site.sandbox.move_to(site.policy, None)
         else:

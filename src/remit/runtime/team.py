@@ -1,6 +1,7 @@
 """The agents of one run, made ready. What cannot be enforced is refused here, before it starts."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -62,6 +63,8 @@ class Team:
         self.sandboxes = Sandboxes(settings, explain=hints)
         # A chat's root keeps its jobs between messages. Their sandbox then waits in `kept`.
         self.keeps_jobs = False
+        # Whether their run waits for an answer, which another process may then give.
+        self.kept_waits = False
         self.kept: Sandbox | None = None
         self.members: dict[str, Member] = {}
         self.notify = options.notify
@@ -131,7 +134,9 @@ class Team:
 
     async def _end_kept_jobs(self) -> None:
         if self.kept:
-            for note in (await self.kept.close()).notes:
+            # A run that was withdrawn meanwhile has no stage left.
+            goes_on = self.kept_waits and os.path.isdir(self.kept.stage.folder)
+            for note in (await self.kept.close(keep_temp=goes_on)).notes:
                 self.notify(f"warning: in a job of {self.kept.policy.agent}: {note}")
 
     def _model(self, agent: Agent, stack: AsyncExitStack) -> Model:

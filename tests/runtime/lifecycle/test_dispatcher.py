@@ -86,7 +86,7 @@ async def test_the_next_service_tells_the_model_that_its_job_has_ended(tmp_path)
     with open_journal() as journal:
         run = await stopped_in_its_second_call(journal, fleet, model)
         await serve_until_ended(journal, fleet, run, Options(model))
-    assert model.requests[-1].messages[-1].note == "(job 1 ended when Remit stopped: sleep 600)"
+    assert model.requests[-1].messages[-1].note == "(job 1 ended when the run paused: sleep 600)"
 
 
 async def test_half_of_a_run_that_will_go_on_is_not_applied(tmp_path):
