@@ -48,10 +48,11 @@ async def test_a_file_that_the_job_writes_again_is_all_that_is_left_out(backend,
     assert "dropped the change to pid" in settled.notes[0] and not settled.refused
 
 
-async def test_a_file_that_was_moved_onto_the_jobs_file_stays(backend, tmp_path):
+@pytest.mark.parametrize("command", ["mv notes pid", "cat notes >pid && rm notes"])
+async def test_a_file_that_was_moved_onto_the_jobs_file_stays(backend, tmp_path, command):
     (workspace := tmp_path / "workspace").mkdir(exist_ok=True)
     (workspace / "notes").write_text("mine\n")
-    await approved_late(tmp_path, "mv notes pid", after="echo 2 >pid")
+    await approved_late(tmp_path, command, after="echo 2 >pid")
     assert contents(workspace) == {"a": b"new\n", "pid": b"2\n", "notes": b"mine\n"}
 
 

@@ -117,6 +117,21 @@ def test_an_archive_stays_if_what_it_was_unpacked_to_is_left_out(place):
     assert sorted(contents(here.workspace)) == [".gitignore", "dev.db", "dev.db.gz"]
 
 
+@pytest.mark.parametrize(
+    ("target", "source"),
+    [("dev.db", "rows.csv"), ("dev.db", "tracked.csv"), ("dev.log", "old.log")],
+)
+def test_a_file_stays_if_what_it_was_added_to_is_left_out(place, target, source):
+    here = place({})
+    os.chown(here.workspace, os.getuid(), -1)
+    repository(here.workspace, {".gitignore": "*.db\n*.log\n", "tracked.csv": ""})
+    write_tree(here.workspace, {target: "live\n", source: "only here\n"})
+    with open(here.workspace / target, "a"):
+        said = here.run(f"cat {source} >> {target} && rm {source}")
+    assert (here.workspace / source).read_text() == "only here\n"
+    assert f"{source}: it is not deleted" in said
+
+
 def test_a_file_that_only_looks_like_another_is_deleted(place):
     here = place({"a": "a", "b": "b"})
     for name in "ab":

@@ -303,7 +303,7 @@ class Stage:
                     late = (path for path in sieve.changes if database_of(path) in gated)
                     sieve.leave_out(dict.fromkeys(late, _TOO_LATE))
                     call_id = facts["call"]
-                spare_moved_while_held(sieve, changes)
+                spare_moved_while_held(self._places, sieve, changes)
                 if held.git and (lost := against_git(self._places, sieve, {})):
                     raise GitError(
                         f"git: it lands only with all files, and not with {'; '.join(lost)}"

@@ -78,22 +78,21 @@ def spare_moved(
             if added := [path for each in inside for path in sieve.newcomers_in(each)]:
                 why = f"it cannot move, as someone else has saved {listed(places, added)} meanwhile"
             raise ChangeError(f"{listed(places, [folder])}: {why}")
-    # Moving a file keeps its size and its time. Packing or unpacking it keeps the time.
+    # Moving a file keeps its size and its time.
     files = {path: stamp for path, stamp in made.items() if not stat.S_ISDIR(stamp.mode)}
     kept = {files[each.path][1:3] for each in sorting.kept if each.path in files}
-    times = {files[path].mtime_ns for path in sieve.conflicts if path in files}
+    times = {path: files[path].mtime_ns for path in sieve.conflicts if path in files}
     deleted = (was for was in gone.values() if isinstance(was, Stamp))
-    is_lost = any(was[1:3] in kept or was.mtime_ns in times for was in deleted)
+    is_lost = any(was[1:3] in kept for was in deleted) or _may_be_lost(places, sieve, times)
     if is_lost or sorting.has_diverted or written.keys() & {*sorting.dropped, *sieve.left_out}:
         hold_back_deletions(sieve)
 
 
-def spare_moved_while_held(sieve: Sieve, changes: Sequence[Change]) -> None:
+def spare_moved_while_held(places: Places, sieve: Sieve, changes: Sequence[Change]) -> None:
     """What `spare_moved` does, for `changes` that have waited."""
-    stuck = (c.source for c in changes if c.path in sieve.conflicts and isinstance(c.source, str))
-    times = {os.lstat(source).st_mtime_ns for source in stuck}
-    deleted = (change.expected for change in sieve.changes.values() if change.source is None)
-    if sieve.left_out or any(isinstance(was, Stamp) and was.mtime_ns in times for was in deleted):
+    stuck = (change for change in changes if change.path in sieve.conflicts)
+    times = {c.path: os.lstat(c.source).st_mtime_ns for c in stuck if isinstance(c.source, str)}
+    if sieve.left_out or _may_be_lost(places, sieve, times):
         hold_back_deletions(sieve)
 
 
@@ -145,6 +144,25 @@ def listed(places: Places, paths: Iterable[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     shown = (name if name.isprintable() else json.dumps(name) for name in names[:_MOST_NAMED])
     return ", ".join(shown) + more
+
+
+def _may_be_lost(places: Places, sieve: Sieve, times: Mapping[str, int]) -> bool:
+    """Whether a deleted file may have gone into one of the conflicts, which have these `times`.
+
+    Nothing shows what a database has imported, so any may have. But most commands write to a log
+    in passing. That does not stop the deletion of a tracked file, unless the log has that file's
+    time, as it does after a move.
+    """
+    gone = {
+        path: was.mtime_ns
+        for path, source, was, *_ in sieve.changes.values()
+        if source is None and isinstance(was, Stamp) and not stat.S_ISDIR(was.mode)
+    }
+    if not (gone and times):
+        return False
+    if not all(map(LOG.search, times)) or set(times.values()).intersection(gone.values()):
+        return True
+    return not tracked_in(places.workspace).issuperset(gone)
 
 
 def _was_moved(
