@@ -58,3 +58,35 @@ def test_a_segment_that_names_the_kind_spells_it(segment, name):
 @pytest.mark.parametrize("name", [".env", ".env.local", "a.pem"])
 def test_a_wildcard_or_another_name_does_not(segment, name):
     assert not spells(segment, name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(".env2", ".envold", ".envprod", ".ENVBAK", ".env-prod", ".envrc2", "prod.env2"),
+        *("env.bak", "env.bak2", "env.local", "env.production.local", "env.prod~", "api.env.dev"),
+    ],
+)
+def test_an_environment_file_that_was_copied_by_hand_is_one(name):
+    assert is_secret(name) and spells(name, name)
+    assert not any(spells(segment, name) for segment in ("*", ".*", "*.*", "*.bak", "*.local"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("env", "env2", "venv.bak", "env.ts", "env.d.ts", "env.test.ts", "env.local.ts", "env.1"),
+        *("env.py.bak", "app.env.ts", ".environment", ".envoy", ".envexample", ".env-sample"),
+        *(".envs", ".env39", ".env312"),
+    ],
+)
+def test_source_and_virtualenvs_of_a_like_name_are_not(name):
+    assert not is_secret(name)
+
+
+def test_a_rule_for_environment_files_leaves_direnvs_hidden():
+    assert spells(".env*", ".env2") and not spells(".env*", ".envrc")
+
+
+def test_a_rule_for_one_kind_of_environment_file_opens_no_other():
+    assert not spells("*.env*", ".env.local") and not spells(".env*", ".env-prod")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from remit.policy.patterns import below, fits, fold
 
 SECRETS = (
-    *(".env", ".env.*", ".env-*", ".env_*", ".env~", "*.env", ".envrc", ".envrc.*"),
+    *(".env", ".env.*", ".env-*", ".env_*", ".env~", "*.env", ".envrc*"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
     *("*.tfstate", "*.tfstate.*", ".terraformrc", "credentials.tfrc.json"),
@@ -76,9 +76,10 @@ MOVERS = {
     "SOPS_AGE_KEY_FILE": ".config/sops/age",
     "TF_CLI_CONFIG_FILE": ".terraformrc",
 }
+_SAMPLES = ("example", "sample", "template", "dist")
 _HARMLESS = (
-    *(".example", ".sample", ".template", ".dist", ".pub"),
-    *(".env_example", ".env_sample", ".env_template", ".env_dist"),
+    *(f".{word}" for word in (*_SAMPLES, "pub")),
+    *(f".env{gap}{word}" for gap in ("", "_", "-") for word in _SAMPLES),
 )
 _BACKUP = re.compile(
     # What people, editors, `sed -i` and `patch` add to the name of a file's copy.
@@ -86,8 +87,22 @@ _BACKUP = re.compile(
     # What file managers, browsers and an editor's local history put before its extension.
     r"|(( -)? copy( \d+)?| \((copy|\d+)\)|_\d{14})(?=(\.\w+)?$)"
 )
-_EACH = tuple(re.compile(translate(glob)) for glob in SECRETS)
-_ANY = re.compile("|".join(translate(glob) for glob in SECRETS))
+# Source is often named `env.ts` or `app.env.ts`, so after `env` only these words mean a copy.
+_COPY = (
+    r"(bak|bkp?|backup|copy|old|orig|new|saved?|te?mp|secrets?|private"
+    r"|local|dev(elopment)?|test(ing)?|qa|uat|stag(e|ing)|prod(uction)?|live)\d*"
+)
+# The names that people give to copies of an environment file. The first fits `.env` too, so that a
+# rule for `.env*` spells them.
+_ENV_COPIES = (
+    rf".*\.env(\d|{_COPY})?",
+    rf"(.+\.)?env(\.{_COPY})+",
+    # Not the files of direnv or Envoy, `.environment`, or virtualenvs in `.envs` or `.env312`.
+    r"\.env(?!rc|oy|iron|(s|3\d\d?)\Z)[a-z0-9][\w-]*",
+)
+KINDS = (*map(translate, SECRETS), rf"(?:{'|'.join(_ENV_COPIES)})\Z")
+_EACH = tuple(map(re.compile, KINDS))
+_ANY = re.compile("|".join(KINDS))
 
 _CERTIFICATE = b"-----BEGIN CERTIFICATE-----"
 _BLOCK = re.compile(re.escape(_CERTIFICATE) + rb"[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from remit.core.repository import Repository
 from remit.policy.paths import PathPolicy
 from remit.policy.patterns import below
-from remit.policy.secrets import SECRETS
+from remit.policy.secrets import KINDS
 from remit.workspace.git import settings
 from remit.workspace.git.carried import Carrier
 from remit.workspace.git.change import GitChange, as_seen_from
@@ -134,7 +134,7 @@ def _store_folder(repository: Repository, tops: Sequence[str], reading: PathPoli
     places = reading.places
     rules = (reading.allow, reading.ask, reading.deny, reading.within)
     scopes = [[rule.scope for rule in each] for each in rules]
-    judged = [repository, tops, scopes, places.workspace, places.home, places.projects, SECRETS]
+    judged = [repository, tops, scopes, places.workspace, places.home, places.projects, KINDS]
     key = sha256(json.dumps(judged).encode()).hexdigest()[:24]
     return f"{os.path.realpath(places.state)}/git/{key}"
 
