@@ -57,7 +57,15 @@ _HIDDEN_ENVIRONMENT = (
 )
 _LOCAL_REMOTE = re.compile(r"'\.{0,2}/.*' does not appear to be a git repository")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
-_SPARSE = "a sparse checkout is how git here leaves out hidden files, past ones too; ignore it"
+_SPARSE = {
+    "You are in a sparse checkout": (
+        "a sparse checkout is how git here leaves out hidden files, past ones too; ignore it"
+    ),
+    "outside of your sparse-checkout definition": (
+        "git here says that of a hidden file, or of one outside the workspace. For those, --sparse "
+        "does not help: commands cannot stage or untrack them, so leave that to the user"
+    ),
+}
 _UNSIGNED = re.compile(r"gpg failed to sign")
 _NO_SIGNING_KEY = (
     "the user's settings ask for a signature, and the sandbox has no key. `git -c "
@@ -77,10 +85,10 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
     """A pipe or a `;` hides a failure, so after a success the lines that complain still count."""
     lines = output.splitlines()
     on_seatbelt = _seatbelt_lacks(output) if launch.backend == "seatbelt" else None
-    is_sparse = "You are in a sparse checkout" in output
+    of_git = [hint for words, hint in _SPARSE.items() if words in output]
     if not exit_code:
         output = "\n".join(lines := list(filter(_COMPLAINT.search, lines)))
-    found = _reach(lines, policy) + [_SPARSE] * is_sparse
+    found = _reach(lines, policy) + of_git
     denied = list(filter(_DENIED.search, lines))[:_MOST_LINES]
     workspace = policy.places.workspace
     if not found and not launch.mounts and any(workspace in line for line in denied):
