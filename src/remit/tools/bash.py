@@ -38,9 +38,9 @@ _WITHOUT_ENV_FILE = (
     "say so in your answer."
 )
 _WITHOUT_SETTINGS = (
-    " Programs run without the user's shell variables and some package settings, among them: {}. "
-    "So they may act otherwise than the user's, with no error. If that bears on your task, say so "
-    "in your answer."
+    " Programs run without the user's shell variables and some package settings{}. So they may "
+    "act otherwise than the user's, with no error. If that bears on your task, say so in your "
+    "answer."
 )
 
 _PARAMETERS = {
@@ -80,7 +80,9 @@ class Bash:
         named = (ban.split() for ban in bans if ban.startswith("run_in_background"))
         self._against_jobs = [Command(tuple(words)) for words in named if "false" not in words[-1]]
         differences = _ELSEWHERE * is_relocated + _WITHOUT_ENV_FILE * misses_env_file
-        differences += _WITHOUT_SETTINGS.format(", ".join(withheld)) if withheld else ""
+        if not grant.sandbox.off:
+            among = f", among them: {', '.join(withheld)}" if withheld else ""
+            differences += _WITHOUT_SETTINGS.format(among)
         self.spec = ToolSpec(BASH, _description(grant, scopes) + differences, _PARAMETERS)
 
     def normalised(self, arguments: JsonObject) -> JsonObject:

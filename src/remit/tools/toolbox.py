@@ -91,14 +91,14 @@ class Toolbox:
 
     async def _bash(self, policy: Policy) -> Tool:
         from remit.tools.bash import Bash
-        from remit.workspace.env_files import misses_env_file
         from remit.workspace.withheld import withheld_settings
 
+        withheld = await asyncio.to_thread(withheld_settings, self._sandboxes, policy)
         return Bash(
             policy.grant,
             is_relocated=policy.agent in self._sandboxes.relocated,
-            misses_env_file=await misses_env_file(self._sandboxes, policy),
-            withheld=await asyncio.to_thread(withheld_settings, policy),
+            misses_env_file=withheld.env_file,
+            withheld=withheld.names,
         )
 
     def _tool(self, name: str, agent: Agent) -> Tool:

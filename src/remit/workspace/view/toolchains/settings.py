@@ -19,7 +19,7 @@ from remit.workspace.view.scopes import ways_to
 from remit.workspace.view.survey import Found, Survey
 
 LARGEST = 1 << 20
-_NPM = next(manager for manager in PACKAGE_MANAGERS if manager.name == "npm")
+NPM = next(manager for manager in PACKAGE_MANAGERS if manager.name == "npm")
 # A switch or a small number cannot be a credential, whatever its key.
 _PLAIN = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,5}")
 _TELLING = re.compile(r"(?i)auth|passw|token|secret|otp|key|prox")
@@ -98,15 +98,21 @@ def _toml(manager: PackageManager, texts: Sequence[str]) -> str:
     return tomlkit.dumps({name: value for table in tables for name, value in table.items()})
 
 
-def npmrc_layers(survey: Survey, found: Found, shared: str) -> list[Layer]:
-    """A layer, in `shared`, with the harmless keys of each `.npmrc` that only its name hides."""
-    texts = []
+def npmrc_files(survey: Survey, found: Found) -> dict[str, str]:
+    """The whole text of each `.npmrc` that only its name hides."""
+    texts = {}
     for path in sorted(path for path in found.hidden if path.endswith("/.npmrc")):
         if survey.scopes.reading.by_rules(path).verdict is Verdict.ALLOW:
             place = locate(survey.copy, path) or path
             with suppress(OSError), Cursor() as cursor, cursor.open(place) as file:
-                text = file.read(LARGEST).decode("utf-8-sig", "replace")
-                texts.append((path, harmless_text(_NPM, [text])))
+                texts[path] = file.read(LARGEST).decode("utf-8-sig", "replace")
+    return texts
+
+
+def npmrc_layers(survey: Survey, found: Found, shared: str) -> list[Layer]:
+    """A layer, in `shared`, with the harmless keys of each of those files."""
+    files = npmrc_files(survey, found)
+    texts = [(path, harmless_text(NPM, [text])) for path, text in files.items()]
     # An overlay shows these folders' modes in place of the real ones'.
     ways = sorted(ways_to(path for path, _ in texts).keys() - {"/"})
     modes = tuple((way, mode_of(locate(survey.copy, way) or way)) for way in ways)
