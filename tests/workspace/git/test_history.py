@@ -154,10 +154,10 @@ async def test_history_is_judged_again_as_it_grows(backend, tmp_path):
         git(repo, "commit", "-qm", "second")
         assert await output(sandbox, "git log --format=%s") == "second\nfirst\n"
         assert SECRET not in await output(sandbox, f"{EVERY_OBJECT} | tr -cd '[:print:]'")
-        for step in (("mv", ".env", "env.old"), ("rm", "-q", "env.old")):
+        for step in (("mv", ".env", "former"), ("rm", "-q", "former")):
             git(repo, *step)
             git(repo, "commit", "-qm", "tidy")
-        assert is_note((await output(sandbox, "git show HEAD~1:env.old")).encode())
+        assert is_note((await output(sandbox, "git show HEAD~1:former")).encode())
 
 
 @pytest.mark.anyio

@@ -57,6 +57,44 @@ async def test_a_package_of_a_monorepo(surface, tmp_path):
     assert git(top, "status", "-s") == " M other/b.py\n?? other/c.py\n"
 
 
+async def test_history_names_each_change_outside_the_workspace(backend, tmp_path, monkeypatch):
+    monkeypatch.setattr("remit.workspace.git.store._MOST_SHARED_NOTES", 3)
+    files = {f"other/{name}.py": f"{SECRET} {name}" for name in "abcd"}
+    top = repository(tmp_path / "mono", {**files, "pkg/a.py": ""})
+    for texts in ([f"{SECRET} 1", f"{SECRET} 2"], [f"{SECRET} 3"]):
+        for text in texts:
+            write_tree(top, {"other/b.py": text})
+            git(top, "commit", "-qam", "outside")
+        async with opened(tmp_path, {"workspace": str(top / "pkg")}) as sandbox:
+            for command in ("git show", "git diff HEAD~", "git diff HEAD~2", "git show HEAD~"):
+                shown = await output(sandbox, command)
+                assert "other/b.py" in shown and "Remit hides" in shown and SECRET not in shown
+            assert "other/b.py" in await output(sandbox, "git log -1 --stat")
+
+
+@pytest.mark.parametrize("name", ["other/b.py", "pkg/.env"])
+async def test_a_merge_that_needs_withheld_content_changes_nothing(backend, tmp_path, name):
+    top = repository(tmp_path / "mono", {name: "base", "pkg/a.py": "old"})
+    git(top, "checkout", "-qb", "side")
+    write_tree(top, {name: "theirs", "pkg/a.py": "new"})
+    git(top, "commit", "-qam", "theirs")
+    git(top, "checkout", "-q", "-")
+    write_tree(top, {name: "ours"})
+    git(top, "commit", "-qam", "ours")
+    async with opened(tmp_path, {"workspace": str(top / "pkg")}, tools=WRITER) as sandbox:
+        for command in ("git merge side", "git cherry-pick side", "git rebase side"):
+            assert (await sh(sandbox, command)).settled.git_failed
+            assert not git(top, "status", "-s")
+
+
+@pytest.mark.parametrize("command", ["git rm --cached .env", "git add .env"])
+async def test_gits_advice_on_a_hidden_file_is_put_right(backend, tmp_path, workspace, command):
+    repository(workspace, {".env": SECRET, "a.py": ""})
+    async with opened(tmp_path, tools=WRITER) as sandbox:
+        said = (await sh(sandbox, command)).output
+    assert "leave that to the user" in said and "hint:" not in said
+
+
 async def test_a_read_scope_gets_history_only_on_request(backend, tmp_path, workspace):
     repository(workspace, {"src/main.py": "old\n", "notes.txt": SECRET})
     write_tree(workspace, {"src/main.py": "new\n", "notes.txt": f"{SECRET} changed"})

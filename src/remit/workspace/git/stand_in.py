@@ -39,7 +39,12 @@ from remit.workspace.git.state import (
 )
 from remit.workspace.git.store import WITHHELD, ObjectStore
 
-_SPARSE = {"core.sparsecheckout": "true", "sparse.expectfilesoutsideofpatterns": "true"}
+_SPARSE = {
+    "core.sparsecheckout": "true",
+    "sparse.expectfilesoutsideofpatterns": "true",
+    # Git would suggest --sparse or other patterns, and neither can land.
+    "advice.updatesparsepath": "false",
+}
 _REFUSAL = "echo Remit hides the content of %f. Leave it out with the pathspec :^%f >&2; false"
 _REFUSING = {
     "filter.withheld.clean": _REFUSAL,
@@ -346,11 +351,14 @@ def _outside(source: Source, commit: str, inside: str) -> set[str]:
 
 
 def _fill_attributes(withheld: set[str], target: str) -> Settings:
-    """A filter that fails keeps `git archive` from passing the note off as a file's content."""
+    """A filter that fails keeps `git archive` from passing the note off as a file's content.
+
+    Notes never conflict, which would stop git half way through the files. Their merge is refused.
+    """
     if not withheld or os.path.islink(file := f"{target}/info/attributes"):
         return {}
     patterns = (re.sub(r"\\?\s", "?", _literal(name)) for name in sorted(withheld))
-    added = (f"/{each}{'**' * each.endswith('/')} filter=withheld" for each in patterns)
+    added = (f"/{p}{'**' * p.endswith('/')} merge=union filter=withheld" for p in patterns)
     users = content_of(os.path.realpath(file))
     if users:
         os.unlink(file)  # The copy may be read-only, as the user's file is.

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from glob import glob
-from itertools import chain
+from itertools import chain, cycle
 
 from remit.workspace.git import lfs
 from remit.workspace.git.run import lines
@@ -23,12 +23,13 @@ from remit.workspace.git.source import NO_BLOB, TREE, Source, content_of, put, s
 from remit.workspace.git.state import EMPTY_FILE
 
 WITHHELD = b"[Remit hides the content of this file.]\n"
-# Git leaves a file out of a diff if both sides read the same, so a secret's note names its version.
+# Git leaves a file out of a diff if both sides read the same, so each note names a version.
 _VERSION = b"[Version %.12s]\n"
-_NOTE = re.compile(re.escape(WITHHELD) + rb"(\[Version \w{12}\]\n)?")
-# The sizes that a note can have, also once git has given it CRLF line ends.
-NOTE_SIZES = range(len(WITHHELD), len(WITHHELD + _VERSION % (b"0" * 12)) + 3)
+_NOTE = re.compile(re.escape(WITHHELD) + rb"(\[Version \w{12}\]\n){0,2}")
+# The sizes that a note can have, also once git has merged two or given it CRLF line ends.
+NOTE_SIZES = range(len(WITHHELD), len(WITHHELD + 2 * (_VERSION % (b"0" * 12))) + 4)
 _MOST_PACKS = 50
+_MOST_SHARED_NOTES = 4096
 _LOG = (
     *("log", "--raw", "-t", "-z", "--root", "--no-abbrev", "--no-renames"),
     *("--diff-merges=first-parent", "--format=%H %T", "--ignore-missing", "--stdin"),
@@ -59,11 +60,14 @@ class ObjectStore:
         judged = self._tips if self._shallow == shallow else set()
         found: dict[Kind, set[str]] = {kind: set() for kind in Kind}
         show = found[Kind.OPEN].add
+        outside: dict[str, str] = {}
         for path, mode, oid in chain(self._new_objects(tips - judged, judged), source.staged(head)):
             if mode == TREE:
                 show(oid)
             elif mode not in NO_BLOB:
-                found[self._sorter.kind(path, oid)].add(oid)
+                found[kind := self._sorter.kind(path, oid)].add(oid)
+                if kind is Kind.OUTSIDE:
+                    outside.setdefault(oid, path)
         newly_closed = found[Kind.CLOSED] - self.closed - EMPTY_FILE
         self.closed |= newly_closed
         if newly_closed or len(self._packs()) > _MOST_PACKS:
@@ -71,7 +75,8 @@ class ObjectStore:
         empty = EMPTY_FILE & (found[Kind.CLOSED] | found[Kind.OUTSIDE])
         shown = (found[Kind.OPEN] | empty | self._absent) - self.closed
         self._add(shown)
-        self._withhold((found[Kind.OUTSIDE] - shown) | newly_closed)
+        self._withhold((oid, oid) for oid in newly_closed)
+        self._withhold(_sharing_notes(outside, shown))
         self._share_lfs(shown, lfs_folders)
         values = (tips, shallow, self.closed, self._absent, self._sorter.hidden)
         known = dict(zip(_REMEMBERED, map(list, values), strict=True))
@@ -129,15 +134,14 @@ class ObjectStore:
             os.unlink(f"{pack}.pack")
             os.unlink(f"{pack}.idx")
 
-    def _withhold(self, oids: set[str]) -> None:
-        """Git looks in packs first, so these never cover content that is shown."""
-        for oid in oids:
-            # What lies outside the workspace can be most of a repository, so it shares its notes.
-            # There is one for each folder, since a file can have only so many names.
-            name, note = oid[:2], WITHHELD
-            if oid in self.closed:
-                name, note = oid, WITHHELD + _VERSION % oid.encode()
-            if not os.path.exists(first := f"{self._folder}/withheld/{name}"):
+    def _withhold(self, versions: Iterable[tuple[str, str]]) -> None:
+        """Give each object the note for a version.
+
+        Git looks in packs first, so these never cover content that is shown.
+        """
+        for oid, version in versions:
+            if not os.path.exists(first := f"{self._folder}/withheld/{version}"):
+                note = WITHHELD + _VERSION % version.encode()
                 put(f"{first}.new", zlib.compress(b"blob %d\0%s" % (len(note), note)))
                 os.replace(f"{first}.new", first)
             share(first, f"{self.objects}/{oid[:2]}/{oid[2:]}")
@@ -163,6 +167,16 @@ class ObjectStore:
     def _objects_of(self, pack: str) -> set[str]:
         with open(f"{pack}.idx", "rb") as index:
             return set(re.findall(r" (\w+)", self._source.git("show-index", given=index)))
+
+
+def _sharing_notes(paths: dict[str, str], shown: set[str]) -> Iterator[tuple[str, str]]:
+    """Each object of `paths` that is not shown, with the version that its note names.
+
+    What lies outside the workspace can be most of a repository, too much for a file each. Notes
+    are dealt out in the order of the paths, so the versions of one file get different ones.
+    """
+    oids = sorted((oid for oid in paths if oid not in shown), key=paths.__getitem__)
+    return zip(oids, cycle(oids[:_MOST_SHARED_NOTES]))
 
 
 def is_note(content: bytes) -> bool:
