@@ -137,6 +137,25 @@ async def test_the_users_own_exec_lines_are_no_obstacle(repo):
     assert said(repo, "git log --format=%s -3") == "two\ntopic\nmain"
 
 
+@pytest.mark.parametrize(
+    ("users", "command"),
+    [
+        ("git merge release", "git merge --abort"),
+        ("git merge --squash release", "git reset -q --hard"),
+        ("git cherry-pick release", "git cherry-pick --skip"),
+        ("git rebase release", "git rebase --abort"),
+        ("! git merge release; git checkout --ours both; git add both", "git merge --abort"),
+    ],
+)
+async def test_rerere_learns_no_resolution_from_a_conflict_that_was_given_up(repo, users, command):
+    shell(repo, f"git config rerere.enabled true; {users} || true")
+    assert "both" in (repo / ".git/MERGE_RR").read_text()
+    await landed(repo, command)
+    shell(repo, f"{COMMIT}; ! git merge release")
+    assert not [*repo.glob(".git/rr-cache/*/postimage")]
+    assert "<<<<<<<" in (repo / "both").read_text()
+
+
 async def test_hooks_settings_and_replacements_never_land(repo):
     shell(repo, "git remote add origin https://git.example/r")
     before = (repo / ".git/config").read_text()

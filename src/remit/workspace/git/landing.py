@@ -288,6 +288,8 @@ def _swap(source: Source, change: GitChange, present: State, wanted: State) -> N
     source.variables |= {"GIT_COMMITTER_NAME": reflog.name, "GIT_COMMITTER_EMAIL": reflog.email}
     if index:
         _prepare_index(source, State({}, index, {}, {}))
+    if index or progress.keys() - {*PASSING}:
+        _stop_rerere_waiting(own)
     _swap_refs(
         source, {n: v for n, v in refs.items() if n not in (HEAD, STASH)}, present, reflog.refs
     )
@@ -303,6 +305,16 @@ def _swap(source: Source, change: GitChange, present: State, wanted: State) -> N
     for key, value in sorted(upstreams.items(), reverse=True):
         asked = (key, value) if value else ("--unset", key)
         source.git("config", "--file", f"{change.repository.shared}/config", *asked)
+
+
+def _stop_rerere_waiting(own: str) -> None:
+    """Commands run without rerere, so they never clear its list of conflicts to be resolved.
+
+    The user's next commit would record whatever those files then hold as the resolution, even
+    after an abort, and later merges would repeat it. Git lists open conflicts again by itself.
+    """
+    with suppress(FileNotFoundError):
+        os.unlink(f"{own}/MERGE_RR")
 
 
 def _prepare_index(source: Source, entries: State) -> None:
