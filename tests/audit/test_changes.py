@@ -182,6 +182,16 @@ def test_undo_keeps_what_a_person_wrote_during_the_run(tmp_path):
     assert text(fleet) == "1\nmine\n"
 
 
+def test_undo_is_whole_if_the_run_had_put_a_file_back_before_a_person_wrote_it(tmp_path):
+    fleet = solo(tmp_path, ask="Write")
+    pause = call("Write", file_path="c", content="")
+    made = run(fleet, edit(), edit("1", "one"), pause, edit("one", "uno"))
+    (fleet.workspace / "a.txt").write_text("one\nmine\n")
+    fleet.approve()
+    assert command("undo", made).stdout == "restored a.txt\nremoved c\n"
+    assert text(fleet) == "one\nmine\n"
+
+
 def test_a_run_that_goes_on_after_an_undo_can_be_undone_again(tmp_path):
     fleet = solo(tmp_path, ask="Write")
     made = run(fleet, edit(), call("Write", file_path="c", content=""), edit("one", "uno"))

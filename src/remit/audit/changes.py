@@ -287,7 +287,10 @@ def undo(journal: Journal, run: str) -> ChangeOutcome:
     ):
         notes = repositories.published(git.folders)
         changes, refused = history.reversal()
-        shared = [path for path, spans in history.spans.items() if len(spans) > 1]
+        # An earlier span that ends as it began, as pre-commit's does, leaves nothing to restore.
+        shared = [
+            p for p, spans in history.spans.items() if not all(map(history.is_void, spans[:-1]))
+        ]
         changes = dated(changes, workspace, history, int(records[0].at * 1e9) if records else 0)
         holding = git.holding_repositories()
         emptied = {each.path for each in changes if each.source is None and each.path in holding}
