@@ -138,6 +138,23 @@ def test_a_failed_child_gives_its_parent_the_reason_and_its_last_answer(tmp_path
     ]
 
 
+def test_a_parent_is_told_of_changes_that_were_made_below_a_failed_child(tmp_path):
+    agents = {
+        "lead": {"tools": "Agent(child)"},
+        "child": {"tools": "Agent(writer)"},
+        "writer": {"tools": "Write"},
+    }
+    fleet = Fixture(tmp_path, agents)
+    script = {
+        "lead": [call("child", brief="Go."), "ok"],
+        "child": [call("writer", brief="Go."), Reply(stop="refusal")],
+        "writer": [call("Write", file_path="a", content=""), "ok"],
+    }
+    fleet.run(script)
+    assert fleet.results("child") == ["ok"]
+    assert "before it ended, it had changed files" in fleet.results("lead")[0]
+
+
 @pytest.mark.parametrize(
     ("stop", "reason"), [("refusal", "refused"), ("cut_off", "cut off"), ("context_full", "fit")]
 )

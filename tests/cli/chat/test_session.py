@@ -195,6 +195,31 @@ def test_ctrl_c_stops_the_turn_and_keeps_the_conversation(tmp_path, server):
     assert "Traceback" not in terminal.text
 
 
+def test_after_ctrl_c_the_root_is_told_that_its_delegate_had_changed_files(tmp_path, server):
+    moves = acting(
+        ("go", ("coder", {"brief": "write"})),
+        ("write", ("Write", {"file_path": "a-name.txt", "content": ""})),
+    )
+
+    def script(body):
+        if said(body) == ["write"] and results(body):
+            return calls(("AskUserQuestion", {"question": "More?"}))
+        return moves(body)
+
+    server.script = script
+    agents = {"lead": {"tools": "Agent(coder)"}, "coder": {"tools": "Write, AskUserQuestion"}}
+    with chat(Fixture(tmp_path, agents)) as terminal:
+        terminal.enter("go")
+        terminal.see("Your answer")
+        terminal.type(CTRL_C)
+        terminal.at_prompt("stopped")
+        terminal.enter("what is done?")
+        terminal.at_prompt("Heard 3.")
+    [told] = results(server.requests[-1])
+    assert "before it ended, it had changed files" in told
+    assert "a-name" not in told
+
+
 def test_after_a_resize_answers_fit_the_new_width(tmp_path, server):
     busy, released = threading.Event(), threading.Event()
     words = [f"word{number}" for number in range(30)]

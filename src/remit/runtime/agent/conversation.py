@@ -14,6 +14,7 @@ from remit.journal.summaries import job_line
 from remit.models import sizes
 from remit.runtime.agent import prompts, slips
 from remit.runtime.agent.context import AgentContext, by_id
+from remit.runtime.agent.delegation import note_on_unfinished
 from remit.tools.skills import source_of
 
 # So many characters stay of a result that is set aside.
@@ -183,6 +184,8 @@ class Conversation:
     def _result(self, call: CallRecord, step: int, longest: int | None) -> CallResult:
         ended, status = call.ended, call.status
         text = ended.text if ended else "The run ended before this call did."
+        if call.child and not ended:
+            text += note_on_unfinished(call.delegation, call.child)
         if status != "done":
             text = f"{status}: {text}"
         notes, images = [], []

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from remit.core.values import Json, Label, Labels, as_text
+from remit.core.values import Effect, Json, Label, Labels, as_text
 from remit.journal import events
 from remit.journal.copies import inherited_name
 from remit.journal.events import ROOT, Fact
@@ -19,6 +19,7 @@ _ON_A_COPY = (
     "\n[Remit: its changes, commits included, are on a private copy. You and your other delegates "
     "do not see them until the user runs `remit apply`]"
 )
+_LASTING = frozenset({Effect.WRITE, Effect.SEND, Effect.STATE})
 
 
 def begin(
@@ -92,6 +93,26 @@ def note_on_copy(parent: DelegationRecord, child: DelegationRecord) -> str:
     return _ON_A_COPY if not shares_it and child.changed_a_copy else ""
 
 
+def note_on_unfinished(parent: DelegationRecord, child: DelegationRecord) -> str:
+    """What `parent` is told of the work of a child that failed or was stopped.
+
+    It names no file, branch or command: those are a model's text, and would need labels.
+    """
+    calls = [call for each in child.walk() for call in each.calls if not call.child]
+    ended = [call.ended for call in calls if call.ended]
+    changed = ["files"] * any(e.changed for e in ended) + ["git"] * any(e.git for e in ended)
+    if changed:
+        done = f"had changed {' and '.join(changed)}, and may have had other effects"
+    elif any(c.paused or (c.started and _LASTING.intersection(c.started.effects)) for c in calls):
+        done = "had made calls that may have changed something"
+    else:
+        return ""
+    return (
+        f"\n[Remit: before it ended, it {done}. Its end took none of that back. Find out what was "
+        f"done before you report on it or have it done again]{note_on_copy(parent, child)}"
+    )
+
+
 def ending_of(call: CallRecord, returned: events.Returned) -> events.Ended:
     """How a child's return reads as the result of its parent's call."""
     parent = call.delegation.agent
@@ -99,6 +120,7 @@ def ending_of(call: CallRecord, returned: events.Returned) -> events.Ended:
     if returned.error and returned.answer:
         text += f"\nIts last answer:\n{returned.answer}"
     if call.child:
-        text += note_on_copy(call.delegation, call.child)
+        note = note_on_unfinished if returned.error else note_on_copy
+        text += note(call.delegation, call.child)
     labels = passed_to(parent, returned.labels)
     return events.Ended(call.id, parent, call.call.tool, returned.status, text, labels)
