@@ -57,6 +57,15 @@ async def test_large_bodies_pass_whole_both_ways(tmp_path, certificates):
             assert said == f"{hashlib.sha256(data).hexdigest()}  -\n" * 3
 
 
+async def test_an_override_at_the_end_of_a_long_form_is_refused(tmp_path, certificates):
+    (tmp_path / "workspace").mkdir()
+    (tmp_path / "workspace/form").write_text(f"a={'1' * 3_000_000}&_method=DELETE")
+    with Origin(certificates=certificates) as origin:
+        async with opened(tmp_path, network=["POST api.test/a"]) as sandbox:
+            ran = await sh(sandbox, f"curl -s -d @form https://api.test:{origin.port}/a")
+    assert "overrides its method" in ran.output and origin.heard == []
+
+
 async def test_a_reply_streams_and_one_that_is_cut_short_fails(tmp_path, certificates):
     seen = threading.Event()
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import posixpath
 from urllib.parse import quote, unquote
@@ -15,6 +16,7 @@ from remit.policy.routes import parse_route
 from remit.policy.rules import Rule
 
 JSON = {"content-type": "application/json; charset=utf-8"}
+GZIP = {"content-encoding": "gzip"}
 
 
 def judged(routes, line, headers=None, body=b"", whole=True, barred=()):
@@ -193,12 +195,31 @@ def test_a_query_that_was_not_seen_whole_is_no_read():
         ("", {}, b"a=1&_method=DELETE"),
         ("", {}, b'{"a": 1, "\\u005fmethod" : "DELETE"}'),
         ("", {}, b'--x\r\nContent-Disposition: form-data; name="_method"\r\n\r\nDELETE'),
+        ("", GZIP, gzip.compress(b"a=1&_method=DELETE", mtime=0)),
+        ("", GZIP, gzip.compress(b"a=1", mtime=0) + gzip.compress(b"&_method=DELETE", mtime=0)),
+        ("", {"content-encoding": "br"}, b"unknown"),
     ],
 )
 def test_a_disguised_request_passes_only_where_any_would(query, headers, body):
     refused = judged("POST a.test/s", f"POST /s{query}", headers, body)
     assert (refused.routes, refused.needs) == ((), None) and " with " in refused.reason
     assert judged("a.test", f"POST /s{query}", headers, body).routes
+
+
+def test_fields_pass_only_if_all_of_them_can_be_searched():
+    def passes(*request):
+        return bool(judged("POST a.test/s", "POST /s", *request).routes)
+
+    assert passes(JSON | GZIP, gzip.compress(b'{"a": 1}'))
+    assert not passes(JSON | GZIP, gzip.compress(b" " * (17 << 20)))
+    assert not passes(JSON, b'{"a": ', False)
+    assert passes({"content-type": "application/octet-stream"} | GZIP, b"start", False)
+
+
+def test_a_long_query_is_no_read():
+    assert not judged(
+        "READ a.test", "POST /graphql", JSON, b'{"query": "{a}"}'.ljust(2 << 20)
+    ).routes
 
 
 @pytest.mark.parametrize("line", ["GET /a", "DELETE /a/é*", "POST /", "PROPFIND /a", "PUT /a%2Fb"])

@@ -18,7 +18,7 @@ from remit.egress.credentials import ReplyMask, spellings
 from remit.egress.machine import EgressError
 from remit.policy import hosts
 from remit.policy.network import Passage, normal_path
-from remit.policy.reading import LONGEST_BODY, HttpRequest
+from remit.policy.reading import HttpRequest, bytes_to_judge
 from remit.policy.routes import Route
 
 Place = tuple[str, int]
@@ -107,9 +107,9 @@ class Inspector:
         headers = CIMultiDict(
             h for h in incoming.headers.items() if h[0].lower() not in _NOT_PASSED_ON
         )
-        body, whole = await _start_of_body(incoming)
         path, query = normal_path(incoming.rel_url.raw_path), incoming.rel_url.raw_query_string
         judged = {name.lower(): ", ".join(headers.getall(name)) for name in headers}
+        body, whole = await _start_of_body(incoming, bytes_to_judge(incoming.method, judged))
         passage = self._checkpoint.policy.request(
             HttpRequest(incoming.method, host, port, path, query, judged, body, whole)
         )
@@ -186,14 +186,14 @@ def _destination(place: Place | None, incoming: web.BaseRequest) -> tuple[str, s
     raise RefusedError("the proxy takes only requests for http:// and https:// at a plain host")
 
 
-async def _start_of_body(incoming: web.BaseRequest) -> tuple[bytes, bool]:
+async def _start_of_body(incoming: web.BaseRequest, most: int) -> tuple[bytes, bool]:
     """As much of the body as the policy looks at, and whether that is all of it."""
     if incoming.headers.get("Expect", "").lower() == "100-continue" and incoming.transport:
         incoming.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     body = bytearray()
-    while len(body) <= LONGEST_BODY and (chunk := await incoming.content.readany()):
+    while len(body) <= most and (chunk := await incoming.content.readany()):
         body += chunk
-    return bytes(body), len(body) <= LONGEST_BODY
+    return bytes(body), len(body) <= most
 
 
 async def _whole_body(start: bytes, rest: StreamReader) -> AsyncIterator[bytes]:

@@ -2,14 +2,20 @@
 
 import json
 import re
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, unquote_to_bytes
 
 from remit.core.values import Json
 
 # So much of a POST's body is looked at. A longer one is never a READ.
 LONGEST_BODY = 2**20
+# A POST of fields is searched whole. A longer one passes only where any request would.
+_LONGEST_FORM = 16 * 2**20
+# Rack reads a body of no type as a form.
+_FIELDS = re.compile(r"form|multipart|json|^\s*(;|,|$)", re.IGNORECASE)
 _MOST_TOKENS = 20_000
 _GRAPHQL = re.compile(r".*/(graphql|gql)(\.json)?/?", re.IGNORECASE)
 # Servers and their front ends take these in place of the method, the path or the host.
@@ -45,14 +51,42 @@ class HttpRequest(NamedTuple):
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
+def bytes_to_judge(method: str, headers: Mapping[str, str]) -> int:
+    """How much of a request's body must be at hand."""
+    return _LONGEST_FORM if _has_fields(method, headers) else LONGEST_BODY
+
+
+def _has_fields(method: str, headers: Mapping[str, str]) -> bool:
+    return method == "POST" and bool(_FIELDS.search(headers.get("content-type", "")))
+
+
+def _unpacked(request: HttpRequest) -> bytes | None:
+    """All of the body as a server reads it, or None if that cannot be told."""
+    if not request.whole:
+        return None
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding == "identity" or not request.body:
+        return request.body
+    if encoding in ("gzip", "deflate"):
+        with suppress(zlib.error):
+            stream = zlib.decompressobj(zlib.MAX_WBITS + 32)  # It takes the header of either.
+            body = stream.decompress(request.body, _LONGEST_FORM)
+            return body if stream.eof and not stream.unused_data else None
+    return None
+
+
 def disguise(request: HttpRequest) -> str | None:
     """What could make a server treat it as another request than its first line says."""
     for name in request.headers:
         if _OVERRIDING_HEADER.fullmatch(name.replace("_", "-")):
             return f"the header {name}"
-    body = request.body.decode("latin-1")
-    body = re.sub(r"\\u00([0-9a-fA-F]{2})", r"%\1", body)
-    if any(_OVERRIDING_FIELD.search(unquote(text)) for text in (request.query, body)):
+    sent = _unpacked(request) if _has_fields(request.method, request.headers) else request.body
+    if sent is None:
+        return "a body whose size or compression could hide a _method field"
+    body = unquote_to_bytes(re.sub(rb"\\u00([0-9a-fA-F]{2})", rb"%\1", sent))
+    texts = (unquote(request.query).lower(), body.lower().decode("latin-1"))
+    # The pattern is slow on a long upload.
+    if any("method" in text and _OVERRIDING_FIELD.search(text) for text in texts):
         return "a field that overrides its method"
     if request.method in ("GET", "HEAD") and (request.body or not request.whole):
         return f"a body on a {request.method}"
@@ -89,7 +123,8 @@ def _json(request: HttpRequest, media_type: str) -> Json:
 
     charset = request.headers.get("content-type", "").lower().partition("charset=")[2]
     plain = charset in ("", "utf-8") and "content-encoding" not in request.headers
-    if not (plain and request.whole and request.media_type == media_type):
+    is_short = request.whole and len(request.body) <= LONGEST_BODY
+    if not (plain and is_short and request.media_type == media_type):
         return None
     try:
         return json.loads(request.body.decode(), object_pairs_hook=unambiguous)
