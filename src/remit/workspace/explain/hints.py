@@ -55,6 +55,11 @@ _HIDDEN_ENVIRONMENT = (
     "a pyenv environment that only .python-version names is hidden; the user can activate it "
     "before starting Remit, or add its bin folder to sandbox.path"
 )
+_FIND_LINKS = re.compile(r"Location '/.*' is ignored|Looking in links: (?s:.*)Errno 13")
+_HIDDEN_WHEELS = (
+    "pip's find-links may name a folder that commands cannot see. The user can add it to "
+    "sandbox.read; to go without its packages, set PIP_FIND_LINKS=$TMPDIR"
+)
 _LOCAL_REMOTE = re.compile(r"'\.{0,2}/.*' does not appear to be a git repository")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
 _SPARSE = {
@@ -113,6 +118,8 @@ def hints(output: str, exit_code: int, policy: Policy, launch: Launch) -> list[s
         found.append("PATH has the user's programs, the project's, and those of sandbox.path")
     if _CHOSEN_VERSION.search(output):
         found.append(_HIDDEN_ENVIRONMENT)
+    if _FIND_LINKS.search(output):
+        found.append(_HIDDEN_WHEELS)
     if _LOCAL_REMOTE.search(output):
         found.append("a remote that is a folder outside the workspace is hidden from commands")
     if _WITHHELD.search(output):
