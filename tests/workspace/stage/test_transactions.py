@@ -79,9 +79,11 @@ def test_a_database_that_a_server_has_open_is_unharmed(place, ignored, mode, sta
         with closing(sqlite3.connect(here.workspace / "dev.db")) as reader:
             assert reader.execute("pragma integrity_check").fetchall() == [("ok",)]
             assert reader.execute("select count(*) from t").fetchall() == [(4,)]
-    assert "is open for writing in another program" in said
-    assert ("(1,)" in said) == (mode == "wal")
-    assert (here.workspace / "other").exists() == bool(ignored) == (NOTHING not in said)
+    only_reads = mode == "wal"
+    assert ("is open for writing in another program" in said) != only_reads
+    assert ("(1,)" in said) == only_reads
+    lands = only_reads or bool(ignored)
+    assert (here.workspace / "other").exists() == lands == (NOTHING not in said)
 
 
 def test_a_log_that_is_open_is_left_out(place):
