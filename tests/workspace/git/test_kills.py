@@ -74,9 +74,12 @@ async def test_a_kill_before_each_write_or_git_command(scene):
 
 
 async def test_the_index_is_unlocked_though_remit_never_runs_again(
-    scene, monkeypatch, with_watchdog
+    scene, monkeypatch, with_watchdog, tmp_path
 ):
     repo, store, begin, ends = scene
+    # As if Remit ran from a script in a folder to which an agent has written.
+    (tmp_path / "json.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
     with_watchdog()
     monkeypatch.setattr(landing, "_swap_progress", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     assert killed_at(-1, begin())
