@@ -37,7 +37,7 @@ def exec(
     from dataclasses import replace
     from functools import partial
 
-    from remit.cli.running import until_signalled
+    from remit.cli.signals import until_signalled
     from remit.core.errors import RemitError
     from remit.core.tasks import first_of
     from remit.core.text import visible

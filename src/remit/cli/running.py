@@ -3,11 +3,9 @@
 import asyncio
 import json
 import os
-import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 from remit.cli.ending import change_lines, warning_lines
 from remit.cli.inputs import Given, LateInputError, late_input, return_to_terminal
@@ -21,6 +19,7 @@ from remit.cli.output import (
     stdout_to_stderr,
 )
 from remit.cli.progress import Lines, Progress, tell
+from remit.cli.signals import until_signalled
 from remit.core.tasks import first_of
 from remit.core.text import one_line
 from remit.journal.database import JournalError
@@ -30,7 +29,6 @@ from remit.journal.summaries import totals
 from remit.runtime.lifecycle.outcome import Outcome, outcome_of
 from remit.runtime.options import Options
 
-T = TypeVar("T")
 _CODES = {"done": 0, "waiting": WAITING}
 
 
@@ -88,13 +86,6 @@ def print_result(outcome: Outcome, *, as_json: bool) -> None:
             answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False)
         )
         print(readable(text))
-
-
-async def until_signalled(work: Awaitable[T]) -> T:
-    """SIGTERM cancels `work`, as Ctrl-C does."""
-    task = asyncio.ensure_future(work)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await task
 
 
 async def _unless_input_is_late(work: Awaitable[Outcome]) -> Outcome:

@@ -30,7 +30,7 @@ def worker(
 
     # Imported first, since it says what to install.
     import remit.serving.queue  # noqa: F401
-    from remit.cli.running import until_signalled
+    from remit.cli.signals import until_signalled
     from remit.core.settings import read_settings
     from remit.runtime.options import Options
     from remit.serving.worker import serve

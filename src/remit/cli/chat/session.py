@@ -18,6 +18,7 @@ from remit.cli.editor import InterruptError, LineEditor
 from remit.cli.ending import change_lines, warning_lines
 from remit.cli.output import INTERRUPTED, stdout_to_stderr
 from remit.cli.running import print_result
+from remit.cli.signals import on_ending
 from remit.core.errors import RemitError
 from remit.core.text import closest, counted, one_line
 from remit.core.values import as_text
@@ -76,8 +77,7 @@ class Session:
         loop, main = asyncio.get_running_loop(), asyncio.current_task()
         assert main
         loop.add_signal_handler(signal.SIGINT, self._interrupt, main)
-        loop.add_signal_handler(signal.SIGTERM, self._leave, main)
-        loop.add_signal_handler(signal.SIGHUP, self._leave, main)
+        on_ending(lambda: self._leave(main))
         try:
             with stdout_to_stderr():
                 await self._chat.open()
@@ -90,6 +90,8 @@ class Session:
             # The terminal has gone, or the shell has taken it back.
             return INTERRUPTED
         finally:
+            # A terminal that closes ends the input first, and its signal may come only now.
+            self._leaving = True
             await self._chat.close()
         if self._chat.last:
             self._shown.say(f"To go on later, add: --continue {self._chat.last}")
@@ -101,8 +103,9 @@ class Session:
             (self._turn or main).cancel()
 
     def _leave(self, main: "asyncio.Task[object]") -> None:
-        self._leaving = True
-        main.cancel()
+        if not self._leaving:
+            self._leaving = True
+            main.cancel()
 
     def _greet(self) -> None:
         chat, shown = self._chat, self._shown
