@@ -14,8 +14,9 @@ from remit.journal.journal import Journal
 from remit.workspace.changes import Store
 from remit.workspace.migrations import upgrade
 from remit.workspace.saved_commits import unfetched
-from remit.workspace.stage import mirrors
+from remit.workspace.stage import mirrors, unlanded
 from remit.workspace.stage.copies import discard
+from remit.workspace.stage.layers import names_in
 
 _DAY = 24 * 60 * 60
 _BATCH = 2000
@@ -97,6 +98,8 @@ def _need(
         commits = unfetched(home, run)
     except (RemitError, OSError) as error:
         return f"its work cannot be read: {error}"
+    if names_in(kept := unlanded.folder_of(home, run)):
+        return f"{kept} has files that a job wrote before Remit was killed"
     if unapplied:
         return f"its copy has work that is not applied; see `remit diff {run}`"
     return f"{commits} has a commit or a stash that your repository lacks" if commits else None

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 
 from remit.core.text import one_line
 from remit.core.values import digest
@@ -21,8 +22,14 @@ from remit.tools.tool import Site, ToolError
 from remit.workspace import migrations
 from remit.workspace.jobs import BackgroundJob
 from remit.workspace.sandboxes import Sandbox
+from remit.workspace.stage import unlanded
 from remit.workspace.stage.copies import Copy, copies_of, folder_of
 from remit.workspace.stage.layers import names_in
+
+_UNLANDED = (
+    " Remit was killed. The jobs' last changes to files were not applied; the user, but not you, "
+    "can take them from {}"
+)
 
 
 class Sites:
@@ -62,11 +69,14 @@ class Sites:
         sandbox = site.sandbox if site else kept
         # A sandbox that is closed in good order settles its jobs' changes, and keeps this folder.
         was_killed = not (sandbox or os.path.isdir(f"{self._stages}/{delegation.id}/temp"))
+        untold_folders = cache(partial(self._untold_folders, delegation))
         for last in self._last_of_each_job(delegation).values():
             job = sandbox.jobs.get(last.number) if sandbox else None
             if not job and (last.running or _is_untold(last, delegation)):
                 how = "ended when" if last.running else f"{last.how} before"
-                if last not in delegation.jobs:
+                if kept_in := ", ".join(untold_folders()):
+                    how += _UNLANDED.format(kept_in)
+                elif last not in delegation.jobs:
                     how += " Remit stopped"
                 elif was_killed:
                     how += " Remit stopped, and its last changes to files may be lost"
@@ -125,11 +135,11 @@ class Sites:
         site = self._open.pop(delegation)
         if delegation == events.ROOT and self._team.keeps_jobs and site.sandbox.jobs:
             self._team.kept, site.sandbox.on_job = site.sandbox, lambda job: None
-            self._team.kept_waits = self._recorder.record.status == "waiting"
-            if self._team.kept_waits:
-                os.makedirs(site.sandbox.stage.folder, mode=0o700, exist_ok=True)
+            self._team.kept_may_resume = not is_over
             if is_over:
                 await site.sandbox.move_to(site.policy, None)
+            else:
+                os.makedirs(site.sandbox.stage.folder, mode=0o700, exist_ok=True)
         else:
             if not is_over:
                 # The run can go on, and whoever resumes it tells the model of the lost jobs.
@@ -139,6 +149,14 @@ class Sites:
 
     def _last_of_each_job(self, delegation: DelegationRecord) -> dict[int, events.JobChanged]:
         return {job.number: job for part in self._recorder.parts(delegation) for job in part.jobs}
+
+    def _untold_folders(self, delegation: DelegationRecord) -> list[str]:
+        """Where the last changes of its killed jobs are kept, unless it has been told."""
+        parts = self._recorder.parts(delegation)
+        told = "".join(f"{job.how}, " for part in parts for job in part.jobs)
+        calls = (f"{part.run.id}/{call.id}" for part in parts for call in part.calls)
+        folders = (unlanded.folder_of(self._home, call) for call in calls)
+        return [each for each in folders if os.path.isdir(each) and f"{each}, " not in told]
 
     def _record_job(
         self,

@@ -63,8 +63,8 @@ class Team:
         self.sandboxes = Sandboxes(settings, explain=hints)
         # A chat's root keeps its jobs between messages. Their sandbox then waits in `kept`.
         self.keeps_jobs = False
-        # Whether their run waits for an answer, which another process may then give.
-        self.kept_waits = False
+        # Whether their run is unfinished, so that another process may carry it on.
+        self.kept_may_resume = False
         self.kept: Sandbox | None = None
         self.members: dict[str, Member] = {}
         self.notify = options.notify
@@ -135,7 +135,7 @@ class Team:
     async def _end_kept_jobs(self) -> None:
         if self.kept:
             # A run that was withdrawn meanwhile has no stage left.
-            goes_on = self.kept_waits and os.path.isdir(self.kept.stage.folder)
+            goes_on = self.kept_may_resume and os.path.isdir(self.kept.stage.folder)
             for note in (await self.kept.close(keep_temp=goes_on)).notes:
                 self.notify(f"warning: in a job of {self.kept.policy.agent}: {note}")
 

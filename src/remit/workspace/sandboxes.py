@@ -27,7 +27,7 @@ from remit.sandbox.host.processes import Launcher, Process
 from remit.sandbox.profile import Bounds, Launch
 from remit.workspace.jobs import MOST_JOBS, BackgroundJob
 from remit.workspace.stage import layers
-from remit.workspace.stage.mirrors import Mirrors
+from remit.workspace.stage.mirrors import Mirrors, rescue
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.surface import Surface
@@ -81,7 +81,10 @@ class Sandboxes:
         self.relocated: set[str] = set()
 
     async def require(self, policy: Policy, *, commands: bool) -> None:
-        """Refuse an agent whose commands nothing can confine; for file tools, only warn."""
+        """Refuse an agent whose commands nothing can confine; for file tools, only warn.
+
+        Also warn of what a killed run's jobs had written in its workspace.
+        """
         # In another encoding, a rule with a letter beyond ASCII would miss its file.
         if (encoding := sys.getfilesystemencoding()) != "utf-8":
             raise SandboxError(
@@ -92,6 +95,7 @@ class Sandboxes:
         if commands and await self.backend_for(policy) not in (None, "bubblewrap"):
             self.relocated.add(policy.agent)
         await self.workers.prepare(policy)
+        self.warnings += await asyncio.to_thread(rescue, self.settings, policy.places)
 
     async def backend_for(self, policy: Policy) -> str | None:
         """The backend that would confine the agent's commands now. None with `sandbox: off`."""
@@ -227,7 +231,7 @@ class Sandbox:
         await self.catch_up(at_once=True)
         async with self._turn:
             process = await self._surface.start(
-                _order(script) | {"lasting": True}, may_overlay=False
+                _order(script) | {"lasting": True}, may_overlay=False, call_id=call_id
             )
         self._last_call, self.last_job = call_id, self.last_job + 1
         job = BackgroundJob(

@@ -38,8 +38,8 @@ def copies_of(state: str, run: str) -> "list[Copy]":
 
 
 def discard(state: str, run: str) -> None:
-    """Free a run's copies and stages, with the changes that wait on them, and its commits."""
-    for kind in ("copies", "stages", "commits"):
+    """Free a run's copies and stages, with the changes that wait on them, and what was kept."""
+    for kind in ("copies", "stages", "commits", "unlanded"):
         remove_tree(f"{state}/{kind}/{run}")
 
 

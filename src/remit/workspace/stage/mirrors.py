@@ -2,6 +2,7 @@
 
 The mirror in the folder NAME has its index in `NAME.index`, which its one user keeps locked. An
 index is never trusted: a mirror is checked against it, and then against the view, before each use.
+A mirror that may hold a job's last changes is neither used nor freed until `rescue` has kept those.
 """
 
 import fcntl
@@ -12,14 +13,16 @@ import stat
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from glob import glob
 from itertools import count
 from typing import BinaryIO
 
 from remit.core.settings import Settings
 from remit.fs.folders import remove_tree
-from remit.policy.paths import TEMP_PREFIX
+from remit.policy.paths import TEMP_PREFIX, Places
 from remit.sandbox.errors import SandboxError
+from remit.workspace.stage import unlanded
 from remit.workspace.stage.mirror import FolderIndex, Mirror
 from remit.workspace.stage.view import View
 
@@ -52,12 +55,16 @@ class Mirrors:
             return mirror
         for prefix in (f"{stem}{number:02}" for number in count()):
             if index := _locked(prefix):
+                if unlanded.last_batch(prefix):
+                    index.close()
+                    continue
                 os.makedirs(prefix, mode=0o700, exist_ok=True)
                 self._taken[mirror := Mirror(prefix, _read(index))] = index, workspace
                 return mirror
         raise AssertionError
 
     def give_back(self, mirror: Mirror, user: object) -> None:
+        unlanded.forget(mirror.prefix)
         if mirror.is_sound:
             self._idle[mirror] = user
 
@@ -66,7 +73,7 @@ class Mirrors:
             with suppress(OSError), index:
                 if mirror in self._idle:
                     _save(index, mirror, workspace)
-                else:
+                elif not unlanded.last_batch(mirror.prefix):
                     _remove(mirror.prefix)
         if self._taken:
             self._taken, self._idle = {}, {}
@@ -86,6 +93,24 @@ def home(settings: Settings) -> str:
     raise SandboxError(f"{folder} is not yours alone; point REMIT_MIRROR_DIR at another folder")
 
 
+def rescue(settings: Settings, places: Places) -> list[str]:
+    """Keep what killed runs have left in this workspace's mirrors, and say where it is."""
+    try:
+        notes = glob(f"*{unlanded.NOTE}", root_dir=(folder := home(settings)))
+    except SandboxError:
+        return []
+    lines = []
+    for prefix in (f"{folder}/{name.removesuffix(unlanded.NOTE)}" for name in sorted(notes)):
+        with (index := _locked(prefix)) or nullcontext():
+            batch = unlanded.last_batch(prefix) if index else None
+            if batch and batch.workspace == places.workspace:
+                try:
+                    lines.append(unlanded.keep(prefix, batch, places))
+                except OSError as error:
+                    lines.append(f"cannot copy a killed job's last files out of {prefix}: {error}")
+    return [line for line in lines if line]
+
+
 def free(settings: Settings, unused_for: float = float("inf")) -> None:
     """Remove the idle mirrors that have not been used for so many seconds, or whose workspace is
     gone, and then the oldest ones until the rest are within the bounds."""
@@ -99,6 +124,8 @@ def free(settings: Settings, unused_for: float = float("inf")) -> None:
     for prefix in sorted(ages, key=ages.__getitem__):
         if index := _locked(prefix):
             with index:
+                if (batch := unlanded.last_batch(prefix)) and os.path.isdir(batch.workspace):
+                    continue
                 size, workspace = _heading(index)
                 is_wanted = os.path.isdir(workspace) and ages[prefix] < unused_for
                 if is_wanted and places and size <= room:
@@ -149,6 +176,7 @@ def _remove(prefix: str) -> None:
         with suppress(OSError):
             os.chmod(folder, 0o700)
             os.rename(folder, f"{aside}/{number}")
+    unlanded.forget(prefix)
     with suppress(FileNotFoundError):
         os.unlink(prefix + _INDEX)
     remove_tree(aside)

@@ -17,7 +17,7 @@ from remit.sandbox.errors import SandboxError
 from remit.sandbox.host.processes import Process
 from remit.sandbox.profile import Launch, Node, Profile
 from remit.workspace.changes import ChangeError
-from remit.workspace.stage import layers, overlay, profiles
+from remit.workspace.stage import layers, overlay, profiles, unlanded
 from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
@@ -119,8 +119,11 @@ class Surface:
             ) from None
         return self.launch
 
-    async def start(self, order: JsonObject, *, may_overlay: bool) -> Process:
-        """Start a process. If others still run, it finds the files as `settle` last left them."""
+    async def start(self, order: JsonObject, *, may_overlay: bool, call_id: str = "") -> Process:
+        """Start a process. If others still run, it finds the files as `settle` last left them.
+
+        One that outlasts its call names that `call_id`, so that a kill does not lose its changes.
+        """
         if self._shown:
             return await self._start(order, self._on_mirror())
         await self.plan()
@@ -135,7 +138,7 @@ class Surface:
             self._view.areas = self._view.needed
         self._shown = mirror = self._run.mirrors.take(self._view, self.launch.mounts, self._stage)
         try:
-            await self._fill(mirror)
+            await self._fill(mirror, call_id)
             return await self._start(order, self._on_mirror())
         except BaseException:
             self._release()
@@ -191,17 +194,18 @@ class Surface:
         try:
             settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, command, ended)
             if self._processes and isinstance(shown, Mirror):
-                settled = settled._replace(notes=(*settled.notes, *await self._refill(shown)))
+                behind = await self._refill(shown, call_id)
+                settled = settled._replace(notes=(*settled.notes, *behind))
         finally:
             if not self._processes:
                 self._release()
         return settled
 
-    async def _refill(self, mirror: Mirror) -> list[str]:
+    async def _refill(self, mirror: Mirror, call_id: str) -> list[str]:
         """Bring a mirror in step under running processes, and name what has newly fallen behind."""
         known = mirror.behind
         await self._look_again()
-        await self._fill(mirror)
+        await self._fill(mirror, call_id)
         behind = mirror.behind - known
         return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
 
@@ -312,7 +316,7 @@ class Surface:
         placed = (*profile.placed, *((area, prefix + area) for area in view.areas))
         return self.launch._replace(profile=profile._replace(placed=placed))
 
-    async def _fill(self, mirror: Mirror) -> None:
+    async def _fill(self, mirror: Mirror, call_id: str) -> None:
         view, signposts = self._view, list[str]()
         if not self.launch.mounts:
             self.relocation = Relocation(mirror.prefix, view.areas, (self._shared, mirror.prefix))
@@ -321,6 +325,8 @@ class Surface:
         def fill() -> None:
             with self._stage.store.settled():
                 mirror.show(view, self.relocation, signposts)
+            if call_id:
+                unlanded.note(mirror, unlanded.Batch(view.places.workspace, call_id))
 
         try:
             await _uninterrupted(asyncio.to_thread(fill), mirror.interrupt)
