@@ -43,7 +43,7 @@ class Caller:
         self.seen = {}
         sandbox = sandbox or NoSandbox()
         if isinstance(sandbox, NoSandbox):
-            sandbox.stage = Stage(policy, f"{policy.places.state}/stage")
+            sandbox.stage = Stage(policy, f"{policy.places.state}/stage", lambda: False)
         self.site = Site(policy, sandbox, None, seen=self.seen)
 
     async def plan(self, tool, /, **arguments):

@@ -18,6 +18,8 @@ from remit.journal.writes import insert_events, withdraw_approvals
 
 T = TypeVar("T")
 LEASE_SECONDS = 30.0
+# No other process takes over from a holder that has been out of touch for less than this.
+_SURE_SECONDS = 15.0
 
 
 class RunBusyError(RemitError):
@@ -38,6 +40,9 @@ class Lease:
         self.database = database
         self._epoch = self._take(steal)
         self._renewed = time.monotonic()
+        # By the wall clock, which goes on while the machine sleeps.
+        self._confirmed = time.time()
+        self._is_lost = self._is_released = False
         self.masks = Masks()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="remit-journal")
         self._queue: list[tuple[Event, str]] = []
@@ -75,6 +80,14 @@ class Lease:
             self._renewed = time.monotonic()
         return not await self.off_loop(self._is_cancelled)
 
+    def is_lost(self) -> bool:
+        """Whether another process took the run over, or may have, before the release. It blocks."""
+        if not self._is_released:
+            with suppress(JournalError):
+                self._is_cancelled()
+        is_in_doubt = not self._is_released and time.time() - self._confirmed > _SURE_SECONDS
+        return self._is_lost or is_in_doubt
+
     async def withdraw_approvals(self) -> None:
         await self.sync()
         await self.off_loop(lambda: withdraw_approvals(self.database, self.run))
@@ -84,6 +97,7 @@ class Lease:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def release(self) -> None:
+        self._is_released = True
         # A lease that cannot be released expires.
         with suppress(JournalError):
             await self.sync()
@@ -153,7 +167,9 @@ class Lease:
         rows = self.database.query(sql, [self.run, self._epoch])
         if not rows:
             raise self._lost()
+        self._confirmed = time.time()
         return bool(rows[0][0])
 
     def _lost(self) -> LeaseLostError:
+        self._is_lost = True
         return LeaseLostError(f"another process has taken over {self.run}")

@@ -42,6 +42,7 @@ class Sites:
         self._open: dict[str, Site] = {}
         self._copied: set[str] = set()
         self._copying = asyncio.Lock()
+        team.sandboxes.has_moved = recorder.lease.is_lost
         migrations.upgrade(self._home, self._run)
         _rescue_commits(self._home, self._run, self._notify)
 

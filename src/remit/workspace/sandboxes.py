@@ -79,6 +79,8 @@ class Sandboxes:
         self.refused_overlays: set[tuple[bool, tuple[str, ...]]] = set()
         # The agents whose commands `require` has found to work at another path than the workspace.
         self.relocated: set[str] = set()
+        # Whether the run has moved on to another process. It blocks.
+        self.has_moved: Callable[[], bool] = lambda: False
 
     async def require(self, policy: Policy, *, commands: bool) -> None:
         """Refuse an agent whose commands nothing can confine; for file tools, only warn.
@@ -154,7 +156,8 @@ class Sandbox:
 
     @cached_property
     def stage(self) -> Stage:
-        return Stage(self._policy, self._folder or f"{self.temp}-stage")
+        folder = self._folder or f"{self.temp}-stage"
+        return Stage(self._policy, folder, lambda: self._run.has_moved())
 
     @cached_property
     def network(self) -> Network:

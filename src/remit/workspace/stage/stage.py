@@ -81,10 +81,14 @@ class Settled(NamedTuple):
 
 
 class Stage:
-    """All that it keeps lies in `folder`, and is the agent's: the host runs nothing on it."""
+    """All that it keeps lies in `folder`, and is the agent's: the host runs nothing on it.
 
-    def __init__(self, policy: Policy, folder: str) -> None:
+    Nothing lands once the run `has_moved` to another process, whose model has gone on without it.
+    """
+
+    def __init__(self, policy: Policy, folder: str, has_moved: Callable[[], bool]) -> None:
         self._policy, self._places, self.folder = policy, policy.places, folder
+        self._has_moved = has_moved
         self._kept = Pending(f"{folder}/kept")
         self.kept, self._lower = self._kept.layer, of_copy(self._places)
         self.copy = Copy(self._places.copy) if self._places.copy else None
@@ -352,6 +356,8 @@ class Stage:
         self, call_id: str, sieve: Sieve, kept: Sequence[Change] = (), git: Sequence[str] = ()
     ) -> Applied:
         """Commit to the private copy what belongs there, and the rest to the real files."""
+        if self._has_moved():
+            raise ChangeError("the run's move to another process")
         if not self.copy:
             return self.store.commit(call_id, sieve.changes.values(), kept, git)
         copied = {path: c for path, c in sieve.changes.items() if sieve.is_copied(path)}
