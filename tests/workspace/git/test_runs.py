@@ -171,7 +171,7 @@ def overtaken(team, meeting):
     team.send("sed -i '2a agent' a; echo new >c; git add a c; git commit -qm x")
     shell(team.top, "sed -i '15a user' a; echo y >>b; echo y >d; git add a b d; git commit -qm y")
     told = team.say(f"git {meeting} user/main; git merge-base --is-ancestor user/main HEAD && id")
-    assert "uid=" in told and "dropped" not in told, told
+    assert "uid=" in told and "sandbox" not in told, told
     return team
 
 

@@ -101,6 +101,8 @@ class Stage:
         # What the model has yet to be told of its copy, and how many changes to git that had.
         self.news: list[str] = []
         self._copied: int | None = None
+        # The news that stop being true when the copy catches up with the user's commits.
+        self._lagging: list[str] = []
 
     def view(self, survey: Survey, shared: str) -> View:
         """What a command that starts now will find. `shared` is the run's temp folder."""
@@ -123,16 +125,18 @@ class Stage:
             for edit in sorted(self._kept.edits(folders, original=lambda _: None)):
                 os.mkdir(edit.path)
                 os.chmod(edit.path, stat.S_IMODE(edit.mode))
+        self._lagging = []
         # Only the user can have changed a stand-in, unless the copy has. If both may have, the
         # branches that the user has moved tell.
         if copied and git.layer != self.git.layer:
             is_users = self._copied in (None, len(copied))
             if is_users or _moved_by_user(git) != _moved_by_user(self.git):
-                self.news += _overtaken(copied, git)
+                self._lagging += _overtaken(copied, git)
         for path, each in git.stand_ins.items():
             was, now = self.git.stand_ins.get(path), each.overtaken
             if now.paths and not (was and was.overtaken.paths >= now.paths):
-                self.news.append(now.told(now.paths))
+                self._lagging.append(now.told(now.paths))
+        self.news += self._lagging
         self.git, self._copied = git, len(copied)
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
@@ -366,6 +370,8 @@ class Stage:
         edits = self.copy.edits(copied.values(), git=git)
         applied = self.store.commit(call_id, real, [*kept, *edits])
         self.copy.note_alike(copied)
+        if git and self._lagging and _has_caught_up(self.copy.git):
+            self.news = [line for line in self.news if line not in self._lagging]
         shown = {path for path, change in copied.items() if not change.mtime_ns}
         leaves = shown - set(map(os.path.dirname, shown))
         changed = tuple(sorted({*applied.changed, *leaves}))
@@ -452,13 +458,19 @@ def _moved_by_user(git: GitView) -> set[tuple[str, str | None]]:
     return {(name, oid) for name, oid in refs if name.startswith(USERS)}
 
 
+def _has_caught_up(copied: Sequence[str]) -> bool:
+    from remit.workspace.git.change import GitChange
+    from remit.workspace.git.landing import fast_forward
+
+    return bool(fast_forward([*map(GitChange.load, copied)]))
+
+
 def _overtaken(copied: Sequence[str], git: GitView) -> list[str]:
     """A copy's refs and index entries cover the user's, so the model is told that they moved."""
-    from remit.workspace.git.change import GitChange
-    from remit.workspace.git.landing import check, fast_forward
+    from remit.workspace.git.landing import check
 
     try:
-        if not fast_forward([*map(GitChange.load, copied)]):
+        if not _has_caught_up(copied):
             check(copied, ())
     except GitError as error:
         ways = (each.overtaken.catching_up for each in git.stand_ins.values())
