@@ -139,7 +139,8 @@ def coder(tmp_path):
 def test_the_same_look_or_failing_command_is_pointed_out_and_then_stopped(tmp_path, calls):
     fleet = coder(tmp_path)
     outcome = fleet.run({"lead": DELEGATE, "child": calls * 20})
-    assert outcome.output.endswith(f"it made the same call of {calls[0].tool} 5 times")
+    reason = outcome.output.splitlines()[0]
+    assert reason.endswith(f"it made the same call of {calls[0].tool} 5 times")
     assert "same result" in fleet.requests("child")[-1].messages[-1].note
 
 
