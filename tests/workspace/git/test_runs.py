@@ -207,6 +207,40 @@ def test_a_copy_that_has_caught_up_replaces_no_later_work(team, users):
     assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
 
 
+@pytest.mark.parametrize("more", ["true", "echo later >>b", "sed -i s/staged/later/ b"])
+def test_a_copy_that_has_caught_up_leaves_what_the_user_had_staged(team, more):
+    team = team(lead=COPY)
+    team.send("echo x >>a; git commit -qam x")
+    shell(team.top, f"git commit -q --allow-empty -m y; echo staged >>b; git add b; {more}")
+    looking = "git status -s; git show :b; cat b"
+    before = said(team, looking)
+    team.send("git rebase --autostash user/main")
+    command("apply", team.runs[-1])
+    assert said(team, f"git log -2 --format=%s; {looking}") == f"x\ny\n{before}"
+
+
+def test_a_copy_that_has_caught_up_on_a_branch_of_its_own_is_applied(team):
+    team = team(lead=COPY)
+    team.send(COMMIT)
+    shell(team.top, "echo y >>b; git commit -qam y")
+    before = state(team.top)
+    assert "no longer" not in team.say("git rebase --autostash user/main")
+    command("apply", team.runs[-1])
+    shown = said(team, "git status -sb; git log -2 --format=%s%d; tail -qn1 a b")
+    assert shown == "## feat\nx (HEAD -> feat)\ny (main)\nx\ny"
+    command("undo", team.runs[-1])
+    assert state(team.top) == before
+
+
+def test_a_copy_is_not_applied_if_the_users_branch_would_lose_their_commit(team):
+    team = team(lead=COPY)
+    team.send("echo w >>a; git commit -qam w", COMMIT)
+    shell(team.top, "echo y >>b; git commit -qam y")
+    team.send("git rebase --autostash user/main")
+    before = state(team.top)
+    assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
+
+
 def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
     team = overtaken(team, "reset -q")
     assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout

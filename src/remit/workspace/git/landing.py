@@ -86,17 +86,27 @@ def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
         source.copy_index()
         source.borrow(f"{last.repository.shared}/objects", *(each.objects for each in changes))
         present, branch = _present(source, whole), first.followed()
-        tip = present.resolved()
-        if tip == first.resolved() or not descends(source, whole.after.resolved(), tip):
+        tip, own = present.resolved(), whole.after.resolved()
+        # A copy that has only worked on another branch leaves the user's where it is.
+        moved = whole.after.resolved(branch)
+        moved = tip if moved == first.resolved() else moved
+        if tip == first.resolved() or not all(descends(source, c, tip) for c in (own, moved)):
             return None
         # What the user has staged is theirs alone, while their commit accounts for other entries.
         staged = {each.path for each in source.staged(tip)}
         staged.update(each.path for each in present.entries() if each.tag != "H")
         indexed = {name: present.indexed[name] for name in first.indexed if name not in staged}
-        before = first.after([State({branch: tip}, indexed, {}, {})])
-        whole = whole._replace(before=before, reflog=last.reflog.only("remit apply"))
-        is_same_branch = branch == whole.after.followed() != HEAD
-        if is_same_branch and not _obstacle(source, whole, present):
+        # `--autostash` unstages their work. It stays staged, unless the copy has its own there.
+        write_index(source, whole.after)
+        theirs = staged - {each.path for commit in (tip, own) for each in source.staged(commit)}
+        theirs -= {each.path for each in whole.after.entries() if each.tag != "H"}
+        kept = {name: present.indexed[name] for name in first.indexed if name in theirs}
+        whole = whole._replace(
+            before=first.after([State({branch: tip}, indexed | kept, {}, {})]),
+            after=whole.after.after([State({branch: moved}, kept, {}, {})]),
+            reflog=last.reflog.only("remit apply"),
+        )
+        if HEAD not in (branch, whole.after.followed()) and not _obstacle(source, whole, present):
             return whole
     return None
 
