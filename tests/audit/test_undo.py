@@ -53,6 +53,19 @@ def test_what_the_user_built_from_the_runs_version_is_stale_too(tmp_path):
     assert made(fleet.workspace) == "mine"
 
 
+def test_a_restored_source_is_newer_so_that_a_server_reloads_it(tmp_path):
+    fleet = solo(tmp_path, {})
+    names = ("out", "source", "built")
+    repository(fleet.workspace, {".gitignore": "built\n", **dict.fromkeys(names, "old")})
+    for time, name in enumerate(names, 1000):
+        os.utime(fleet.workspace / name, (time, time))
+    run = play(fleet, "echo new | tee out source built")
+    edited = (fleet.workspace / "source").stat().st_mtime_ns
+    command("undo", run)
+    out, source, built = ((fleet.workspace / name).stat().st_mtime_ns for name in names)
+    assert built == 1002 * 10**9 and edited < out < source
+
+
 def test_a_touch_beside_an_edit_loses_neither_content_nor_time(tmp_path):
     fleet = solo(tmp_path, {"a": "one\n"})
     os.utime(fleet.workspace / "a", (1000, 1000))

@@ -5,27 +5,31 @@ import stat
 import time
 from collections.abc import Sequence
 
+from remit.core.repository import enclosing
 from remit.fs.ignores import Ignores
 from remit.policy.paths import GIT
 from remit.workspace.changes import Change
 from remit.workspace.changes.history import History
+from remit.workspace.stage.file_times import in_order
 
 
 def dated(changes: Sequence[Change], workspace: str, history: History, began: int) -> list[Change]:
-    """Each file gets its old time back, unless others have written since the run `began` to.
+    """Sources get the present time, as from `git restore`, and what git ignores its old one.
 
-    They may have built from the run's version of a source, and an old time would hide that their
-    build is stale. So then only what git ignores gets its old time, and all else the present one.
+    An old time would hide the change from a server that reloads, and from a build of the run's
+    version. Outside a repository an output cannot be told from a source, and a stale one must stay
+    stale. So there all get their old times, unless others have written since the run `began` to.
     """
-    if not changes or not _has_newer(workspace, began, history):
+    if not changes or not (enclosing(workspace) or _has_newer(workspace, began, history)):
         return [*changes]
-    ignores, now = Ignores(workspace, lambda path: path), time.time_ns()
-    return [
-        change
-        if change.source == change.path or ignores.outermost(change.path, folder=False)
-        else change._replace(mtime_ns=now)
+    ignores = Ignores(workspace, lambda path: path)
+    sources = {
+        change.path: change.mtime_ns or 0
         for change in changes
-    ]
+        if change.source != change.path and not ignores.outermost(change.path, folder=False)
+    }
+    times = in_order(sources, time.time_ns())
+    return [change._replace(mtime_ns=times.get(change.path, change.mtime_ns)) for change in changes]
 
 
 def _has_newer(workspace: str, time_ns: int, history: History) -> bool:

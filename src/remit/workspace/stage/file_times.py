@@ -112,7 +112,7 @@ def backdate_on_mirror(differences: Sequence[Difference], view: View, prefix: st
     first = min(missed, default=now + 1)
     later = {source: time_ns for source, time_ns in written.items() if time_ns >= first}
     with Cursor() as cursor:
-        for source, time_ns in _in_order(later, first - len(later)).items():
+        for source, time_ns in in_order(later, first - len(later)).items():
             with suppress(OSError):
                 cursor.set_time(source, time_ns)
 
@@ -131,11 +131,11 @@ def _overtaken(
     for path, _ in _written(workspace, workspace, min(sources.values())) if sources else ():
         is_data = LOG.search(path) or database_of(path).endswith(_DATABASES)
         if not is_data and ignores.outermost(path, folder=False):
-            return _in_order(sources, time.time_ns())
+            return in_order(sources, time.time_ns())
     return {}
 
 
-def _in_order(times: Mapping[str, int], first_ns: int) -> dict[str, int]:
+def in_order(times: Mapping[str, int], first_ns: int) -> dict[str, int]:
     """Times from `first_ns` on, which compare with each other as the old ones did."""
     new = {old: time_ns for time_ns, old in enumerate(sorted({*times.values()}), first_ns)}
     return {path: new[old] for path, old in times.items()}
