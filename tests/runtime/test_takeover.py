@@ -1,8 +1,10 @@
 """A process that has lost its run lands nothing, since the model goes on without those changes."""
 
+import asyncio
 import os
 
 import pytest
+from support.files import write_tree
 from support.fleets import Fixture
 from support.with_settings import open_journal
 
@@ -60,3 +62,37 @@ def test_a_holder_without_its_journal_lands_only_while_the_run_is_surely_its_own
     with pytest.raises(JournalError, match="database is down"):
         fleet.run({"solo": COMMAND})
     assert os.listdir(fleet.workspace) == landed
+
+
+def test_a_replaced_holder_leaves_the_stages_to_the_new_one(tmp_path, remit_home):
+    def answer(_):
+        take_over()
+        (stages,) = (remit_home / "stages").iterdir()
+        write_tree(stages, {"d0/held/theirs": ""})
+        return "ok"
+
+    with pytest.raises(lease.LeaseLostError):
+        Fixture(tmp_path, WRITER).run({"solo": [COMMAND[0], answer]})
+    assert [*remit_home.glob("stages/*/d0/held/theirs")]
+
+
+@pytest.mark.parametrize("turn", ["ok", call("Bash", command="true")])
+def test_a_replaced_holder_keeps_the_files_of_its_jobs(tmp_path, remit_home, caplog, turn):
+    script = "until [ -e go ]; do sleep 0.05; done; echo last >out; touch written; exec sleep 600"
+    fleet = Fixture(tmp_path, WRITER, workspace={"write.sh": script})
+
+    async def once_written(_):
+        (mirror,) = remit_home.parent.glob(f"*mirrors*/*{fleet.workspace}")
+        (mirror / "go").touch()
+        async with asyncio.timeout(30):
+            while not (mirror / "written").exists():
+                await asyncio.sleep(0.05)
+        take_over()
+        return turn
+
+    job = call("Bash", command="sh write.sh", run_in_background=True)
+    with pytest.raises(lease.LeaseLostError):
+        fleet.run({"solo": [job, once_written]})
+    (kept,) = remit_home.glob(f"unlanded/*/*{fleet.workspace}")
+    assert (kept / "out").read_text() == "last\n" and f"are in {kept}," in caplog.text
+    assert os.listdir(fleet.workspace) == ["write.sh"]

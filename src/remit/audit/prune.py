@@ -99,7 +99,7 @@ def _need(
     except (RemitError, OSError) as error:
         return f"its work cannot be read: {error}"
     if names_in(kept := unlanded.folder_of(home, run)):
-        return f"{kept} has files that a job wrote before Remit was killed"
+        return f"{kept} has files that a job wrote before Remit stopped"
     if unapplied:
         return f"its copy has work that is not applied; see `remit diff {run}`"
     return f"{commits} has a commit or a stash that your repository lacks" if commits else None

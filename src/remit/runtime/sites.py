@@ -27,7 +27,7 @@ from remit.workspace.stage.copies import Copy, copies_of, folder_of
 from remit.workspace.stage.layers import names_in
 
 _UNLANDED = (
-    " Remit was killed. The jobs' last changes to files were not applied; the user, but not you, "
+    " Remit stopped. The jobs' last changes to files were not applied; the user, but not you, "
     "can take them from {}"
 )
 
@@ -100,7 +100,7 @@ class Sites:
         for name in [*self._copied] if delegation.parent else ():
             if owner_of(name) == delegation.id:
                 await self._team.leave_copy(name)
-        if os.path.isdir(stage):
+        if await self._may_remove(stage):
             await asyncio.to_thread(remove_tree, stage)
 
     async def close(self) -> None:
@@ -109,8 +109,12 @@ class Sites:
         is_over = record.is_over or bool(record.cancelled)
         while self._open:
             await self._let_go(next(reversed(self._open)), is_over=is_over)
-        if is_over:
+        if is_over and await self._may_remove(self._stages):
             await end_stages(self._home, record, self._notify)
+
+    async def _may_remove(self, stage: str) -> bool:
+        """A process that has taken the run over works in the same folders."""
+        return os.path.isdir(stage) and not await asyncio.to_thread(self._recorder.lease.is_lost)
 
     async def _sandbox_for(self, delegation: DelegationRecord, policy: Policy) -> Sandbox:
         team, stage = self._team, f"{self._stages}/{delegation.id}"

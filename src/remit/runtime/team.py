@@ -61,6 +61,7 @@ class Team:
         self.fleet = fleet
         self.settings = settings
         self.sandboxes = Sandboxes(settings, explain=hints)
+        self.sandboxes.warn = self._warn_of
         # A chat's root keeps its jobs between messages. Their sandbox then waits in `kept`.
         self.keeps_jobs = False
         # Whether their run is unfinished, so that another process may carry it on.
@@ -127,7 +128,10 @@ class Team:
         await self._toolbox.leave_copy(name)
 
     def _warn(self) -> None:
-        for warning in (*self.sandboxes.warnings, *self._toolbox.warnings):
+        self._warn_of([*self.sandboxes.warnings, *self._toolbox.warnings])
+
+    def _warn_of(self, warnings: Sequence[str]) -> None:
+        for warning in warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._options.notify(f"warning: {warning}")

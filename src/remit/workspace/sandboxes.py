@@ -69,6 +69,8 @@ class Sandboxes:
         self.settings = settings
         self.explain = explain
         self.warnings: list[str] = []
+        # For what is found only once, and so must be said even if the run never starts.
+        self.warn: Callable[[Sequence[str]], None] = self.warnings.extend
         self.bounds = Bounds()
         self.launcher = Launcher()
         self.backends = Backends(self.launcher, settings.backend)
@@ -97,7 +99,7 @@ class Sandboxes:
         if commands and await self.backend_for(policy) not in (None, "bubblewrap"):
             self.relocated.add(policy.agent)
         await self.workers.prepare(policy)
-        self.warnings += await asyncio.to_thread(rescue, self.settings, policy.places)
+        self.warn(await asyncio.to_thread(rescue, self.settings, policy.places))
 
     async def backend_for(self, policy: Policy) -> str | None:
         """The backend that would confine the agent's commands now. None with `sandbox: off`."""

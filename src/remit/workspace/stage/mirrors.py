@@ -13,7 +13,7 @@ import stat
 import sys
 import tempfile
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from glob import glob
 from itertools import count
 from typing import BinaryIO
@@ -101,14 +101,10 @@ def rescue(settings: Settings, places: Places) -> list[str]:
         return []
     lines = []
     for prefix in (f"{folder}/{name.removesuffix(unlanded.NOTE)}" for name in sorted(notes)):
-        with (index := _locked(prefix)) or nullcontext():
-            batch = unlanded.last_batch(prefix) if index else None
-            if batch and batch.workspace == places.workspace:
-                try:
-                    lines.append(unlanded.keep(prefix, batch, places))
-                except OSError as error:
-                    lines.append(f"cannot copy a killed job's last files out of {prefix}: {error}")
-    return [line for line in lines if line]
+        if index := _locked(prefix):
+            with index:
+                lines += unlanded.keep(prefix, places)
+    return lines
 
 
 def free(settings: Settings, unused_for: float = float("inf")) -> None:

@@ -52,6 +52,10 @@ _SPOILT = (
 )
 
 
+class _RunMovedError(ChangeError):
+    """Another process has taken the run over, or may have."""
+
+
 class Settled(NamedTuple):
     """What became of a command's changes. `notes` are for the model.
 
@@ -60,7 +64,8 @@ class Settled(NamedTuple):
     With `git_failed`, what git has printed is no longer true. With `dropped`, at least one of its
     changes was thrown away. `conflicts` name those that were left out as they met someone else's
     work, while the others landed. `warnings` name what else the user must know was dropped.
-    It is `overtaken` if someone else built in the workspace after it had made an edit.
+    It is `overtaken` if someone else built in the workspace after it had made an edit, and
+    `orphaned` if its changes were dropped only because this process has lost the run.
     """
 
     changed: tuple[str, ...] = ()
@@ -73,11 +78,13 @@ class Settled(NamedTuple):
     conflicts: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     overtaken: bool = False
+    orphaned: bool = False
 
     @classmethod
     def refusing(cls, error: ChangeError | GitError) -> Self:
         note = f"dropped all of its changes, because of {error}"
-        return cls(notes=(note,), refused=True, git_failed=isinstance(error, GitError))
+        of_git, orphaned = isinstance(error, GitError), isinstance(error, _RunMovedError)
+        return cls(notes=(note,), refused=True, git_failed=of_git, orphaned=orphaned)
 
 
 class Stage:
@@ -361,7 +368,7 @@ class Stage:
     ) -> Applied:
         """Commit to the private copy what belongs there, and the rest to the real files."""
         if self._has_moved():
-            raise ChangeError("the run's move to another process")
+            raise _RunMovedError("the loss of this process's hold on the run")
         if not self.copy:
             return self.store.commit(call_id, sieve.changes.values(), kept, git)
         copied = {path: c for path, c in sieve.changes.items() if sieve.is_copied(path)}

@@ -193,6 +193,9 @@ class Surface:
             return Settled()
         try:
             settled = await asyncio.to_thread(self._judge, shown, call_id, may_wait, command, ended)
+            if settled.orphaned and isinstance(shown, Mirror):
+                places = self._policy.places
+                self._run.warn(await asyncio.to_thread(unlanded.keep, shown.prefix, places))
             if self._processes and isinstance(shown, Mirror):
                 behind = await self._refill(shown, call_id)
                 settled = settled._replace(notes=(*settled.notes, *behind))

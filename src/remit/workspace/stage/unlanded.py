@@ -2,7 +2,7 @@
 
 While one runs, a note beside the mirror describes each entry as of the last batch. What differs
 from a note that was left behind is copied to the state folder. Nobody has judged it, so it never
-lands.
+lands. The same is done at once by a process that has lost its run.
 """
 
 import marshal
@@ -21,7 +21,7 @@ from remit.workspace.stage.view import DEEPEST_CHANGE, opened_up
 
 NOTE = ".busy"
 _KEPT = (
-    "Remit was killed before it had applied what a job or a server wrote to {}. Those versions "
+    "Remit stopped before it had applied what a job or a server wrote to {}. Those versions "
     "are in {}, unchecked against the agent's rules. Take what you need, and delete that folder"
 )
 
@@ -58,8 +58,17 @@ def last_batch(prefix: str) -> Batch | None:
     return None
 
 
-def keep(prefix: str, batch: Batch, places: Places) -> str | None:
-    """Copy what has changed in a mirror since `batch`, and say where to. The caller locks it."""
+def keep(prefix: str, places: Places) -> list[str]:
+    """Copy what has changed in a mirror since its note, and say where to. The caller locks it."""
+    if not (batch := last_batch(prefix)) or batch.workspace != places.workspace:
+        return []
+    try:
+        return _copy_out(prefix, batch, places)
+    except OSError as error:
+        return [f"cannot copy a job's last files out of {prefix}: {error}"]
+
+
+def _copy_out(prefix: str, batch: Batch, places: Places) -> list[str]:
     # If a power cut has damaged the note, every file is compared with the real one.
     entries = {}
     with suppress(EOFError, ValueError, TypeError), open(prefix + NOTE, "rb") as file:
@@ -79,9 +88,9 @@ def keep(prefix: str, batch: Batch, places: Places) -> str | None:
             moving.copy(prefix + path, kept + path, bits=0o777)
     forget(prefix)
     if not changed:
-        return None
+        return []
     is_inside = all(path.startswith(f"{batch.workspace}/") for path in changed)
-    return _KEPT.format(listed(places, changed), kept + batch.workspace if is_inside else kept)
+    return [_KEPT.format(listed(places, changed), kept + batch.workspace if is_inside else kept)]
 
 
 def _files(
