@@ -11,16 +11,17 @@ T = TypeVar("T")
 def on_ending(end: Callable[[], object]) -> None:
     """Call `end` at SIGTERM, and when the terminal closes, except under `nohup`."""
 
-    def hang_up() -> None:
-        # The kernel and the shell each send one, and the second must not cut the tidying short.
-        if not heard:
-            heard.append(True)
+    def hear(number: int) -> None:
+        # The kernel and the shell each send SIGHUP, and systemd sends it after SIGTERM. It must
+        # not cut short the tidying that has begun.
+        if number == signal.SIGTERM or not heard:
+            heard.append(number)
             end()
 
-    loop, heard = asyncio.get_running_loop(), list[bool]()
-    loop.add_signal_handler(signal.SIGTERM, end)
+    loop, heard = asyncio.get_running_loop(), list[int]()
+    loop.add_signal_handler(signal.SIGTERM, hear, signal.SIGTERM)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        loop.add_signal_handler(signal.SIGHUP, hang_up)
+        loop.add_signal_handler(signal.SIGHUP, hear, signal.SIGHUP)
 
 
 async def until_signalled(work: Awaitable[T]) -> T:
