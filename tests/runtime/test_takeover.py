@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 from support.files import write_tree
@@ -62,6 +64,23 @@ def test_a_holder_without_its_journal_lands_only_while_the_run_is_surely_its_own
     with pytest.raises(JournalError, match="database is down"):
         fleet.run({"solo": COMMAND})
     assert os.listdir(fleet.workspace) == landed
+
+
+@pytest.mark.anyio
+async def test_a_long_sleep_alone_does_not_lose_a_run(tmp_path, monkeypatch):
+    """Nor does a release, after which a chat's jobs go on."""
+    fleet = Fixture(tmp_path, WRITER)
+    run = (await asyncio.to_thread(fleet.run, {"solo": ["ok"]})).run
+    clock = SimpleNamespace(time=lambda: now, monotonic=time.monotonic)
+    monkeypatch.setattr(lease, "time", clock)
+    with open_journal() as journal:
+        now = time.time()
+        held = lease.Lease(journal.database, run)
+        now += 3600
+        assert not held.is_lost()
+        await held.release()
+        now += 3600
+        assert not held.is_lost()
 
 
 def test_a_replaced_holder_leaves_the_stages_to_the_new_one(tmp_path, remit_home):

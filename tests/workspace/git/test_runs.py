@@ -166,6 +166,13 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert told.startswith("x\ny\n") and "git rebase" not in told
 
 
+def test_a_commit_that_does_not_catch_up_is_told_of_the_lag(team):
+    team = team(lead=COPY)
+    team.send("echo x >>a; git commit -qam x")
+    shell(team.top, "echo y >>b; git commit -qam y")
+    assert "no longer be applied" in team.say("echo z >>a; git commit -qm z a")
+
+
 def overtaken(team, meeting):
     team = team("seq 30 >a; git commit -qam long", lead=COPY)
     team.send("sed -i '2a agent' a; echo new >c; git add a c; git commit -qm x")
