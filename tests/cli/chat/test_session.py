@@ -438,7 +438,7 @@ def test_ctrl_c_tells_of_a_commit_that_has_landed(tmp_path, server):
 
 @pytest.mark.parametrize("sandbox", ["{}", "{workspace: copy}"])
 def test_the_root_keeps_a_job_between_messages(backend, tmp_path, server, sandbox):
-    serve = "mkfifo $TMPDIR/in; while read word < $TMPDIR/in; do echo $word $(cat a) >> log; done"
+    serve = "mkfifo $TMPDIR/in; while read word <> $TMPDIR/in; do echo $word $(cat a) >> log; done"
     ask = "echo heard > $TMPDIR/in; until test -s log; do sleep 0.05; done; cat log"
     server.script = acting(
         ("start", ("Bash", {"command": serve, "run_in_background": True})),
