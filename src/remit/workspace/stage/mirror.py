@@ -84,12 +84,15 @@ class Mirror:
         # The files that `show` could not bring in step, because such a process is writing to them.
         # Their changes must not land, since they would replace a version that it never saw.
         self.behind: set[str] = set()
+        # The sources that `show` has just given an older time under such a process.
+        self.rewound: list[str] = []
         self.fresh = FreshCopies()
         self._is_indexed = False
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
         self.is_interrupted, was_behind, self.behind = False, self.behind, set()
+        self.rewound = []
         self.fresh.begin()
         try:
             if not self._is_indexed:
@@ -441,6 +444,8 @@ class _Filling:
             file.write(content)
             file.truncate()
             os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        if status.st_mtime_ns < present.st_mtime_ns:
+            self._mirror.rewound.append(path)
 
     def _is_in_use(self, folder: str, name: str) -> bool:
         """Whether a process that still runs is writing to it, or may be listening on it."""

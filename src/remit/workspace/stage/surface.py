@@ -38,6 +38,10 @@ _BEHIND = (
     "the workspace has another version of {}, which a running process has open for writing here. "
     "Until that is stopped, commands see its version, and changes to it are dropped"
 )
+_REWOUND = (
+    "{} went back to an older version, with its older time. A job that reloads only newer files "
+    "still runs what was there before, until you start it again"
+)
 _OVERTAKEN = (
     "while this ran, someone who lacks your edits wrote files that git ignores. If this was a "
     "build, it may have taken their output for up to date, so run it again"
@@ -205,12 +209,12 @@ class Surface:
         return settled
 
     async def _refill(self, mirror: Mirror, call_id: str) -> list[str]:
-        """Bring a mirror in step under running processes, and name what has newly fallen behind."""
+        """Bring a mirror in step under running processes, and name what they may not notice."""
         known = mirror.behind
         await self._look_again()
         await self._fill(mirror, call_id)
-        behind = mirror.behind - known
-        return [_BEHIND.format(listed(self._policy.places, behind))] if behind else []
+        news = ((_BEHIND, mirror.behind - known), (_REWOUND, mirror.rewound))
+        return [note.format(listed(self._policy.places, paths)) for note, paths in news if paths]
 
     def _judge(
         self,
