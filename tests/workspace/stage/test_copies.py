@@ -122,3 +122,35 @@ async def test_times_and_hard_links_stay_on_the_copy(on_copy, tmp_path, workspac
         assert not await sandbox.patch()
         assert "hard links become separate copies: a, b" in await output(sandbox, "ln a b")
     assert snapshot(workspace) == before
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("folder", "manifest"),
+    [
+        ("node_modules/p", "package.json"),
+        ("node_modules/@scope/p", "package.json"),
+        ("env/lib/site-packages/p", "__init__.py"),
+    ],
+)
+async def test_the_model_is_told_when_the_user_installs_over_its_package(
+    on_copy, workspace, folder, manifest
+):
+    def install(version, code):
+        shutil.rmtree(workspace / folder, ignore_errors=True)
+        write_tree(workspace / folder, {manifest: f"{version}\n", "code": f"{code}\n"})
+
+    own = f"rm -r {folder}; mkdir {folder}; cd {folder}; echo 2 > {manifest}; echo old > code"
+    install(1, "old")
+    async with on_copy() as sandbox:
+        await output(sandbox, own)
+        write_tree(workspace / folder, {"__pycache__/a.pyc": ""})
+        assert await output(sandbox, f"cat {folder}/code") == "old\n"
+        install(3, "new")
+        await sandbox.follow_user()
+        told = await output(sandbox, f"cat {folder}/code")
+        assert told.startswith("old\n") and f"removed {folder} since" in told
+        assert await output(sandbox, "true") == ""
+        assert await output(sandbox, own) == ""
+        assert not sandbox.stage.copy.mixed_packages()
+        assert await output(sandbox, f"cat {folder}/code") == "old\n"

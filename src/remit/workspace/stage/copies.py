@@ -1,12 +1,14 @@
 """`workspace: copy`: pending changes to the workspace, which stay until a person applies them."""
 
 import os
+import re
 import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import filterfalse
 from pathlib import PurePath
 
 from remit.core.repository import enclosing
@@ -14,14 +16,17 @@ from remit.core.values import digest
 from remit.fs.folders import remove_tree
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Mover, Stamp, mover
+from remit.policy.changes import is_in_package
 from remit.workspace.changes import Change, Store, content_id, render
 from remit.workspace.changes.patches import left_out
 from remit.workspace.changes.sieve import database_of
-from remit.workspace.stage.layers import locate, names_in
+from remit.workspace.stage.layers import locate, mode_of, names_in
 from remit.workspace.stage.pending import Pending
 
 _FORMAT = 2
 SUFFIX = ".copy"
+# The innermost folder of an installed package on a path.
+_PACKAGE = re.compile(r".*/(?:node_modules(?:/@[^/]+)?|site-packages)/[^.@/][^/]*(?=/)")
 
 
 def folder_of(state: str, run: str, name: str) -> str:
@@ -46,7 +51,8 @@ def discard(state: str, run: str) -> None:
 class Copy(Pending):
     """Its facts name the files that a file tool `wrote`, those that are `withheld` from its patch,
     and the time `since` which it exists. `alike` has the files that it holds just as it took them,
-    each with the time of the last change to the user's file if that was the same too."""
+    each with the time of the last change to the user's file if that was the same too. `packages`
+    has those that it has written in, each with the user's install at that time."""
 
     FACTS = "copy.json"
 
@@ -89,15 +95,36 @@ class Copy(Pending):
         remove_tree(removed)
 
     def note_alike(self, paths: Iterable[str]) -> None:
-        """Call this under the store's lock, once `paths` have been written on it."""
-        alike = {}
+        """Call this under the store's lock, once `paths` have been written on it.
+
+        A package's files belong to one version, so none of those is ever let go.
+        """
+        alike, loose = {}, filterfalse(is_in_package, paths)
         with mover() as moving:
-            for path in filter(partial(self._is_alike, moving), paths):
+            for path in filter(partial(self._is_alike, moving), loose):
                 status = moving.source.status(path)
                 is_users = status and moving.is_same(path, self.layer.former(path))
                 alike[path] = status.st_ctime_ns if status and is_users else 0
         if alike:
             self.note(alike=self.facts().get("alike", {}) | alike)
+
+    def note_packages(self, paths: Iterable[str]) -> None:
+        """Call this under the store's lock, once `paths` have been written on it."""
+        found = (_PACKAGE.match(path) for path in paths if "/__pycache__" not in path)
+        if installs := {folder: _install(folder) for folder in {m[0] for m in found if m}}:
+            self.note(packages=self.facts().get("packages", {}) | installs)
+
+    def mixed_packages(self) -> set[str]:
+        """Those that the user has installed anew, or removed, since it wrote in them. It holds only
+        the files that it wrote, so any others are now those of the user's version."""
+        mixed = set()
+        with mover() as moving:
+            for folder, install in self.facts().get("packages", {}).items():
+                if _install(folder) != install and mode_of(self.layer.file(folder)):
+                    own = locate([self.layer], manifest := f"{folder}/package.json")
+                    if not (own and mode_of(own) and moving.is_same(own, manifest)):
+                        mixed.add(folder)
+        return mixed
 
     def follow_user(self) -> None:
         """Let go of each file that it has not changed after all, once the user has.
@@ -186,6 +213,16 @@ class Copy(Pending):
 def _changed_at(path: str) -> int:
     with suppress(OSError):
         return os.lstat(path).st_ctime_ns
+    return 0
+
+
+def _install(package: str) -> int:
+    """What tells one install of a package from the next. The folder's own time is the last resort,
+    since an import can add `__pycache__` to it."""
+    for name in ("package.json", "__init__.py", "."):
+        with suppress(OSError):
+            status = os.lstat(f"{package}/{name}")
+            return status.st_ino ^ status.st_mtime_ns
     return 0
 
 

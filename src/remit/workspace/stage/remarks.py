@@ -16,6 +16,7 @@ class Remarks:
         self._places = places
         self._kept: set[str] = set()
         self._copies: set[str] = set()
+        self._mixed: set[str] = set()
 
     def on(self, sorting: Sorting) -> Iterator[str]:
         """Call this once the changes have landed."""
@@ -32,6 +33,15 @@ class Remarks:
         made = (each.path for each in sorting.kept if each.source and not each.seen)
         if passing := [path for path in made if os.path.basename(path) == GIT]:
             yield f"{listed(places, passing)} never lands, and ends with your task"
+
+    def on_packages(self, mixed: set[str]) -> Iterator[str]:
+        """Call this before a command, with the packages that are `mixed` on the private copy."""
+        new, self._mixed = mixed - self._mixed, mixed
+        if new:
+            yield (
+                f"the user has installed or removed {listed(self._places, new)} since you did, so "
+                "your private copy may show files of both versions. Remove it and install it again"
+            )
 
 
 def _separated(sorting: Sorting) -> Iterator[str]:

@@ -144,6 +144,8 @@ class Stage:
             if now.paths and not (was and was.overtaken.paths >= now.paths):
                 self._lagging.append(now.told(now.paths))
         self.news += self._lagging
+        if self.copy:
+            self.news += self._remarks.on_packages(self.copy.mixed_packages())
         self.git, self._copied = git, len(copied)
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
@@ -377,6 +379,7 @@ class Stage:
         edits = self.copy.edits(copied.values(), git=git)
         applied = self.store.commit(call_id, real, [*kept, *edits])
         self.copy.note_alike(copied)
+        self.copy.note_packages(copied)
         if git and self._lagging and _has_caught_up(self.copy.git):
             self.news = [line for line in self.news if line not in self._lagging]
         shown = {path for path, change in copied.items() if not change.mtime_ns}
