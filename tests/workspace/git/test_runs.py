@@ -248,6 +248,24 @@ def test_a_copy_is_not_applied_if_the_users_branch_would_lose_their_commit(team)
     assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
 
 
+@pytest.mark.parametrize("own", ["echo x >>a; git commit -qam x", COMMIT])
+@pytest.mark.parametrize("reset", ["--hard", "--soft"])
+def test_a_copy_does_not_bring_back_a_commit_that_the_user_has_dropped(team, own, reset):
+    team = team("echo mistake >>b; git commit -qam mistake", lead=COPY)
+    team.send(own)
+    base = said(team, "git rev-parse --short=12 HEAD")
+    shell(team.top, f"git reset -q {reset} HEAD~")
+    before = state(team.top)
+    assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
+    advice = f"git rebase --autostash --onto user/main {base}"
+    assert f"`{advice}`" in team.say("git status")
+    team.send(advice)
+    command("apply", team.runs[-1])
+    subjects = said(team, "git log --format=%s").split()
+    assert subjects[0] == "x" and "mistake" not in subjects
+    assert ("mistake" in said(team, "git show :b")) == (reset == "--soft")
+
+
 def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
     team = overtaken(team, "reset -q")
     assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout

@@ -12,7 +12,7 @@ from remit.policy.git import GitFacts, Placed, git_ruling
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.deleting import deletion, is_all_own
-from remit.workspace.git.overtaking import descends, undoes
+from remit.workspace.git.overtaking import descends, has_caught_up, undoes
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
 from remit.workspace.git.remotes import REMOTE, addresses
 from remit.workspace.git.run import GitError, lines
@@ -124,11 +124,11 @@ class _Inquiry:
         overtaken, source, refs = self._given.overtaken, self._source, self._change.after.refs
         # A stash is left alone, since a rebase needs one to get such content out of the way.
         heads = self.commits.keys() & {refs[n] for n in refs if n.startswith((BRANCHES, HEAD))}
+        base = overtaken.base
         if overtaken.paths:
-            behind = (head for head in heads if not descends(source, head, overtaken.tip))
+            behind = (h for h in heads if not has_caught_up(source, h, base, overtaken.tip))
             if taken := overtaken.paths & {each.path for each in self._changed_up_to(behind)}:
                 raise GitError(overtaken.told(taken))
-        base = overtaken.base
         newest = {each.path: each for each in reversed(self._changed_up_to(heads))}
         if name := next((n for n in newest if undoes(source, newest[n], copy, base)), None):
             raise GitError(

@@ -22,7 +22,7 @@ from remit.workspace.git.locks import (
     remove_stale_locks,
     under_way,
 )
-from remit.workspace.git.overtaking import descends
+from remit.workspace.git.overtaking import has_caught_up
 from remit.workspace.git.owners import for_its_owner
 from remit.workspace.git.remotes import REMOTE
 from remit.workspace.git.run import GitError, lines
@@ -75,7 +75,7 @@ def check(folders: Sequence[str], earlier: Sequence[str]) -> None:
 def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
     """The last of a copy's `changes`, made to do the work of all from where the user is now.
 
-    There is none unless the user has only moved their branch, and the copy's has their commits.
+    There is none unless the user has only moved their branch, and the copy's has caught up.
     """
     if len({each.repository for each in changes}) != 1 or any(c.begins or c.ends for c in changes):
         return None
@@ -86,11 +86,11 @@ def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
         source.copy_index()
         source.borrow(f"{last.repository.shared}/objects", *(each.objects for each in changes))
         present, branch = _present(source, whole), first.followed()
-        tip, own = present.resolved(), whole.after.resolved()
+        base, tip, own = first.resolved(), present.resolved(), whole.after.resolved()
         # A copy that has only worked on another branch leaves the user's where it is.
         moved = whole.after.resolved(branch)
-        moved = tip if moved == first.resolved() else moved
-        if tip == first.resolved() or not all(descends(source, c, tip) for c in (own, moved)):
+        moved = tip if moved == base else moved
+        if tip == base or not all(has_caught_up(source, c, base, tip) for c in {own, moved}):
             return None
         # What the user has staged is theirs alone, while their commit accounts for other entries.
         staged = {each.path for each in source.staged(tip)}

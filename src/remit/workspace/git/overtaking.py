@@ -25,7 +25,7 @@ class Overtaken(NamedTuple):
     """`base` is the user's commit when the copy's HEAD was fixed, or now if it has not been. Their
     later content of `paths` shows on the copy, and its HEAD lacks that content.
 
-    `tip` is their commit now, or nothing if the copy's HEAD descends from that. If they have
+    `tip` is their commit now, or nothing if the copy's HEAD has caught up with that. If they have
     stayed on their branch, the command `catching_up` puts the copy's commits on top of it.
     """
 
@@ -58,7 +58,7 @@ def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitCha
     paths = _differing(source, base, tip) & _differing(source, own := shown.resolved(), tip)
     # Where the copy has committed a file, it has its own, and the user's does not show.
     paths -= {path for each in copied for path in each.paths}
-    if descends(source, own, tip):
+    if has_caught_up(source, own, base, tip):
         return Overtaken(base, frozenset(paths))
     catching_up = ""
     if base and tip and (branch := real.followed()) == first.followed() != HEAD:
@@ -94,6 +94,16 @@ def lacks(source: Source, own: bytes, taken: bytes, users: bytes) -> bool:
         merged = source.run("merge-file", "--stdout", *(f"{source.folder}/{n}" for n in sides))
         return merged != own
     return True
+
+
+def has_caught_up(source: Source, commit: str, base: str, tip: str) -> bool:
+    """Whether `commit` follows the user's move from `base` to `tip`: it has their new commits, and
+    none that they have amended or dropped."""
+    forks = []
+    # It fails if the two share no commit.
+    with suppress(GitError):
+        forks = source.git("merge-base", "--all", commit, base).split()
+    return descends(source, commit, tip) and all(descends(source, tip, fork) for fork in forks)
 
 
 def descends(source: Source, commit: str, ancestor: str) -> bool:
