@@ -112,9 +112,11 @@ def test_a_source_file_keeps_its_inode_under_a_job_so_that_watchers_go_on(backen
     assert f"]\nnext\nthe first\n{linked}\nnext\nnext" in fleet.results("coder")[-1]
 
 
-def test_the_model_is_told_that_a_job_may_still_run_a_dropped_edit(backend, tmp_path):
+@pytest.mark.parametrize("mode", [0o644, 0o755])
+def test_the_model_is_told_that_a_job_may_still_run_a_dropped_edit(backend, tmp_path, mode):
     coder = {"coder": {"tools": "Read, Edit(allowed.py), Bash"}}
     fleet = Fixture(tmp_path, coder, workspace={"app.py": "old", "allowed.py": "old"})
+    (fleet.workspace / "app.py").chmod(mode)
     edits = ("echo new > allowed.py", "echo new > app.py", "cat app.py")
     fleet.run({"coder": [job("sleep 600"), *map(bash, edits), "Done."]})
     _, landed, dropped, later = fleet.results("coder")

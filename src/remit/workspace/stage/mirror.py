@@ -403,6 +403,14 @@ class _Filling:
         if made := own.status(place):
             index.own[name], index.copied[name] = _marks(made), marks
             self.newest = made.st_ctime_ns
+            if present and made.st_mtime_ns < present.st_mtime_ns and self._is_live_source(path):
+                mirror.rewound.append(path)
+
+    def _is_live_source(self, path: str) -> bool:
+        """Whether a process runs, and the file is neither git's own nor ignored by git."""
+        if self._mirror.handed is None or f"/{GIT}/" in path:
+            return False
+        return not self._ignores.outermost(path, folder=False)
 
     def _replace(self, folder: str, name: str, source: str, marks: _Marks) -> None:
         mirror, path = self._mirror, f"{folder}/{name}"
@@ -424,13 +432,11 @@ class _Filling:
         programs, packages and git's files may be mapped or running, so those are replaced.
         """
         mode = present.st_mode
-        if self._mirror.handed is None or mode != marks[0] or not stat.S_ISREG(mode):
+        if mode != marks[0] or not stat.S_ISREG(mode):
             return False
         is_plain = mode & stat.S_IRWXU == stat.S_IRUSR | stat.S_IWUSR and marks[1] <= _LARGE
         # Another name of the file could lie outside the mirror.
-        if not is_plain or present.st_nlink > 1 or f"/{GIT}/" in path:
-            return False
-        return not self._ignores.outermost(path, folder=False)
+        return is_plain and present.st_nlink <= 1 and self._is_live_source(path)
 
     def _rewrite(self, path: str, source: str, present: os.stat_result) -> None:
         with self._sources.open(source) as old:
@@ -444,8 +450,6 @@ class _Filling:
             file.write(content)
             file.truncate()
             os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-        if status.st_mtime_ns < present.st_mtime_ns:
-            self._mirror.rewound.append(path)
 
     def _is_in_use(self, folder: str, name: str) -> bool:
         """Whether a process that still runs is writing to it, or may be listening on it."""
