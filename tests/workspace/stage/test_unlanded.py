@@ -85,3 +85,12 @@ async def test_a_job_that_still_runs_or_ends_in_good_order_leaves_nothing(tmp_pa
         assert mirrors.rescue(read_settings(), sandbox.policy.places) == []
     (tmp_path / "workspace/out").unlink()
     assert mirrors.rescue(read_settings(), sandbox.policy.places) == []
+
+
+async def test_a_later_batch_of_one_call_does_not_replace_what_was_kept(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    for word in ("first", "second"):
+        places = await killed_after(tmp_path, f"echo {word} >>out")
+        (line,) = mirrors.rescue(read_settings(), places)
+    later = Path(line.partition(" are in ")[2].partition(", unchecked")[0])
+    assert (kept(tmp_path), contents(later)) == ({"out": b"first\n"}, {"out": b"second\n"})

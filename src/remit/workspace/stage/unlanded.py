@@ -75,6 +75,9 @@ def _copy_out(prefix: str, batch: Batch, places: Places) -> list[str]:
         marshal.load(file)
         entries = marshal.loads(file.read())
     kept = folder_of(os.path.realpath(places.state), batch.call_id)
+    # An earlier batch of this call may be kept there, and the mirror has since lost its changes.
+    while os.path.lexists(kept):
+        kept += "+"
     with mover() as moving:
         files = dict(_files(moving.source, prefix, "", entries))
         changed = [path for path, is_new in files.items() if is_new]
