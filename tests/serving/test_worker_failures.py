@@ -18,7 +18,7 @@ from remit.fleet.load import load_fleet
 from remit.journal.events import Began, Stopped
 from remit.journal.lease import Lease
 from remit.journal.record import RunRecord
-from remit.models.scripted import ScriptedModel
+from remit.models.scripted import ScriptedModel, call
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.options import Options
 from remit.serving.worker import FleetWorker, serve
@@ -100,3 +100,20 @@ def test_a_reason_reaches_temporal_and_the_log_as_utf_8(tmp_path, caplog):
 def test_a_run_that_was_pruned_is_not_retried(tmp_path):
     worker = FleetWorker(load_fleet(Desk(tmp_path).path), None, read_settings(), Options())
     assert asyncio.run(ActivityEnvironment().run(worker.carry_on, "r0123456789ab")) == "pruned"
+
+
+@pytest.mark.parametrize("trigger", ["issues", None])
+def test_a_worker_obeys_a_rule_that_was_added_after_it_started(tmp_path, trigger):
+    desk = Desk(tmp_path, {"lead": {"tools": "Read"}})
+    (desk.workspace / "plan.txt").write_text("private")
+    before = load_fleet(desk.path)
+    model = ScriptedModel(lead=[call("Read", file_path="plan.txt"), "Done."])
+    worker = FleetWorker(before, None, read_settings(), Options(model))
+    config = desk.path / "remit.toml"
+    config.write_text('deny = ["Read(plan.txt)"]\n' + config.read_text())
+    # A service stores a trigger's runs with the grants that it read when it started.
+    fleet = before if trigger else load_fleet(desk.path)
+    with open_journal() as journal:
+        run = journal.runs.create(request_for(journal, fleet, "Go.", queued=True, trigger=trigger))
+        assert asyncio.run(ActivityEnvironment().run(worker.carry_on, run)) == "done"
+    assert "Read(plan.txt)" in remit("denials").stdout

@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 from remit.core.errors import RemitError
 from remit.core.settings import Settings
 from remit.core.text import visible
+from remit.fleet.load import reloaded
 from remit.fleet.places import workspace_of
 from remit.fleet.values import Fleet
 from remit.journal.database import JournalError
@@ -36,7 +37,7 @@ class FleetWorker:
     ) -> None:
         self._settings = settings
         self._fleet = fleet
-        self._workspace = workspace_of(fleet, workspace)
+        self._workspace = workspace
         self._options = options
 
     @activity.defn(name=CARRY_ON)
@@ -63,13 +64,14 @@ class FleetWorker:
         except RemitError:
             return "pruned"
         try:
-            workspace = self._workspace_for(request.workspace)
+            fleet = self._fleet = await asyncio.to_thread(reloaded, self._fleet)
+            workspace = self._workspace_for(fleet, request.workspace)
             # Temporal tries again only after it has given up on the earlier holder.
             outcome = await runs.carry_on(
                 journal,
                 await asyncio.to_thread(journal.record, run),
                 self._options,
-                fleet=self._fleet,
+                fleet=fleet,
                 workspace=workspace,
                 steal=attempt > 1,
             )
@@ -84,11 +86,12 @@ class FleetWorker:
             return "failed"
         return outcome.status
 
-    def _workspace_for(self, named: str) -> Path:
+    def _workspace_for(self, fleet: Fleet, named: str) -> Path:
         """Whoever submits a run may narrow the worker's workspace, but not leave it."""
-        workspace = Path(named).resolve() if named else self._workspace
-        if not workspace.is_relative_to(self._workspace):
-            raise RemitError(f"{named} is outside this worker's workspace, {self._workspace}")
+        own = workspace_of(fleet, self._workspace)
+        workspace = Path(named).resolve() if named else own
+        if not workspace.is_relative_to(own):
+            raise RemitError(f"{named} is outside this worker's workspace, {own}")
         return workspace
 
 
