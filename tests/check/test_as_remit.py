@@ -250,3 +250,9 @@ def test_what_is_shipped_has_no_warnings(example):
     report = check(example)
     assert report.agents
     assert [str(finding) for finding in report.findings if finding.severity != "note"] == []
+
+
+def test_an_agent_that_a_trigger_starts_is_reached(tmp_path):
+    nightly = '[triggers.nightly]\ncron = "0 2 * * *"\ntimezone = "UTC"\ntask = "Go."\nagent = "b"'
+    report = checked(tmp_path, f'root = "a"\n{nightly}', a="tools: Read", b="tools: Read")
+    assert codes(report) == []

@@ -85,7 +85,7 @@ def check_reached(fleet: Fleet, own: Iterable[Agent], findings: Findings) -> Non
     for name, agent in fleet.agents.items():
         for child in agent.children:
             parents.setdefault(child, []).append(name)
-    reached = Routes(parents, roots)
+    reached = Routes(parents, [*roots, *(trigger.agent for trigger in fleet.triggers)])
     for agent in own:
         # Report only the top of an unreached branch, and not each agent below it.
         if roots and agent.name not in reached and agent.name not in parents:
