@@ -42,7 +42,8 @@ _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothi
 class Summary:
     """Absolute paths: those that differ in the real workspace, and those that wait on a copy.
 
-    `git` and `waiting_git` tell the changes to repositories, in the same two places.
+    `git` and `waiting_git` tell the changes to repositories, in the same two places. `at` is when
+    the run was undone, or else when its last change was applied.
     """
 
     changed: tuple[str, ...]
@@ -50,6 +51,7 @@ class Summary:
     undone: bool
     git: tuple[str, ...] = ()
     waiting_git: tuple[str, ...] = ()
+    at: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,9 +112,9 @@ def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
         for change in copy.changes()
         if not os.path.isdir(change.source or copy.layer.former(change.path))
     )
-    return Summary(
-        tuple(dict.fromkeys(changed)), tuple(waiting), bool(undos), _told(records), _told(copies)
-    )
+    at = max((record.at for record in [*records, *undos]), default=0)
+    git = _told(records), _told(copies)
+    return Summary(tuple(dict.fromkeys(changed)), tuple(waiting), bool(undos), *git, at)
 
 
 def diff(journal: Journal, run: str, paths: Sequence[str] = (), *, inherits: bool = True) -> Diff:

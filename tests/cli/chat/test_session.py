@@ -359,6 +359,22 @@ def test_apply_takes_back_each_undo_latest_first(tmp_path, server):
         terminal.at_prompt("No changes wait")
 
 
+def test_apply_leaves_out_a_turn_that_was_undone_before_a_later_one_began(tmp_path, server):
+    with after_writing_a_and_b(tmp_path, server) as (fleet, terminal):
+        write = calls(("Write", {"file_path": "c", "content": ""}))
+        server.script = lambda body: text("Ok") if body["messages"][-1]["role"] == "tool" else write
+        for typed, said, number in [
+            ("/undo", "removed b", 1),
+            ("c", "1 changed file: /diff, /undo", 3),
+            ("/undo", "removed c", 1),
+            ("/apply", "applied c", 1),
+            ("/apply", "No changes wait", 1),
+        ]:
+            terminal.enter(typed)
+            terminal.at_prompt(said, number)
+    assert sorted(path.name for path in fleet.workspace.iterdir()) == ["a", "c"]
+
+
 def test_a_change_to_git_alone_is_shown_and_undone(tmp_path, server):
     server.script = acting(("tag it", ("Bash", {"command": "git tag v1"})))
     fleet = Fixture(tmp_path, {"solo": {"tools": "Write, Bash"}})
@@ -381,7 +397,9 @@ def test_undo_goes_past_a_turn_only_when_told_to(tmp_path, server):
             terminal.at_prompt("b has changed since\n/undo tries this turn again", number)
         terminal.enter("/undo skip")
         terminal.at_prompt("removed a")
-    assert [path.read_text() for path in fleet.workspace.iterdir()] == ["mine"]
+        assert [path.read_text() for path in fleet.workspace.iterdir()] == ["mine"]
+        terminal.enter("/apply")
+        terminal.at_prompt("applied a")
 
 
 @pytest.mark.parametrize("besides", ["true", "echo > out"])

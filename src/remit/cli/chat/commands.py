@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from rich.text import Text
 
@@ -22,7 +21,7 @@ from remit.runtime.lifecycle.requests import root_of
 HELP = {
     "/diff": "show this conversation's changes to files, or to the paths that you name",
     "/undo": "restore the files and git as before the latest turn that changed them",
-    "/apply": "make the changes on the private copy in the workspace",
+    "/apply": "apply the private copy's changes, or else take back the latest /undo",
     "/grants": "show what each agent holds",
     "/cost": "show this conversation's tokens and cost",
     "/resume": "carry on a turn that waits or has failed",
@@ -111,18 +110,19 @@ def show_diff(chat: Chat, *names: str) -> list[Text]:
 
 
 def apply(chat: Chat) -> list[Text]:
-    """If nothing waits, this takes back the latest `/undo`."""
+    """If nothing waits, this takes back the latest `/undo`, if no later turn has changes."""
     lines, changing = [], []
     for age, turn in enumerate(reversed(chat.turns())):
         found = changes.summary(chat.journal, turn.id, inherits=not age)
-        changing += [(turn.id, found.undone)] if found.changed or found.git else []
+        changing += [(found.at, found.undone, turn.id)] if found.changed or found.git else []
         if found.waiting or found.waiting_git:
             outcome = changes.apply(chat.journal, turn.id)
             lines += outcome.lines()
             if outcome.refused:
                 break
-    if not lines and (undone := [run for run, _ in takewhile(lambda each: each[1], changing)]):
-        lines = changes.apply(chat.journal, undone[-1]).lines()
+    if changing and not lines:
+        _, is_undone, latest = max(changing)
+        lines = changes.apply(chat.journal, latest).lines() if is_undone else []
     return _plain(lines or ["No changes wait on a private copy."])
 
 
