@@ -91,6 +91,15 @@ def test_a_tick_that_was_missed_runs_when_the_service_is_back(tmp_path, model, j
         eventually(lambda: statuses(journal) == ["done"])
 
 
+def test_a_schedule_that_changes_needs_no_restart(tmp_path, model, journal):
+    toml = f'model = "{MODEL}"\n[triggers.t]\ncron = "0 0 1 1 *"\ntimezone = "UTC"\ntask = "Audit."'
+    path = Fixture(tmp_path, SOLO, toml=toml).path
+    with remit_serve(path, "--triggers"):
+        eventually(lambda: journal.database.query("SELECT * FROM schedules"))
+        (path / "remit.toml").write_text(toml.replace("1 1 *", "2 1 *"))
+        eventually(lambda: len(journal.database.query("SELECT * FROM schedules")) == 2)
+
+
 def test_500_deliveries_to_two_services_that_are_killed_make_one_run_each(
     tmp_path, model, postgres, monkeypatch
 ):

@@ -31,6 +31,7 @@ def serve(tmp_path):
         journal.settings = replace(journal.settings, environment=secrets)
         service = TriggerService(journal, fleets, SimpleNamespace(look_now=list), print)
         client = TestClient(service.around(None))
+        client.rewrite = (fleets[0].path / "remit.toml").write_text
         client.send_hook = lambda body, headers: client.post(PATH, content=body, headers=headers)
         client.deliver = lambda body, **how: client.send_hook(body, github_headers(body, **how))
         client.stored = lambda: [entry.request for entry in journal.runs.latest(100)]
@@ -49,6 +50,24 @@ def test_a_delivery_is_stored_once_and_chooses_nothing(serve):
     (request,) = client.stored()
     assert (request.agent, request.model, request.task) == ("lead", None, "Triage this issue.")
     assert request.inputs == (("webhook issues: issues.opened, delivery 72d3162e", body.decode()),)
+
+
+@pytest.mark.parametrize(
+    ("toml", "status", "agents"),
+    [
+        ("", 404, []),
+        (ISSUES.replace("issues.opened", "issues.labeled"), 200, []),
+        (ISSUES.replace("HOOK_SECRET", "UNSET_SECRET"), 404, []),
+        (ISSUES + 'agent = "other"', 202, ["other"]),
+        ('id = "another"' + ISSUES + 'agent = "other"', 202, ["other"]),
+        ("not TOML", 202, ["lead"]),
+    ],
+)
+def test_a_delivery_meets_its_trigger_as_it_is_now(serve, toml, status, agents):
+    client = serve()
+    client.rewrite(toml)
+    assert client.deliver(opened(7)).status_code == status
+    assert [(r.agent, r.fleet_id) for r in client.stored()] == [(a, "fleet") for a in agents]
 
 
 def test_a_delivery_in_a_form_is_read(serve):
