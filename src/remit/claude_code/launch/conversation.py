@@ -112,7 +112,9 @@ class ClaudeConversation:
     def _tell_of_changes(self, record: RunRecord) -> None:
         """Claude Code shows only "Interrupted", and drops all that a delegate had done."""
         ended = [call.ended for call in record.calls.values() if call.ended]
-        paths = sorted({path for each in ended for path in each.changed})
+        changed = {path for each in ended for path in each.changed}
+        # Shallow paths come first, so that an installed package does not crowd out the sources.
+        paths = sorted(changed, key=lambda path: (path.count("/"), path))
         names = [os.path.relpath(path, self._request.workspace) for path in paths[:_MOST_NAMED]]
         more = ", and more" * (len(paths) > _MOST_NAMED)
         done = [line for each in ended for line in each.git]
