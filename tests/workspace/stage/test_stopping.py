@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 from support.files import write_tree
@@ -156,3 +157,49 @@ async def test_edits_stay_in_their_files_while_a_job_runs_pre_commit(
         assert await output(sandbox, "cat a; test ! -e deleted") == "the user's edit\n"
         assert ("dropped the change" in sandbox.with_news("")) == (end != "true")
     assert contents(workspace) == wanted | dict.fromkeys(("other", "go", "last"), b"")
+
+
+async def test_a_job_cannot_stash_the_users_edits(backend, tmp_path, workspace):
+    async with with_hook(tmp_path, workspace) as sandbox:
+        command = "cat $TMPDIR/fifo; git stash; echo >$TMPDIR/fifo; cat $TMPDIR/fifo; git stash pop"
+        job = await sandbox.start_job(Script.of("bash", "-c", command), "baseline", "r/c")
+        await output(sandbox, "echo >$TMPDIR/fifo; cat $TMPDIR/fifo")
+        await asyncio.to_thread(Path(sandbox.temp, "fifo").write_text, "")
+        await job.wait()
+        await sandbox.catch_up(at_once=True)
+        assert contents(workspace) == UNSTAGED
+        assert "cannot use the stash" in sandbox.read_job(job)
+        await output(sandbox, "git stash && git stash pop")
+    assert git(workspace, "stash", "list") == ""
+
+
+# The steps of `lint-staged --no-stash`, which leaves its patch behind even if it succeeds.
+LINT_STAGED = "$(git rev-parse --absolute-git-dir)/lint-staged_unstaged.patch"
+HIDE = f"git diff --output {LINT_STAGED}; git restore a"
+
+
+@pytest.mark.parametrize("has_job", [False, True])
+async def test_a_terminated_lint_staged_loses_no_edit(surface, tmp_path, workspace, has_job):
+    async with with_hook(tmp_path, workspace) as sandbox:
+        if has_job:
+            await sandbox.start_job(Script.of("sleep", "600"), "server", "r/c")
+        for _ in range(2):
+            said = (await sh(sandbox, HIDE)).output
+            assert contents(workspace) == UNSTAGED
+            assert "lint-staged had not put back" in said
+            await output(sandbox, "touch b")
+            (workspace / "b").unlink()
+            await output(sandbox, f"{HIDE}; sleep 0.05; git apply {LINT_STAGED}; touch b")
+            assert contents(workspace) == UNSTAGED | {"b": b""}
+            (workspace / "b").unlink()
+
+
+async def test_a_jobs_lint_staged_loses_no_edit_where_reads_are_not_recorded(
+    backend, tmp_path, workspace, monkeypatch
+):
+    monkeypatch.setattr("remit.workspace.stage.set_aside._records_reads", lambda _: False)
+    async with with_hook(tmp_path, workspace) as sandbox:
+        job = await sandbox.start_job(Script.of("bash", "-c", HIDE), "lint", "r/c")
+        await job.wait()
+        await sandbox.catch_up(at_once=True)
+    assert contents(workspace) == UNSTAGED

@@ -1,7 +1,7 @@
-"""Noticing unstaged edits that pre-commit has set aside and not put back.
+"""Noticing unstaged edits that pre-commit or lint-staged has set aside and not put back.
 
-It saves them as a patch in its cache, named after its process, and reads that only to restore
-them. It never removes a patch, so the time of the last read is what tells.
+Each saves them as a patch, and reads that only to restore them. The patch stays afterwards, so the
+time of the last read is what tells. pre-commit's lies in its cache, named after its process.
 """
 
 import codecs
@@ -61,6 +61,18 @@ class Patches:
                     patch = Patch(f"{folder}/{name}", at.st_mtime_ns, int(named[1]))
                     found[patch] = at.st_atime_ns <= at.st_mtime_ns
         return found
+
+
+def has_unread_patch(git_folder: str, on_same_disk: str, *, in_doubt: bool) -> bool:
+    """Whether lint-staged has left one. It cannot land, and may be the only copy of the edits.
+
+    `in_doubt` is the answer for a patch on a disk that does not record reads.
+    """
+    with Cursor() as cursor, suppress(OSError):
+        at = cursor.status(f"{git_folder}/lint-staged_unstaged.patch")
+        if at and at.st_size and at.st_atime_ns <= at.st_mtime_ns:
+            return in_doubt or _records_reads(on_same_disk)
+    return False
 
 
 def files_in(patches: Iterable[Patch], tops: Iterable[str]) -> set[str]:

@@ -21,7 +21,7 @@ from remit.workspace.stage import layers, overlay, profiles, unlanded
 from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
-from remit.workspace.stage.set_aside import Patch, Patches, files_in
+from remit.workspace.stage.set_aside import Patch, Patches, files_in, has_unread_patch
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import Difference, View
@@ -50,6 +50,10 @@ _KILLED = "dropped all of its changes, because it had to be killed and could not
 _CUT_SHORT = (
     "dropped all of its changes, because pre-commit ended before it had put back the unstaged "
     "edits that it set aside. Those are still in their files"
+)
+_NOT_PUT_BACK = (
+    "dropped all of its changes, because lint-staged had not put back the unstaged edits that it "
+    "set aside. Those are still in their files"
 )
 _ABANDONED = (
     "dropped the change to {}, because pre-commit ended before it had put back the unstaged edits "
@@ -225,6 +229,8 @@ class Surface:
         ended: Sequence[Process],
     ) -> Settled:
         abandoned = self._patches.take_abandoned(busy=bool(self._processes))
+        # Finding the differences may read lint-staged's patch.
+        is_halfway = self._lint_staged_holds_edits(shown, of_job=ended != [command])
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
             backdate_on_mirror(differences, self._view, shown.prefix)
@@ -240,6 +246,8 @@ class Surface:
             return Settled(notes=(_KILLED,), refused=True)
         if differences and abandoned and ended == [command]:
             return Settled(notes=(_CUT_SHORT,), refused=True)
+        if differences and is_halfway:
+            return Settled(notes=(_NOT_PUT_BACK,), refused=True)
         differences, notes = self._without_set_aside(shown, differences, abandoned)
         settled = self._stage.settle(
             self._view,
@@ -256,6 +264,21 @@ class Surface:
         if not isinstance(shown, Mirror) and (settled.overtaken or self._stage.redate_copy()):
             notes.append(_OVERTAKEN)
         return settled._replace(notes=(*settled.notes, *notes))
+
+    def _lint_staged_holds_edits(self, shown: overlay.Overlays | Mirror, *, of_job: bool) -> bool:
+        """In a job it cannot make its stash, and then hides the edits all the same."""
+        folders = self._view.git_folders().values()
+        if isinstance(shown, Mirror):
+            outside = os.path.dirname(shown.prefix)
+            return any(
+                has_unread_patch(shown.prefix + each, outside, in_doubt=of_job) for each in folders
+            )
+        return any(
+            has_unread_patch(f"{folder}/upper{each.removeprefix(area)}", folder, in_doubt=False)
+            for area, _, folder in shown.mounts
+            for each in folders
+            if f"{each}/".startswith(f"{area}/")
+        )
 
     def _without_set_aside(
         self, shown: overlay.Overlays | Mirror, found: list[Difference], abandoned: list[Patch]
