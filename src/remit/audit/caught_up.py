@@ -19,6 +19,9 @@ from remit.workspace.git.source import content_of, opened
 from remit.workspace.git.state import State
 from remit.workspace.stage.copies import Copy
 
+# No file has this content id, so a change that expects it is refused.
+_CONFLICT = "conflict"
+
 
 @contextmanager
 def landing(copy: Copy, changes: Sequence[Change]) -> Iterator[tuple[list[Change], list[str]]]:
@@ -34,7 +37,7 @@ def landing(copy: Copy, changes: Sequence[Change]) -> Iterator[tuple[list[Change
         folders = [f"{scratch}/{number}" for number in range(len(steps))]
         for folder, step in zip(folders, [*earlier, whole], strict=True):
             shutil.copytree(step.folder, folder, symlinks=True)
-            step._replace(folder=folder).save()
+            step._replace(folder=folder, taken="").save()
         yield [*_over_users_commit(copy, changes, steps, whole)], folders
 
 
@@ -49,7 +52,12 @@ def _over_users_commit(
         asked = ("diff-tree", "-r", "--name-only", "-z", tips[0])
         first = State({}, {}, {}, {}).after(each.before for each in reversed(steps))
         names = source.git(*asked, first.resolved() or source.empty_tree).split("\0")
-        committed = {f"{top}/{name}": name for name in names}
+        dropped = set[str]()
+        for commit in filter(None, {first.resolved(), *(each.taken for each in steps)}):
+            # It fails if the two share no commit.
+            with suppress(GitError):
+                dropped.update(source.git(*asked, commit, "--merge-base").split("\0"))
+        committed = {f"{top}/{name}": name for name in (*names, *dropped)}
         for change in changes:
             path, places = change.path, (copy.layer.file, copy.layer.former)
             sides = [path, *(place(path) for place in places)]
@@ -60,6 +68,12 @@ def _over_users_commit(
                     old, new = (blob(source, f"{tip}:{name}") for tip in tips)
                     if users == old and (own == new or not lacks(source, own, taken, users)):
                         change = change._replace(expected=now)
+                    elif name in dropped and lacks(source, own, old, users):
+                        # `git reset HEAD~` leaves a commit's edits in the user's files, but the
+                        # rebase that leaves that commit out takes them out of the copy's.
+                        if own == old:
+                            continue
+                        change = change._replace(expected=_CONFLICT)
             yield change
 
 

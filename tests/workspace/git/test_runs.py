@@ -266,6 +266,47 @@ def test_a_copy_does_not_bring_back_a_commit_that_the_user_has_dropped(team, own
     assert ("mistake" in said(team, "git show :b")) == (reset == "--soft")
 
 
+@pytest.mark.parametrize("own", ["echo x >>a; git commit -qam x", COMMIT])
+@pytest.mark.parametrize(
+    "dropping",
+    [
+        "git reset -q --hard HEAD~",
+        "git reset -q --soft HEAD~",
+        "git reset -q --hard HEAD~; git commit -q --allow-empty -m other",
+        "git commit -q --amend -m reworded",
+    ],
+)
+def test_a_copy_does_not_bring_back_a_commit_that_it_had_caught_up_with(team, own, dropping):
+    team = team(lead=COPY)
+    team.send(own)
+    shell(team.top, "echo mistake >>b; git commit -qam mistake")
+    team.send("git rebase --autostash user/main")
+    shell(team.top, dropping)
+    looking = "git status -s; cat b; git log --format=%s"
+    before, seen = state(team.top), said(team, f"{looking} HEAD")
+    assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
+    [advice] = re.findall("`(.*)` puts your commits", team.say("git status"))
+    assert "no longer" not in team.say(advice)
+    command("apply", team.runs[-1])
+    assert said(team, f"{looking} HEAD~") == seen
+    command("undo", team.runs[-1])
+    assert said(team, f"{looking} HEAD") == seen
+
+
+@pytest.mark.parametrize(("reset", "files"), [("--mixed", "b"), ("--soft", "b new")])
+@pytest.mark.parametrize("edited", ["a", "b"])
+def test_a_copy_leaves_the_edits_of_a_commit_that_the_user_has_reset(team, reset, files, edited):
+    team = team(f"echo mine | tee -a {files}; git add {files}; git commit -qm early", lead=COPY)
+    team.send(f"sed -i 1ix {edited}; git commit -qam x")
+    shell(team.top, f"git reset -q {reset} HEAD~")
+    looking = f"git status -s; cat {files}"
+    before = said(team, looking)
+    team.send(*re.findall("`(.*)` puts your commits", team.say("git status")))
+    result = invoke("apply", team.runs[-1])
+    assert said(team, looking) == before
+    assert (result.exit_code == 0) == (edited == "a") == ("x" in said(team, "cat a"))
+
+
 def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
     team = overtaken(team, "reset -q")
     assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout

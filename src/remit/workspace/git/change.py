@@ -41,6 +41,8 @@ class GitChange(NamedTuple):
 
     If a command deleted the repository, it `is_deletion`, and the folders `emptied` go with that.
     The reversal then `restores` the copy that was kept.
+
+    On a private copy, `taken` is the user's newer commit with which the command caught up.
     """
 
     folder: str
@@ -56,6 +58,7 @@ class GitChange(NamedTuple):
     is_deletion: bool = False
     emptied: Sequence[str] = ()
     restores: str = ""
+    taken: str = ""
 
     @property
     def begins(self) -> bool:

@@ -12,7 +12,7 @@ from remit.policy.git import GitFacts, Placed, git_ruling
 from remit.workspace.changes.patches import left_out
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.deleting import deletion, is_all_own
-from remit.workspace.git.overtaking import descends, has_caught_up, undoes
+from remit.workspace.git.overtaking import descends, undoes
 from remit.workspace.git.reading import MOST_PATHS, Reading, read
 from remit.workspace.git.remotes import REMOTE, addresses
 from remit.workspace.git.run import GitError, lines
@@ -78,6 +78,7 @@ def judge_git(
                 inquiry.keep_apart_from_users(copy)
             ruling = git_ruling(around.policy, around.judge, inquiry.facts(), inquiry.in_history)
             change = described(reading.change, inquiry.commits, inquiry.committed, given.users)
+            change = change._replace(taken=inquiry.taken())
             patch = inquiry.patch() if ruling.fate is Fate.HELD else ""
     except GitError as error:
         return Judged(Ruling(Fate.DROPPED, str(error)))
@@ -119,6 +120,12 @@ class _Inquiry:
             asked = (*_RAW, "--no-walk", "--diff-merges=separate", "--diff-filter=D", "--format=")
             yield from contents_in(self._source.git(*asked, given=lines(merges)))
 
+    def taken(self) -> str:
+        """The newer commit of the user's branch, if the command has caught up with it."""
+        overtaken, head = self._given.overtaken, self._given.state.after([self._change.after])
+        is_met = overtaken.catching_up and overtaken.is_met_by(self._source, head.resolved())
+        return overtaken.tip if is_met else ""
+
     def keep_apart_from_users(self, copy: Layer) -> None:
         """Raise if a commit on a copy takes in, or undoes, what the user has done beside it."""
         overtaken, source, refs = self._given.overtaken, self._source, self._change.after.refs
@@ -126,7 +133,7 @@ class _Inquiry:
         heads = self.commits.keys() & {refs[n] for n in refs if n.startswith((BRANCHES, HEAD))}
         base = overtaken.base
         if overtaken.paths:
-            behind = (h for h in heads if not has_caught_up(source, h, base, overtaken.tip))
+            behind = (h for h in heads if not overtaken.is_met_by(source, h))
             if taken := overtaken.paths & {each.path for each in self._changed_up_to(behind)}:
                 raise GitError(overtaken.told(taken))
         newest = {each.path: each for each in reversed(self._changed_up_to(heads))}

@@ -22,7 +22,7 @@ from remit.workspace.git.locks import (
     remove_stale_locks,
     under_way,
 )
-from remit.workspace.git.overtaking import has_caught_up
+from remit.workspace.git.overtaking import descends, has_caught_up, last_taken
 from remit.workspace.git.owners import for_its_owner
 from remit.workspace.git.remotes import REMOTE
 from remit.workspace.git.run import GitError, lines
@@ -59,6 +59,8 @@ def obstacle(change: GitChange, earlier: Sequence[GitChange] = ()) -> str | None
     try:
         with opened(change.repository, change.storage) as source:
             source.copy_index()
+            if change.taken and not descends(source, read_state(source).resolved(), change.taken):
+                return f"someone else has taken {change.taken[:7]} off their branch meanwhile"
             return _obstacle(source, change, _present(source, change).after(states))
     except GitError as error:
         return str(error)
@@ -90,7 +92,9 @@ def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
         # A copy that has only worked on another branch leaves the user's where it is.
         moved = whole.after.resolved(branch)
         moved = tip if moved == base else moved
-        if tip == base or not all(has_caught_up(source, c, base, tip) for c in {own, moved}):
+        if not (taken := last_taken(changes)) and tip == base:
+            return None
+        if not all(has_caught_up(source, commit, taken or base, tip) for commit in {own, moved}):
             return None
         # What the user has staged is theirs alone, while their commit accounts for other entries.
         staged = {each.path for each in source.staged(tip)}

@@ -27,12 +27,17 @@ class Overtaken(NamedTuple):
 
     `tip` is their commit now, or nothing if the copy's HEAD has caught up with that. If they have
     stayed on their branch, the command `catching_up` puts the copy's commits on top of it.
+    `taken` is their commit with which the copy last caught up, or else `base`.
     """
 
     base: str = ""
     paths: frozenset[str] = frozenset()
     tip: str = ""
     catching_up: str = ""
+    taken: str = ""
+
+    def is_met_by(self, source: Source, commit: str) -> bool:
+        return has_caught_up(source, commit, self.taken, self.tip)
 
     def told(self, paths: Collection[str]) -> str:
         names = ", ".join(sorted(paths)[:_MOST_NAMED]) + ", and more" * (len(paths) > _MOST_NAMED)
@@ -53,20 +58,29 @@ def users_branches(real: State, copied: Sequence[GitChange]) -> State:
 
 def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitChange]) -> Overtaken:
     first, tip = _first(copied), real.resolved()
-    if HEAD not in first.refs or (base := first.resolved()) == tip:
+    if HEAD not in first.refs:
         return Overtaken(tip)
-    paths = _differing(source, base, tip) & _differing(source, own := shown.resolved(), tip)
+    base, own = first.resolved(), shown.resolved()
+    if (taken := last_taken(copied) or base) == base == tip:
+        return Overtaken(tip)
+    paths = {path for old in {base, taken} for path in _differing(source, old, tip)}
+    paths &= _differing(source, own, tip)
     # Where the copy has committed a file, it has its own, and the user's does not show.
     paths -= {path for each in copied for path in each.paths}
-    if has_caught_up(source, own, base, tip):
+    if has_caught_up(source, own, taken, tip):
         return Overtaken(base, frozenset(paths))
     catching_up = ""
     if base and tip and (branch := real.followed()) == first.followed() != HEAD:
-        onto = f"user/{branch.removeprefix(BRANCHES)}"
+        # A branch that is back where it was has no second name.
+        onto = tip[:12] if tip == base else f"user/{branch.removeprefix(BRANCHES)}"
         # A plain rebase would bring back the commits that the user has amended or dropped.
-        onto = onto if descends(source, tip, base) else f"--onto {onto} {base[:12]}"
+        onto = onto if descends(source, tip, taken) else f"--onto {onto} {taken[:12]}"
         catching_up = f"git rebase --autostash {onto}"
-    return Overtaken(base, frozenset(paths), tip, catching_up)
+    return Overtaken(base, frozenset(paths), tip, catching_up, taken)
+
+
+def last_taken(copied: Sequence[GitChange]) -> str:
+    return next((each.taken for each in reversed(copied) if each.taken), "")
 
 
 def undoes(source: Source, content: Content, copy: Layer, base: str) -> bool:
