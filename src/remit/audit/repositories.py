@@ -11,7 +11,7 @@ from typing import NamedTuple
 from remit.fs.ignores import Ignores
 from remit.workspace.changes import Store
 from remit.workspace.changes.history import History
-from remit.workspace.changes.records import Record
+from remit.workspace.changes.records import Record, Step
 from remit.workspace.changes.store import LITTER
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.landing import obstacle, take_objects
@@ -173,7 +173,9 @@ def _without_tracked(records: Sequence[Record], workspace: str) -> list[Record]:
         frozen.update(
             f"{change.repository.top}/{n}" for n in (*change.after.indexed, *change.paths)
         )
-    return [
-        record._replace(steps=[step for step in record.steps if frozen.isdisjoint(step.leaves())])
-        for record in records
-    ]
+
+    def is_free(step: Step) -> bool:
+        # A step that changes only a file's time has no leaves.
+        return not step.is_touch and frozen.isdisjoint(step.leaves())
+
+    return [record._replace(steps=[*filter(is_free, record.steps)]) for record in records]

@@ -307,6 +307,16 @@ def test_a_copy_leaves_the_edits_of_a_commit_that_the_user_has_reset(team, reset
     assert (result.exit_code == 0) == (edited == "a") == ("x" in said(team, "cat a"))
 
 
+def test_an_undo_that_git_refuses_changes_no_time_either(team):
+    team = team()
+    team.send("touch -d tomorrow b; " + COMMIT)
+    shell(team.top, "git commit -q --allow-empty -m mine")
+    before = (team.top / "b").stat().st_mtime_ns
+    assert invoke("undo", team.runs[0]).exit_code
+    assert (team.top / "b").stat().st_mtime_ns == before
+    assert not answer("diff", team.runs[0])["undone"]
+
+
 def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
     team = overtaken(team, "reset -q")
     assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout
