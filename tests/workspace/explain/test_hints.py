@@ -71,6 +71,7 @@ async def test_a_hidden_folder_of_wheels_is_named_as_the_cause(backend, tmp_path
     command = "python3 -m pip install --no-index --dry-run --upgrade pip"
     async with opened(tmp_path) as sandbox:
         assert "pip's find-links" in (await sh(sandbox, command)).output
+        assert "pip's find-links" in (await sh(sandbox, f"{command} -q")).output
         assert "find-links" not in await output(sandbox, f"PIP_FIND_LINKS=$TMPDIR {command}")
     async with opened(tmp_path, read=[str(wheels)]) as sandbox:
         assert "find-links" not in await output(sandbox, command)

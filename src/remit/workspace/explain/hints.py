@@ -55,10 +55,14 @@ _HIDDEN_ENVIRONMENT = (
     "a pyenv environment that only .python-version names is hidden; the user can activate it "
     "before starting Remit, or add its bin folder to sandbox.path"
 )
-_FIND_LINKS = re.compile(r"Location '/.*' is ignored|Looking in links: (?s:.*)Errno 13")
+_FIND_LINKS = re.compile(
+    r"Location '/.*' is ignored|Looking in links: (?s:.*)Errno 13"
+    r"|install packages due to an OSError: \[Errno 13\] Permission denied: '/(?!.*-packages)"
+)
 _HIDDEN_WHEELS = (
-    "pip's find-links may name a folder that commands cannot see. The user can add it to "
-    "sandbox.read; to go without its packages, set PIP_FIND_LINKS=$TMPDIR"
+    "pip's find-links or extra index may name a folder that commands cannot see. The user can add "
+    "it to sandbox.read; to go without its packages, set PIP_FIND_LINKS=$TMPDIR or "
+    "PIP_EXTRA_INDEX_URL=file://$TMPDIR"
 )
 _LOCAL_REMOTE = re.compile(r"'\.{0,2}/.*' does not appear to be a git repository")
 _WITHHELD = re.compile(r"hash mismatch|hash-path mismatch")
