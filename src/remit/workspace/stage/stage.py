@@ -47,8 +47,8 @@ from remit.workspace.view.toolchains.settings import npmrc_layers
 _GIT_OBJECT = re.compile(r"/objects/\w\w/")
 _TOO_LATE = "needs approval, and it is too late to ask"
 _SPOILT = (
-    "what it gave to git: {}. Write the file in one command and add it in the next, and keep $PWD "
-    "out of messages"
+    "what it gave to git: {}. Write the file in one command and add it in the next, with no job "
+    "running, and keep $PWD out of messages"
 )
 
 
