@@ -59,6 +59,7 @@ class Member:
 class Team:
     def __init__(self, fleet: Fleet, workspace: Path, settings: Settings, options: Options) -> None:
         self.fleet = fleet
+        self.workspace = workspace
         self.settings = settings
         self.sandboxes = Sandboxes(settings, explain=hints)
         self.sandboxes.warn = self._warn_of

@@ -100,6 +100,29 @@ def test_a_schedule_that_changes_needs_no_restart(tmp_path, model, journal):
         eventually(lambda: len(journal.database.query("SELECT * FROM schedules")) == 2)
 
 
+def test_a_schedule_that_is_put_back_begins_with_its_next_tick(tmp_path, model, journal):
+    toml = f'model = "{MODEL}"\n[triggers.t]\ncron = "0 0 1 1 *"\ntimezone = "UTC"\ntask = "Audit."'
+    path, sql = Fixture(tmp_path, SOLO, toml=toml).path, "SELECT * FROM schedules"
+    with remit_serve(path, "--triggers"):
+        ((schedule, since),) = eventually(lambda: journal.database.query(sql))
+        (path / "remit.toml").write_text(toml.replace("1 1 *", "2 1 *"))
+        eventually(lambda: len(journal.database.query(sql)) == 2)
+        mark_served(journal, schedule, since, since - 3 * 366 * 86_400)
+        (path / "remit.toml").write_text(toml)
+        eventually(lambda: dict(journal.database.query(sql))[schedule] > since)
+    assert statuses(journal) == []
+
+
+def test_a_run_records_the_workspace_in_which_it_works(tmp_path, model, journal):
+    path, model.script = Fixture(tmp_path, SOLO, toml=TOML).path, lambda body: "ok"
+    (moved := tmp_path / "moved").mkdir()
+    with remit_serve(path, "--triggers") as service:
+        (path / "remit.toml").write_text(f'workspace = "{moved}"\n{TOML}')
+        run = deliver(hook_url(service.link), opened(7)).json()["run"]
+        eventually(lambda: statuses(journal) == ["done"])
+    assert journal.runs.get(run).request.workspace == str(moved)
+
+
 def test_500_deliveries_to_two_services_that_are_killed_make_one_run_each(
     tmp_path, model, postgres, monkeypatch
 ):

@@ -70,6 +70,14 @@ def test_a_delivery_meets_its_trigger_as_it_is_now(serve, toml, status, agents):
     assert [(r.agent, r.fleet_id) for r in client.stored()] == [(a, "fleet") for a in agents]
 
 
+def test_a_service_says_once_that_it_keeps_its_last_triggers(serve, capsys):
+    client = serve()
+    client.rewrite("not TOML")
+    for number in range(2):
+        client.deliver(opened(number))
+    assert capsys.readouterr().out.count("fleet keeps its last triggers") == 1
+
+
 def test_a_delivery_in_a_form_is_read(serve):
     client = serve()
     assert client.deliver(urlencode({"payload": opened(7)}).encode()).status_code == 202

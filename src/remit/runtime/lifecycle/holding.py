@@ -56,7 +56,7 @@ async def run_with(
             if earlier is None:
                 earlier = await lease.off_loop(lambda: leading_to(journal, request.continues))
             require_its_home(journal.settings.home, record, earlier)
-            await hold.bind_to(team.fleet)
+            await hold.bind_to(team)
             notices = Notices(journal.settings, options, request.fleet, record.id, lease.sync)
             # Awaited after the release, so that whoever a notice reaches can resume at once.
             last.push_async_callback(notices.sent)
@@ -126,10 +126,13 @@ class _Hold:
     entry: RunEntry
     record: RunRecord
 
-    async def bind_to(self, fleet: Fleet) -> None:
-        require_same_grants(fleet, self.entry, self.record)
-        if self.entry.request.digest != fleet.digest:
-            request = replace(self.entry.request, digest=fleet.digest)
+    async def bind_to(self, team: Team) -> None:
+        """A trigger's run may meet other grants, and another workspace, than it was stored with."""
+        require_same_grants(team.fleet, self.entry, self.record)
+        request = replace(self.entry.request, digest=team.fleet.digest)
+        if request.trigger and not request.queued:
+            request = replace(request, workspace=str(team.workspace))
+        if request != self.entry.request:
             await self.lease.off_loop(lambda: self.journal.runs.set_request(self.entry.id, request))
 
     async def stop_as(self, status: RunStatus, error: str | None) -> None:

@@ -31,16 +31,20 @@ class Schedule:
         self._trigger = trigger
         self._request = request
         self._notify = notify
-        self._id = digest([request.fleet_id, trigger.name, trigger.cron, trigger.timezone])
+        self.id = digest([request.fleet_id, trigger.name, trigger.cron, trigger.timezone])
         self._not_before = 0.0
         self._held_up_by: str | None = None
+
+    def begin(self, now: float) -> None:
+        """The journal may know this schedule from before it was taken out, and owes it no ticks."""
+        mark_served(self._journal, self.id, served_until(self._journal, self.id, now), now)
 
     def start_if_due(self, now: float) -> bool:
         """Whether this call stored a new run. It blocks."""
         if now < self._not_before:
             return False
         journal, name = self._journal, self._trigger.name
-        since = served_until(journal, self._id, now)
+        since = served_until(journal, self.id, now)
         if (tick := self._tick_after(since)) > now:
             self._not_before = tick
             return False
@@ -49,7 +53,7 @@ class Schedule:
         def admit() -> None:
             if earlier := open_run(journal, self._request):
                 raise _OverlapError(earlier)
-            mark_served(journal, self._id, since, now)
+            mark_served(journal, self.id, since, now)
 
         try:
             run = create_once(journal, replace(self._request, key=key), admit)
@@ -61,7 +65,7 @@ class Schedule:
         if run.is_new:
             self._notify(f"{run.id}: started by the schedule {name}, for {key}")
         else:
-            mark_served(journal, self._id, since, now)
+            mark_served(journal, self.id, since, now)
         return run.is_new
 
     def _tick_after(self, moment: float) -> float:

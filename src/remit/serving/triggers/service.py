@@ -38,6 +38,7 @@ class _FleetTriggers:
         # Dispatchers look for runs under the id with which they started.
         self._id = claim_id(journal, fleet)
         self._reading = threading.Lock()
+        self._loads = True
         self.by_name = {trigger.name: self._served(fleet, trigger) for trigger in fleet.triggers}
 
     def read_again(self) -> bool:
@@ -45,8 +46,13 @@ class _FleetTriggers:
         with self._reading:
             try:
                 fleet = reloaded(self._fleet)
-            except RemitError:
+            except RemitError as error:
+                if self._loads:
+                    name = self._fleet.name
+                    self._notify(f"warning: {name} keeps its last triggers until it loads: {error}")
+                self._loads = False
                 return False
+            self._loads = True
             if fleet.triggers != self._fleet.triggers:
                 by_name = {}
                 for trigger in fleet.triggers:
@@ -56,6 +62,10 @@ class _FleetTriggers:
                         raise
                     except RemitError as error:
                         self._notify(f"warning: {trigger.name} is off until a restart: {error}")
+                known = {each.id for each in self.by_name.values() if isinstance(each, Schedule)}
+                for each in by_name.values():
+                    if isinstance(each, Schedule) and each.id not in known:
+                        each.begin(time.time())
                 self.by_name = by_name
                 self._notify(
                     f"the triggers of {fleet.name} are now: {', '.join(by_name) or 'none'}"
