@@ -28,6 +28,7 @@ from remit.sandbox.profile import Bounds, Launch
 from remit.workspace.jobs import MOST_JOBS, BackgroundJob
 from remit.workspace.stage import layers
 from remit.workspace.stage.mirrors import Mirrors, rescue
+from remit.workspace.stage.new_denials import denials_of
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.surface import Surface
@@ -190,6 +191,8 @@ class Sandbox:
         while other.unasked:
             name, reason = other.unasked.popitem()
             move_tree(other.stage.waiting(name).folder, f"{self.stage.folder}/held/{name}")
+            # They were judged by another grant, to which this one's deny rules would all seem new.
+            self.stage.waiting(name).note(denials=denials_of(self._policy))
             self.unasked[name] = reason
 
     async def release(self, name: str, call_id: str) -> Settled:

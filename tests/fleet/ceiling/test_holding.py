@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support.cli import invoke, remit
 from support.files import agent_file, write_tree
 from support.fleets import Fixture
+from support.git_twins import shell, users_home
 from support.model_server import ModelServer, in_turn, text
 from support.with_settings import open_journal, places_of
 
@@ -141,6 +142,34 @@ def test_it_binds_a_resume_of_an_approved_call_and_leaves_the_lock_alone(tmp_pat
     assert fleet.approve().status == "done"
     assert fleet.calls() == [("Read", "denied")]
     assert "is up to date" in invoke("lock", fleet.path).output
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize(
+    ("command", "deny", "lands"),
+    [
+        ("echo 2 > gated", "Write(gated)", False),
+        ("echo 2 > gated; mkdir new; echo 2 > new/a", "Read(**/new/**)", False),
+        ("echo 2 > gated; rm other", "Edit(other)", False),
+        ("echo 2 > gated", "Write", False),
+        ("echo 2 > gated; git commit -qm 2 gated", "Write(.git/**)", False),
+        ("echo 2 > gated; git commit -qam 2", "Write(other)", False),
+        ("echo 2 > gated; git add other", "Write(other)", False),
+        ("echo 2 > gated; git commit -qm 2 gated", "Write(other)", True),
+    ],
+)
+def test_it_binds_changes_that_waited(tmp_path, monkeypatch, ceiling, command, deny, lands):
+    users_home(tmp_path, monkeypatch)
+    files = {"gated": "1\n", "other": "1\n"}
+    fleet = fleet_of(tmp_path, tools="Write, Bash", ask="Write(gated)", workspace=files)
+    shell(fleet.workspace, "git init -q; git add .; git commit -qm 1; echo mine > other")
+    look = "git log --oneline; git status -s; git diff"
+    before = shell(fleet.workspace, look).stdout
+    assert fleet.run({"a": [call("Bash", command=command), "done"]}).status == "waiting"
+    ceiling(f'deny = ["{deny}"]\nunsandboxed = true')
+    assert fleet.approve().status == "done"
+    assert (shell(fleet.workspace, look).stdout != before) == lands
+    assert lands or f"the rule {deny} denies it" in str(fleet.results("a"))
 
 
 def test_it_binds_a_fleet_that_was_loaded_before_it(tmp_path, ceiling):

@@ -27,6 +27,7 @@ from remit.workspace.stage.copies import Copy
 from remit.workspace.stage.file_times import despite_redating, redate_changes, redate_copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
+from remit.workspace.stage.new_denials import denials_of, refuse_if_newly_denied
 from remit.workspace.stage.pending import Pending
 from remit.workspace.stage.remarks import Remarks
 from remit.workspace.stage.sorting import Sorting
@@ -313,6 +314,8 @@ class Stage:
         try:
             with self.store.locked():
                 changes, facts = held.changes(), held.facts()
+                known = facts.get("denials", denials_of(self._policy))
+                refuse_if_newly_denied(self._policy, known, changes, held.git)
                 of_jobs = set(facts.get("of_jobs", ()))
                 sieve = sifted(self._places, changes, facts["since"], ignores, of_jobs)
                 if not call_id:
@@ -422,7 +425,8 @@ class Stage:
         sieve.changes = {p: c for p, c in sieve.changes.items() if c.mtime_ns or p in logs}
         patch = git.heading + joined(self._patch(waiting, gated, ignores), git.patch)
         self._land(call_id, sieve, [*kept, *held.edits(waiting, self._lower, git.landing)])
-        held.note(gated=[*gated], call=call_id, patch=patch, since=time.time_ns())
+        denials = denials_of(self._policy)
+        held.note(gated=[*gated], call=call_id, patch=patch, since=time.time_ns(), denials=denials)
         return os.path.basename(held.folder)
 
     def _patch(self, changes: Sequence[Change], gated: Mapping[str, str], ignores: Ignores) -> str:
