@@ -11,6 +11,7 @@ from support.repositories import contents, git, repository
 from support.sandboxing import opened, output, sh
 
 from remit.policy.shell import Script
+from remit.workspace.stage.mirror import Mirror
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -202,4 +203,27 @@ async def test_a_jobs_lint_staged_loses_no_edit_where_reads_are_not_recorded(
         job = await sandbox.start_job(Script.of("bash", "-c", HIDE), "lint", "r/c")
         await job.wait()
         await sandbox.catch_up(at_once=True)
+    assert contents(workspace) == UNSTAGED
+
+
+@pytest.mark.parametrize("pause", ["true", "echo >$TMPDIR/fifo; sleep 0.4"])
+async def test_a_jobs_lint_staged_that_begins_during_a_batch_loses_no_edit(
+    backend, tmp_path, workspace, monkeypatch, pause
+):
+    """With a pause, the batch sees the patch, and the edits are hidden only after that."""
+    async with with_hook(tmp_path, workspace) as sandbox:
+        steps = HIDE.replace(";", f"; {pause};")
+        command = f"cat $TMPDIR/fifo; {steps}; touch $TMPDIR/hidden; echo >$TMPDIR/fifo; sleep 600"
+        await sandbox.start_job(Script.of("bash", "-c", command), "lint", "r/c")
+        differences, fifo = Mirror.differences, Path(sandbox.temp, "fifo")
+
+        def overtaken(*arguments, **options):
+            monkeypatch.setattr(Mirror, "differences", differences)
+            fifo.write_text("")
+            fifo.read_text()
+            return differences(*arguments, **options)
+
+        monkeypatch.setattr(Mirror, "differences", overtaken)
+        await sandbox.catch_up(at_once=True)
+        await output(sandbox, "until test -e $TMPDIR/hidden; do sleep 0.05; done")
     assert contents(workspace) == UNSTAGED

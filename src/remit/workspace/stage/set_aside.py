@@ -20,6 +20,7 @@ from remit.fs.nodes import Cursor
 _CACHE = ".cache/pre-commit"
 _NAME = re.compile(r"patch\d+-(\d{1,9})")
 _PROGRAM = re.compile(rb"(^|[/\0]|-m)pre[-_]commit[^\s\0]*\0")
+_LINT_STAGED = "lint-staged_unstaged.patch"
 _HEADING = b"diff --git "
 
 
@@ -63,13 +64,21 @@ class Patches:
         return found
 
 
+def patch_time(git_folder: str) -> int:
+    """When lint-staged wrote its patch, or 0."""
+    with Cursor() as cursor, suppress(OSError):
+        if at := cursor.status(f"{git_folder}/{_LINT_STAGED}"):
+            return at.st_mtime_ns
+    return 0
+
+
 def has_unread_patch(git_folder: str, on_same_disk: str, *, in_doubt: bool) -> bool:
     """Whether lint-staged has left one. It cannot land, and may be the only copy of the edits.
 
     `in_doubt` is the answer for a patch on a disk that does not record reads.
     """
     with Cursor() as cursor, suppress(OSError):
-        at = cursor.status(f"{git_folder}/lint-staged_unstaged.patch")
+        at = cursor.status(f"{git_folder}/{_LINT_STAGED}")
         if at and at.st_size and at.st_atime_ns <= at.st_mtime_ns:
             return in_doubt or _records_reads(on_same_disk)
     return False

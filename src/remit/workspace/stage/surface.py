@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,7 +22,7 @@ from remit.workspace.stage import layers, overlay, profiles, unlanded
 from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
-from remit.workspace.stage.set_aside import Patch, Patches, files_in, has_unread_patch
+from remit.workspace.stage.set_aside import Patch, Patches, files_in, has_unread_patch, patch_time
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import Difference, View
@@ -51,6 +52,7 @@ _CUT_SHORT = (
     "dropped all of its changes, because pre-commit ended before it had put back the unstaged "
     "edits that it set aside. Those are still in their files"
 )
+_HIDING_SECONDS = 1
 _NOT_PUT_BACK = (
     "dropped all of its changes, because lint-staged had not put back the unstaged edits that it "
     "set aside. Those are still in their files"
@@ -229,10 +231,18 @@ class Surface:
         ended: Sequence[Process],
     ) -> Settled:
         abandoned = self._patches.take_abandoned(busy=bool(self._processes))
+        written = self._patch_times(shown)
         # Finding the differences may read lint-staged's patch.
         is_halfway = self._lint_staged_holds_edits(shown, of_job=ended != [command])
         if isinstance(shown, Mirror):
             differences = shown.differences(self._view, busy=bool(self._processes))
+            if self._processes and (is_halfway or written != self._patch_times(shown)):
+                # A job hides the edits just after it writes the patch. Unless both are dropped
+                # together, the next batch has the file without its edits, and no patch.
+                time.sleep(_HIDING_SECONDS)
+                is_halfway, earlier = True, shown.earlier
+                differences += shown.differences(self._view, busy=True)
+                shown.earlier |= earlier
             backdate_on_mirror(differences, self._view, shown.prefix)
         elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
             overlay.remove_changed(self._temp, self._view.since)
@@ -264,6 +274,11 @@ class Surface:
         if not isinstance(shown, Mirror) and (settled.overtaken or self._stage.redate_copy()):
             notes.append(_OVERTAKEN)
         return settled._replace(notes=(*settled.notes, *notes))
+
+    def _patch_times(self, shown: overlay.Overlays | Mirror) -> list[int]:
+        if not (self._processes and isinstance(shown, Mirror)):
+            return []
+        return [patch_time(shown.prefix + each) for each in self._view.git_folders().values()]
 
     def _lint_staged_holds_edits(self, shown: overlay.Overlays | Mirror, *, of_job: bool) -> bool:
         """In a job it cannot make its stash, and then hides the edits all the same."""
