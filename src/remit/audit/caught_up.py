@@ -4,18 +4,22 @@ Its first changes expect the branch where it stood then, so they cannot land one
 they are a fast-forward, and land as that.
 """
 
+import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from remit.fs.nodes import file_id
 from remit.workspace.changes import Change, content_id
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.landing import fast_forward
 from remit.workspace.git.overtaking import blob, lacks
 from remit.workspace.git.run import GitError
-from remit.workspace.git.source import content_of, opened
+from remit.workspace.git.source import Source, content_of, opened
 from remit.workspace.git.state import State
 from remit.workspace.stage.copies import Copy
 
@@ -58,23 +62,42 @@ def _over_users_commit(
             with suppress(GitError):
                 dropped.update(source.git(*asked, commit, "--merge-base").split("\0"))
         committed = {f"{top}/{name}": name for name in (*names, *dropped)}
+        # `git reset HEAD~` leaves a commit's edits in the user's files, but the rebase that leaves
+        # that commit out takes them out of the copy's.
+        in_tip = {
+            change.path: _content_id_in(source, tips[0], committed[change.path])
+            for change in changes
+            if committed.get(change.path) in dropped
+        }
+        kept = {path for path in in_tip if content_id(copy.layer.file(path)) == in_tip[path]}
+        ways = {str(way) for path in filter(os.path.lexists, kept) for way in Path(path).parents}
         for change in changes:
             path, places = change.path, (copy.layer.file, copy.layer.former)
+            if path in kept or (path in ways and change.source is None):
+                continue
             sides = [path, *(place(path) for place in places)]
             if (name := committed.get(path)) and all(map(_is_file_or_absent, sides)):
                 with suppress(GitError, OSError):
                     now = content_id(path) if os.path.exists(path) else None
                     users, own, taken = (content_of(os.path.realpath(each)) for each in sides)
                     old, new = (blob(source, f"{tip}:{name}") for tip in tips)
-                    if users == old and (own == new or not lacks(source, own, taken, users)):
+                    if in_tip.get(path, now) != now:
+                        if users == old or lacks(source, own, old, users):
+                            change = change._replace(expected=_CONFLICT)
+                    elif users == old and (own == new or not lacks(source, own, taken, users)):
                         change = change._replace(expected=now)
-                    elif name in dropped and lacks(source, own, old, users):
-                        # `git reset HEAD~` leaves a commit's edits in the user's files, but the
-                        # rebase that leaves that commit out takes them out of the copy's.
-                        if own == old:
-                            continue
-                        change = change._replace(expected=_CONFLICT)
             yield change
+
+
+def _content_id_in(source: Source, commit: str, name: str) -> str | None:
+    if not (listed := source.git("ls-tree", commit, "--", name, GIT_LITERAL_PATHSPECS="1")):
+        return None
+    mode, kind, oid = listed.split()[:3]
+    if kind != "blob":
+        return "folder"
+    if stat.S_ISLNK(int(mode, 8)):
+        return f"link:{os.fsdecode(blob(source, oid))}"
+    return file_id(int(mode, 8), hashlib.sha256(blob(source, oid)).hexdigest())
 
 
 def _is_file_or_absent(path: str) -> bool:

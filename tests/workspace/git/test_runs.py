@@ -504,3 +504,37 @@ def test_a_copy_follows_the_users_files_after_a_stash_and_its_pop(team, steps):
     assert team.say("tail -qn1 a b both; test ! -e new") == "later\nlast\nagent\n"
     patch = command("diff", team.runs[-1], "--unapplied").stdout
     assert re.findall(r"^[+-](\w+)$", patch, re.MULTILINE) == ["agent"]
+
+
+@pytest.mark.parametrize("back", ["git rebase --abort", "git switch -q main"])
+def test_a_copy_that_gives_up_catching_up_still_holds_the_dropped_commit(team, back):
+    team = team("echo mistake >>b; git commit -qam mistake", lead=COPY)
+    team.send("echo x >>b; git commit -qam x")
+    shell(team.top, "git reset -q --hard HEAD~")
+    [advice] = re.findall("`(.*)` puts your commits", team.say("git status"))
+    team.send(advice if "abort" in back else "git switch -q --detach user/main")
+    team.send(back)
+    before = state(team.top)
+    assert invoke("apply", team.runs[-1]).exit_code and state(team.top) == before
+    assert advice in team.say("git status")
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "mkdir -p new/deep; echo mine >new/deep/file",
+        "touch empty",
+        "chmod +x b",
+        "ln -s b link",
+        "git rm -q b",
+        "mkdir new; git mv b new",
+    ],
+)
+def test_a_copy_leaves_every_kind_of_change_that_the_user_has_reset(team, work):
+    team = team(f"{work}; git add .; git commit -qm early", lead=COPY)
+    team.send("sed -i 1ix a; git commit -qam x")
+    shell(team.top, "git reset -q --soft HEAD~")
+    before = said(team, "git status -suall")
+    team.send(*re.findall("`(.*)` puts your commits", team.say("git status")))
+    command("apply", team.runs[-1])
+    assert said(team, "git status -suall") == before and "x" in said(team, "cat a")

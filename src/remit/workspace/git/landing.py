@@ -22,7 +22,7 @@ from remit.workspace.git.locks import (
     remove_stale_locks,
     under_way,
 )
-from remit.workspace.git.overtaking import descends, has_caught_up, last_taken
+from remit.workspace.git.overtaking import all_taken, descends, has_caught_up
 from remit.workspace.git.owners import for_its_owner
 from remit.workspace.git.remotes import REMOTE
 from remit.workspace.git.run import GitError, lines
@@ -92,9 +92,9 @@ def fast_forward(changes: Sequence[GitChange]) -> GitChange | None:
         # A copy that has only worked on another branch leaves the user's where it is.
         moved = whole.after.resolved(branch)
         moved = tip if moved == base else moved
-        if not (taken := last_taken(changes)) and tip == base:
+        if set(taken := all_taken(changes)) == {tip}:
             return None
-        if not all(has_caught_up(source, commit, taken or base, tip) for commit in {own, moved}):
+        if not all(has_caught_up(source, commit, taken, tip) for commit in {own, moved}):
             return None
         # What the user has staged is theirs alone, while their commit accounts for other entries.
         staged = {each.path for each in source.staged(tip)}

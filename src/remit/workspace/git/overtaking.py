@@ -27,14 +27,14 @@ class Overtaken(NamedTuple):
 
     `tip` is their commit now, or nothing if the copy's HEAD has caught up with that. If they have
     stayed on their branch, the command `catching_up` puts the copy's commits on top of it.
-    `taken` is their commit with which the copy last caught up, or else `base`.
+    `taken` has `base`, and each commit of theirs with which the copy has ever caught up.
     """
 
     base: str = ""
     paths: frozenset[str] = frozenset()
     tip: str = ""
     catching_up: str = ""
-    taken: str = ""
+    taken: Sequence[str] = ()
 
     def is_met_by(self, source: Source, commit: str) -> bool:
         return has_caught_up(source, commit, self.taken, self.tip)
@@ -61,9 +61,9 @@ def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitCha
     if HEAD not in first.refs:
         return Overtaken(tip)
     base, own = first.resolved(), shown.resolved()
-    if (taken := last_taken(copied) or base) == base == tip:
+    if set(taken := all_taken(copied)) == {tip}:
         return Overtaken(tip)
-    paths = {path for old in {base, taken} for path in _differing(source, old, tip)}
+    paths = {path for old in set(taken) for path in _differing(source, old, tip)}
     paths &= _differing(source, own, tip)
     # Where the copy has committed a file, it has its own, and the user's does not show.
     paths -= {path for each in copied for path in each.paths}
@@ -74,13 +74,15 @@ def overtaken(source: Source, real: State, shown: State, copied: Sequence[GitCha
         # A branch that is back where it was has no second name.
         onto = tip[:12] if tip == base else f"user/{branch.removeprefix(BRANCHES)}"
         # A plain rebase would bring back the commits that the user has amended or dropped.
-        onto = onto if descends(source, tip, taken) else f"--onto {onto} {taken[:12]}"
+        if dropped := [old for old in taken if _has_dropped(source, own, old, tip)]:
+            onto = f"--onto {onto} {dropped[-1][:12]}"
         catching_up = f"git rebase --autostash {onto}"
     return Overtaken(base, frozenset(paths), tip, catching_up, taken)
 
 
-def last_taken(copied: Sequence[GitChange]) -> str:
-    return next((each.taken for each in reversed(copied) if each.taken), "")
+def all_taken(copied: Sequence[GitChange]) -> list[str]:
+    """Oldest first. The earlier ones still count, since `git rebase --abort` goes back to them."""
+    return [_first(copied).resolved(), *(each.taken for each in copied if each.taken)]
 
 
 def undoes(source: Source, content: Content, copy: Layer, base: str) -> bool:
@@ -110,14 +112,20 @@ def lacks(source: Source, own: bytes, taken: bytes, users: bytes) -> bool:
     return True
 
 
-def has_caught_up(source: Source, commit: str, base: str, tip: str) -> bool:
-    """Whether `commit` follows the user's move from `base` to `tip`: it has their new commits, and
-    none that they have amended or dropped."""
+def has_caught_up(source: Source, commit: str, taken: Sequence[str], tip: str) -> bool:
+    """Whether `commit` follows the user's moves from each of `taken` to `tip`: it has their new
+    commits, and none that they have amended or dropped."""
+    dropped = (_has_dropped(source, commit, old, tip) for old in set(taken))
+    return descends(source, commit, tip) and not any(dropped)
+
+
+def _has_dropped(source: Source, commit: str, old: str, tip: str) -> bool:
+    """Whether the history of `commit` shares a commit with that of `old` which `tip` lacks."""
     forks = []
     # It fails if the two share no commit.
     with suppress(GitError):
-        forks = source.git("merge-base", "--all", commit, base).split()
-    return descends(source, commit, tip) and all(descends(source, tip, fork) for fork in forks)
+        forks = source.git("merge-base", "--all", commit, old).split()
+    return not all(descends(source, tip, fork) for fork in forks)
 
 
 def descends(source: Source, commit: str, ancestor: str) -> bool:
