@@ -126,6 +126,19 @@ async def test_the_root_keeps_a_job_between_prompts_and_a_delegate_does_not(back
     assert made == {"go", "lead-began", "lead-ended", "writer-began"}
 
 
+async def test_what_a_job_changes_after_an_interruption_is_named(backend, tmp_path):
+    fleet = Fixture(tmp_path, PAIR | {"writer": {"tools": "Write, Bash"}}, workspace={"old": ""})
+    job = "trap 'rm old; touch late; exit' INT; touch $TMPDIR/up; while :; do sleep 0.02; done"
+    async with conversing(fleet) as claude:
+        await claude.prompt()
+        await claude.start("writer")
+        await claude.call("writer", "Bash", {"command": job, "run_in_background": True})
+        await claude.call("writer", "Bash", {"command": "until test -e $TMPDIR/up; do :; done"})
+        told = await claude.prompt()
+    assert "changed late, old." in told["systemMessage"]
+    assert "changed late, old." in told["hookSpecificOutput"]["additionalContext"]
+
+
 async def test_each_session_keeps_its_own_copy_and_an_unknown_one_is_told(tmp_path):
     fleet = Fixture(tmp_path, {"lead": {"tools": "Read, Write", "sandbox": "{workspace: copy}"}})
     for session in ("one", "two"):

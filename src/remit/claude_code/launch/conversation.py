@@ -31,6 +31,7 @@ from remit.runtime.lifecycle.direct import Direct, drive_directly
 from remit.runtime.lifecycle.holding import leading_to
 from remit.runtime.options import Options
 from remit.runtime.team import Team
+from remit.workspace.changes import ChangeError, Store
 
 T = TypeVar("T")
 _UNSEEN = "Remit did not see this text, so it may be private and may be untrusted."
@@ -113,6 +114,10 @@ class ClaudeConversation:
         """Claude Code shows only "Interrupted", and drops all that a delegate had done."""
         ended = [call.ended for call in record.calls.values() if call.ended]
         changed = {path for each in ended for path in each.changed}
+        # No call reports a job's batch, or the files of a command that was interrupted.
+        with suppress(ChangeError):
+            stored = Store(self._journal.settings.home).records(record.id)
+            changed.update(path for each in stored for s in each.steps for path in s.leaves())
         # Shallow paths come first, so that an installed package does not crowd out the sources.
         paths = sorted(changed, key=lambda path: (path.count("/"), path))
         names = [os.path.relpath(path, self._request.workspace) for path in paths[:_MOST_NAMED]]
