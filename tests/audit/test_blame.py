@@ -94,6 +94,17 @@ def test_commands_are_blamed_also_for_a_file_they_deleted(tmp_path):
     ]
 
 
+@pytest.mark.both_journals
+def test_a_job_is_blamed_for_what_lands_between_calls_or_at_its_end(tmp_path):
+    fleet = team(tmp_path)
+    job = "trap 'rm docs/a.md; exit' INT; touch $TMPDIR/up; while :; do sleep 0.02; done"
+    wait = "echo new > docs/c.md; until test -e $TMPDIR/up; do :; done"
+    delegate(fleet, call("Bash", command=job, run_in_background=True), call("Bash", command=wait))
+    assert blamed(fleet, "agent", "command", "through") == [("worker", job, "Write(docs/**)")]
+    assert blamed(fleet, "command", file="docs/c.md") == [(wait,)]
+    assert blamed(fleet, file="src/b.py") == []
+
+
 def test_any_name_of_the_file_works(tmp_path, monkeypatch):
     fleet = team(tmp_path)
     delegate(fleet, WRITE)

@@ -86,9 +86,11 @@ def blame(journal: Journal, file: Path) -> Iterator[BlamedChange]:
 def _unreported(
     journal: Journal, paths: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str, float]]:
-    """What calls applied and never reported, because they were interrupted or still run."""
+    """What was applied and never reported: by jobs, and by calls that have not finished."""
     store = store_of(journal)
     for run in runs_with_unreported_calls(journal):
+        # A job may write one file in many batches, and only the last is listed.
+        batches: dict[tuple[str, str], float] = {}
         for record in store.records(run):
             call = call_in(record)
             for key in (key for key, path in paths.items() if record.touches(path)):
@@ -96,6 +98,13 @@ def _unreported(
                 for started in events_about(journal, run, Started, [call])[-1:]:
                     if not ended or ended[-1].status == "unknown":
                         yield key, run, call, started.at
+                    elif paths[key] not in ended[-1].changed and _changes(record, paths[key]):
+                        batches[key, call] = record.at
+        yield from ((key, run, call, at) for (key, call), at in batches.items())
+
+
+def _changes(record: Record, path: str) -> bool:
+    return any(path in step.leaves() for step in record.steps)
 
 
 def _applied(journal: Journal, run: str, owner: str, path: str, at: float) -> Record | None:

@@ -9,7 +9,7 @@ from remit.journal import codec
 from remit.journal.events import ROOT, Delegated, Event, Replied
 from remit.journal.journal import Journal
 from remit.journal.runs import RunRequest, request_from
-from remit.journal.writes import delegation_of, path_key
+from remit.journal.writes import JOB_KEY, delegation_of, path_key
 
 E = TypeVar("E", bound=Event)
 
@@ -75,12 +75,13 @@ def follow_ups(journal: Journal, run: str) -> list[str]:
 
 
 def runs_with_unreported_calls(journal: Journal) -> list[str]:
-    """The runs with a call that was interrupted, or may still be running."""
+    """The runs with a job, or with a call that was interrupted or may still be running."""
     sql = """
         SELECT id FROM runs WHERE status IN ('running', 'waiting')
+        UNION SELECT run FROM unsettled WHERE path = ?
         UNION SELECT run FROM events
         WHERE type = 'ended' AND status <> 'done' AND status = 'unknown'"""
-    return [run for (run,) in journal.database.query(sql)]
+    return [run for (run,) in journal.database.query(sql, [JOB_KEY])]
 
 
 def writes_to(journal: Journal, keys: Collection[str]) -> list[tuple[str, str, str, float]]:

@@ -17,6 +17,7 @@ from remit.journal.events import (
     Delegated,
     Ended,
     Event,
+    JobChanged,
     Paused,
     Replied,
     Sent,
@@ -27,6 +28,9 @@ from remit.journal.events import (
 from remit.journal.spending import add_spending
 from remit.policy.actions import Access
 from remit.policy.builtins import BASH, WRITERS
+
+# In `unsettled`, this marks a run that had a job, whose changes no call reports.
+JOB_KEY = "&"
 
 # In the index of denials, this stands in the place of a tool. `Ended.rule` is the route needed.
 NETWORK = "sandbox.network"
@@ -117,6 +121,9 @@ def _index_for_audit(database: Database, run: str, event: Event, data: str) -> N
             path = path_key(last.path) if isinstance(last, Access) else ""
             sql = "INSERT INTO unsettled VALUES (?, ?, ?, ?)"
             database.change(sql, [path, run, event.id, event.at])
+        case JobChanged(running=True):
+            sql = "INSERT INTO unsettled VALUES (?, ?, ?, ?)"
+            database.change(sql, [JOB_KEY, run, event.id, event.at])
         case Paused():
             database.change("DELETE FROM unsettled WHERE run = ? AND call = ?", [run, event.id])
         case Sent():
