@@ -247,6 +247,17 @@ def test_what_a_copy_leaves_out_is_named_and_kept(tmp_path, remit_home):
     assert [file.read_text() for file in remit_home.rglob("app.js")] == ["built\n"]
 
 
+def test_the_model_is_told_once_what_apply_left_out(tmp_path):
+    repository(tmp_path / "workspace", {"a.txt": "one\n"})
+    fleet = solo(tmp_path, **COPY)
+    first = run(fleet, edit(), call("Bash", command="mkdir dist; echo built > dist/app.js"))
+    command("apply", first)
+    look = call("Bash", command="cat a.txt")
+    fleet.run({"solo": [edit(), look, "Done.", look, look, "Done."]}, continues=first)
+    *_, told, later = fleet.results("solo")
+    assert "has applied your private copy without dist" in told and later == "1\n"
+
+
 def test_a_waiting_run_keeps_its_copy_and_a_failed_one_gives_it_up(tmp_path):
     fleet = solo(tmp_path, ask="Write", **COPY)
     made = run(fleet, edit(), call("Write", file_path="c", content=""), GIVE_UP)

@@ -386,8 +386,9 @@ def _empty(copy: Copy, left_out: Sequence[str]) -> list[str]:
         notes.append(f"What was left out stays in {aside}/files until the run is pruned.")
     else:
         copy.remove()
-    with Copy.making(copy.folder, copy.workspace):
-        return notes
+    with Copy.making(copy.folder, copy.workspace) as empty:
+        empty.note(left_behind=[*left_out])
+    return notes
 
 
 def _at_most(lines: list[str]) -> list[str]:

@@ -52,7 +52,8 @@ class Copy(Pending):
     """Its facts name the files that a file tool `wrote`, those that are `withheld` from its patch,
     and the time `since` which it exists. `alike` has the files that it holds just as it took them,
     each with the time of the last change to the user's file if that was the same too. `packages`
-    has those that it has written in, each with the user's install at that time."""
+    has those that it has written in, each with the user's install at that time. `left_behind` names
+    what the last `apply` left out, until a model has been told."""
 
     FACTS = "copy.json"
 
@@ -93,6 +94,12 @@ class Copy(Pending):
     def remove(self) -> None:
         os.rename(self.folder, removed := f"{self.folder}.removed")
         remove_tree(removed)
+
+    def take_left_behind(self) -> list[str]:
+        if names := self.facts().get("left_behind", []):
+            with self._store.locked():
+                self.note(left_behind=[])
+        return [f"{self.workspace}/{name}" for name in names]
 
     def note_alike(self, paths: Iterable[str]) -> None:
         """Call this under the store's lock, once `paths` have been written on it.

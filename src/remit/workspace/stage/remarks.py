@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from remit.fs.nodes import Cursor
 from remit.policy.paths import GIT, Places
+from remit.workspace.stage.copies import Copy
 from remit.workspace.stage.sorting import Sorting
 from remit.workspace.stage.together import by_reason, listed
 
@@ -34,8 +35,14 @@ class Remarks:
         if passing := [path for path in made if os.path.basename(path) == GIT]:
             yield f"{listed(places, passing)} never lands, and ends with your task"
 
-    def on_packages(self, mixed: set[str]) -> Iterator[str]:
-        """Call this before a command, with the packages that are `mixed` on the private copy."""
+    def on_copy(self, copy: Copy) -> Iterator[str]:
+        """What the user has done to its ignored files. Call this before a command."""
+        if left := copy.take_left_behind():
+            yield (
+                f"the user has applied your private copy without {listed(self._places, left)}. "
+                "Commands now get the user's versions, so install or build again if you need yours"
+            )
+        mixed = copy.mixed_packages()
         new, self._mixed = mixed - self._mixed, mixed
         if new:
             yield (

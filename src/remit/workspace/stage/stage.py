@@ -146,7 +146,7 @@ class Stage:
                 self._lagging.append(now.told(now.paths))
         self.news += self._lagging
         if self.copy:
-            self.news += self._remarks.on_packages(self.copy.mixed_packages())
+            self.news += self._remarks.on_copy(self.copy)
         self.git, self._copied = git, len(copied)
         layers = [Layer("/", git.layer, os.devnull)] if git.layer else []
         areas = outermost([*survey.areas, *git.folders])
