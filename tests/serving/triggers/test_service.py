@@ -16,7 +16,7 @@ from support.cli import REMIT, invoke
 from support.consoles import desk_script, remit_serve
 from support.desk import Desk
 from support.fleets import Fixture
-from support.model_server import MODEL, ModelServer
+from support.model_server import MODEL, ModelServer, calls, in_turn, text
 from support.services import eventually
 from support.webhooks import ISSUES, SECRET, deliver, github_headers, hook_url, opened
 from support.with_settings import open_journal
@@ -121,6 +121,24 @@ def test_a_run_records_the_workspace_in_which_it_works(tmp_path, model, journal)
         run = deliver(hook_url(service.link), opened(7)).json()["run"]
         eventually(lambda: statuses(journal) == ["done"])
     assert journal.runs.get(run).request.workspace == str(moved)
+
+
+def test_a_run_that_has_begun_stays_in_its_workspace(tmp_path, model, journal):
+    agents = {"solo": {"tools": "Bash, Write", "ask": "Bash"}}
+    fleet = Fixture(tmp_path, agents, toml=TOML)
+    model.script = in_turn(calls(("Bash", {"command": "touch made"})), text("ok"))
+    (tmp_path / "moved").mkdir()
+    with remit_serve(fleet.path, "--triggers") as service:
+        deliver(hook_url(service.link), opened(7))
+        (approval,) = eventually(journal.approvals.pending)
+        eventually(lambda: statuses(journal) == ["waiting"])
+        (fleet.path / "remit.toml").write_text(f'workspace = "{tmp_path}/moved"\n{TOML}')
+        invoke("approve", approval.id)
+        eventually(lambda: statuses(journal) in (["done"], ["failed"]))
+    assert [*tmp_path.glob("*/made")] == []
+    assert f"began in {fleet.workspace}" in journal.record(approval.run).error
+    assert invoke("resume", approval.run).exit_code == 0
+    assert [*tmp_path.glob("*/made")] == [fleet.workspace / "made"]
 
 
 def test_500_deliveries_to_two_services_that_are_killed_make_one_run_each(

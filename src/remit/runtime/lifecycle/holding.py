@@ -1,12 +1,14 @@
 """What is done to a run under its lease: driving it, or ending it without driving it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from remit.core.errors import RemitError
+from remit.core.values import Effect
 from remit.fleet.values import Fleet
 from remit.gate.recorder import Recorder, cut_short, interrupted
 from remit.journal.database import JournalError
@@ -108,6 +110,19 @@ def require_same_grants(fleet: Fleet, entry: RunEntry, record: RunRecord) -> Non
         )
 
 
+def _require_same_workspace(team: Team, entry: RunEntry, record: RunRecord) -> None:
+    """Services and workers choose their own. A run that only reads can go on in any checkout."""
+    request, began = entry.request, record.root and record.root.began.workspace
+    if not began or not (request.trigger or request.queued):
+        return
+    writes = any(Effect.WRITE in each.grant.effects for each in team.fleet.reachable(request.agent))
+    if writes and os.path.realpath(began) != os.path.realpath(team.workspace):
+        raise FleetChangedError(
+            f"{entry.id} began in {began}, and may change files, so it cannot go on in "
+            f"{team.workspace}; resume it with its own workspace, or start a new run"
+        )
+
+
 def leading_to(journal: Journal, run: str | None) -> list[RunRecord]:
     """`run` and the runs that it follows up, oldest first."""
     records: list[RunRecord] = []
@@ -129,6 +144,7 @@ class _Hold:
     async def bind_to(self, team: Team) -> None:
         """A trigger's run may meet other grants, and another workspace, than it was stored with."""
         require_same_grants(team.fleet, self.entry, self.record)
+        _require_same_workspace(team, self.entry, self.record)
         request = replace(self.entry.request, digest=team.fleet.digest)
         if request.trigger and not request.queued:
             request = replace(request, workspace=str(team.workspace))
