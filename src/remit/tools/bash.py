@@ -100,12 +100,14 @@ class Bash:
         return plan if self._has_shell else await with_consent(plan, site)
 
     def _in_shell(self, text: str) -> tuple[Script, list[Action]]:
-        found: list[tuple[str, ...]] = []
-        if self._is_watched:
-            exact = parsing.parse(text)
-            plain = exact.commands if isinstance(exact, Script) else []
-            found = [each.assignments + each.argv for each in plain] or syntax.commands_in(text)
+        found = _commands_in(text) if self._is_watched else []
         return Script.of("bash", "-c", "--", text), [*map(Command, found), Shell("a shell")]
+
+
+def _commands_in(text: str) -> list[tuple[str, ...]]:
+    exact = parsing.parse(text)
+    plain = exact.commands if isinstance(exact, Script) else []
+    return [each.assignments + each.argv for each in plain] or syntax.commands_in(text)
 
 
 def _description(grant: Grant, scopes: list[str | None]) -> str:
@@ -256,6 +258,9 @@ async def _run(
     output, held = noted(output, jobs.notes_on(command, site)), None
     if waits:
         commands = [list(action.argv) for action in actions if isinstance(action, Command)]
+        if not commands:
+            # No rule watches this shell's commands, but a ceiling may gain one while they wait.
+            commands = [*map(list, _commands_in(command))]
         held = Held(waits[1], {"name": waits[0], "commands": commands})
     if code == 0 and not stopped:
         # A command that said nothing, and whose changes were all dropped, has done nothing.

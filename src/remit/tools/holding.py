@@ -43,7 +43,11 @@ async def plan_held(tool: str, state: Json, site: Site) -> Plan:
     own: list[Action] = [Use(tool)]
     if "commands" in state:
         has_shell = any(rule.scope is None for rule in policy.grant.rules_for(BASH))
-        own = [Shell("a shell")] if has_shell else [Command(tuple(c)) for c in state["commands"]]
+        own = [Command(tuple(argv)) for argv in state["commands"]]
+        if has_shell:
+            # A ceiling may have come to deny one of them meanwhile.
+            denied = [each for each in own if policy.decide([each]).verdict is Verdict.DENY]
+            own = [Shell("a shell"), *denied]
 
     async def release(permit: Permit) -> Result:
         each = [await sandbox.release(name, permit.call_id) for name in names]

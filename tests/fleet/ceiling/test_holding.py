@@ -151,6 +151,11 @@ def test_it_binds_a_resume_of_an_approved_call_and_leaves_the_lock_alone(tmp_pat
         ("echo 2 > gated", "Write(gated)", False),
         ("echo 2 > gated; mkdir new; echo 2 > new/a", "Read(**/new/**)", False),
         ("echo 2 > gated; rm other", "Edit(other)", False),
+        ("echo 2 > gated; ln -s other new", "Write(new/)", False),
+        ("echo 2 > gated; rmdir empty", "Write(empty/)", False),
+        ("echo 2 > gated; echo 2 > new", "Write(new/)", True),
+        ("echo 2 > gated; git commit -qm 2 gated", "Bash(git commit:*)", False),
+        ("echo 2 > gated; git commit -qm 2 gated", "Bash(git push:*)", True),
         ("echo 2 > gated", "Write", False),
         ("echo 2 > gated; git commit -qm 2 gated", "Write(.git/**)", False),
         ("echo 2 > gated; git commit -qam 2", "Write(other)", False),
@@ -163,6 +168,7 @@ def test_it_binds_changes_that_waited(tmp_path, monkeypatch, ceiling, command, d
     files = {"gated": "1\n", "other": "1\n"}
     fleet = fleet_of(tmp_path, tools="Write, Bash", ask="Write(gated)", workspace=files)
     shell(fleet.workspace, "git init -q; git add .; git commit -qm 1; echo mine > other")
+    (fleet.workspace / "empty").mkdir()
     look = "git log --oneline; git status -s; git diff"
     before = shell(fleet.workspace, look).stdout
     assert fleet.run({"a": [call("Bash", command=command), "done"]}).status == "waiting"

@@ -26,11 +26,16 @@ def refuse_if_newly_denied(
         raise ChangeError(f"a new rule: the rule {bare} denies it")
     bans = Policy(policy.agent, Grant(deny=new), policy.places).writable
     bans = bans._replace(writes=False, allow=(PathRule(WRITE, "//**"),))
-    paths = {change.path: stat.S_ISDIR(change.mode) for change in changes}
+    paths = {change.path: _may_be_folder(change) for change in changes}
     for path in (*paths, *_in_git(git, policy.places.workspace)):
         decision = bans.by_rules(path, folder=paths.get(path, False))
         if decision.verdict is Verdict.DENY and decision.rule:
             raise ChangeError(f"a new rule on {policy.places.shown(path)}: {decision.reason}")
+
+
+def _may_be_folder(change: Change) -> bool:
+    """A link counts as one, as it does when a command's changes are first judged."""
+    return change.expected == "folder" or stat.S_ISDIR(change.mode) or stat.S_ISLNK(change.mode)
 
 
 def _in_git(git: Sequence[str], workspace: str) -> Iterator[str]:
