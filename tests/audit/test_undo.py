@@ -2,7 +2,9 @@
 
 import os
 import random
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from support import cli
@@ -101,6 +103,28 @@ def test_a_database_is_not_restored_under_a_server(tmp_path):
         ask("insert into t values (1)")
         assert "not restored: dev.db is open for writing" in cli.invoke("undo", run).stdout
     assert (fleet.workspace / "dev.db").exists()
+
+
+@pytest.mark.parametrize("is_opened", [True, False])
+def test_undo_names_rows_that_have_moved_from_a_log_into_its_database(tmp_path, is_opened):
+    def rows():
+        with closing(sqlite3.connect(fleet.workspace / "dev.db")) as database:
+            return database.execute("select * from t").fetchall()
+
+    fleet = solo(tmp_path, {})
+    subprocess.run(
+        SQL.format("pragma journal_mode=wal; create table t(a)"), shell=True, cwd=fleet.workspace
+    )
+    # As a server that is stopped, it leaves the row in the log.
+    insert = "d = sqlite3.connect('dev.db'); d.executescript('insert into t values (1)')"
+    run = play(fleet, f'touch other; python3 -c "import os, sqlite3; {insert}; os._exit(0)"')
+    if is_opened:
+        assert rows() == [(1,)]
+    for _ in range(2):
+        said = cli.invoke("undo", run).stdout
+        assert ("not restored: dev.db-wal is gone, and dev.db may hold" in said) == is_opened
+    assert rows() == [(1,)] * is_opened
+    assert [*contents(fleet.workspace)] == ["dev.db"]
 
 
 def test_write_edit_and_apply_leave_a_file_that_is_open_for_writing(tmp_path):

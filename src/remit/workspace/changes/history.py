@@ -13,6 +13,7 @@ from remit.fs.folders import remove_tree
 from remit.fs.nodes import Cursor, Stamp
 from remit.workspace.changes.pieces import names_of
 from remit.workspace.changes.records import Record, Step, Version
+from remit.workspace.changes.sieve import database_of
 from remit.workspace.changes.spellings import contested
 from remit.workspace.changes.store import LITTER, Store
 from remit.workspace.changes.values import Change, ChangeError
@@ -154,6 +155,9 @@ class History:
         # Taken first, so that a change during the comparison is noticed later.
         stamp = Stamp.of(status) if (status := self._real.status(path)) else None
         time_ns = before.version.mtime_ns if before else None
+        if not stamp and self._may_be_in_database(path, after):
+            name = os.path.basename(database_of(path))
+            return f"is gone, and {name} may hold its changes, which SQLite moves there"
         if span.is_touch or self.is_at(path, before):
             is_as_left = stamp and after and Version.of(stamp) == after.version
             return Change(path, path, stamp, mtime_ns=time_ns) if is_as_left and time_ns else None
@@ -164,6 +168,16 @@ class History:
         if source := self.place_of(before):
             return Change(path, source, stamp, mtime_ns=time_ns or None)
         return "has no stored copy any more"
+
+    def _may_be_in_database(self, path: str, log: PastNode | None) -> bool:
+        """Whether it was a write-ahead log with content, whose database was written later.
+
+        A database that these records changed too is compared as any other file is.
+        """
+        if not (path.endswith("-wal") and log and log.version.size):
+            return False
+        status = None if database_of(path) in self.spans else self._real.status(database_of(path))
+        return status is not None and status.st_mtime_ns > log.version.mtime_ns
 
 
 def _pieces(kept: str | Sequence[str], cursor: Cursor) -> Sequence[str]:
