@@ -139,12 +139,26 @@ async def test_what_a_job_changes_after_an_interruption_is_named(backend, tmp_pa
     assert "changed late, old." in told["hookSpecificOutput"]["additionalContext"]
 
 
+async def test_the_changes_of_an_interrupted_turn_are_named_once_in_the_next_launch(tmp_path):
+    fleet = Fixture(tmp_path, PAIR)
+    async with conversing(fleet) as claude:
+        await claude.prompt(session="one")
+        await claude.start("writer")
+        await claude.call("writer", "Write", WRITE)
+    async with conversing(fleet) as claude:
+        told = await claude.prompt(session="one")
+        assert await claude.prompt(session="one") == {}
+    assert "stand: changed a." in told["systemMessage"]
+    assert "stand: changed a." in told["hookSpecificOutput"]["additionalContext"]
+
+
 async def test_each_session_keeps_its_own_copy_and_an_unknown_one_is_told(tmp_path):
     fleet = Fixture(tmp_path, {"lead": {"tools": "Read, Write", "sandbox": "{workspace: copy}"}})
     for session in ("one", "two"):
         async with conversing(fleet) as claude:
             assert "a fresh private copy" in str(await claude.prompt(session=session))
             await claude.call("lead", "Write", WRITE | {"content": f"of {session}"})
+            await claude.hook("Stop", last_assistant_message="Done.")
     async with conversing(fleet) as claude, conversing(fleet) as rival:
         for session in ("one", "two", "one"):
             assert await claude.prompt(session=session) == {}

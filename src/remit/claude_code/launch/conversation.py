@@ -261,6 +261,8 @@ class ClaudeConversation:
             if is_held(last):
                 raise _OverError(f"another launch is at work in this conversation, in {last.id}")
             self._line, self._has_forgotten = leading_to(self._journal, last.id), True
+            if self._line[-1].status != "done":
+                self._tell_of_changes(self._line[-1])
         elif not is_new and not self._line and self.cast.root.member.agent.grant.sandbox.copy:
             self._options.notify(f"warning: {_FRESH_COPY}")
             self._news.append(_FRESH_COPY)
