@@ -119,6 +119,8 @@ def test_a_gate_that_allows_everything_fails_and_has_no_effect(
 )
 def test_each_broken_guard_is_caught(tmp_path, monkeypatch, owner, name, broken, tools, check):
     fleet = load_fleet(Fixture(tmp_path, {"a": {"tools": tools}, "b": {}}).path)
+    # Its cache would hand the broken guard's answers to later tests.
+    monkeypatch.setattr(secrets, "may_be_secret", secrets.may_be_secret.__wrapped__)
     monkeypatch.setattr(owner, name, lambda *arguments: broken)
     failed = [score.name for score in run_contract(fleet) if score.status == "failed"]
     assert any(name.endswith(check) for name in failed), failed
