@@ -17,7 +17,7 @@ from remit.fs.nodes import file_id
 from remit.workspace.changes import Change, content_id
 from remit.workspace.git.change import GitChange
 from remit.workspace.git.landing import fast_forward
-from remit.workspace.git.overtaking import blob, lacks
+from remit.workspace.git.overtaking import all_taken, blob, lacks
 from remit.workspace.git.run import GitError
 from remit.workspace.git.source import Source, content_of, opened
 from remit.workspace.git.state import State
@@ -54,10 +54,10 @@ def _over_users_commit(
     with opened(whole.repository, whole.storage) as source:
         source.borrow(f"{whole.repository.shared}/objects", *(each.objects for each in steps))
         asked = ("diff-tree", "-r", "--name-only", "-z", tips[0])
-        first = State({}, {}, {}, {}).after(each.before for each in reversed(steps))
-        names = source.git(*asked, first.resolved() or source.empty_tree).split("\0")
+        bases = all_taken(steps)
+        names = source.git(*asked, bases[0] or source.empty_tree).split("\0")
         dropped = set[str]()
-        for commit in filter(None, {first.resolved(), *(each.taken for each in steps)}):
+        for commit in filter(None, set(bases)):
             # It fails if the two share no commit.
             with suppress(GitError):
                 dropped.update(source.git(*asked, commit, "--merge-base").split("\0"))
