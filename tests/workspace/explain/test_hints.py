@@ -36,6 +36,12 @@ async def test_a_hint_outlasts_a_pipe(backend, tmp_path, workspace):
         assert "[sandbox" not in await output(sandbox, "cat a.py; grep -Hn offline a.py")
 
 
+async def test_a_hint_outlasts_a_pipe_after_go_test(backend, tmp_path):
+    failure = "    load_test.go:37: open fixtures/plain.env: no such file or directory"
+    async with opened(tmp_path) as sandbox:
+        assert "cannot see fixtures/plain.env" in await output(sandbox, f"echo '{failure}' | tail")
+
+
 @only_landlock
 async def test_a_script_that_opens_the_real_path_is_told_why_it_fails(backend, tmp_path, workspace):
     write_tree(workspace, {"a": "", "script": f"cat {workspace}/a"})

@@ -39,7 +39,7 @@ _NO_PROXY = "a program that ignores HTTPS_PROXY needs the line '- HOST:PORT' in 
 _HOST = re.compile(
     r"(?:resolve host(?:name)?:? |getaddrinfo E\w+ |lookup |host=')((?:[a-z0-9-]+\.)+[a-z]+)\b"
 )
-_COMPLAINT = re.compile(r"^[\w./-]+: |^(\w+ )?\[?(?i:error|err!|warning)\b")
+_COMPLAINT = re.compile(r"^[\w./-]+: |^ +\w+_test\.go:\d+: |^(\w+ )?\[?(?i:error|err!|warning)\b")
 _IN_MIRROR = (
     "on {}, commands work on a copy at another path, and {} itself is closed; in scripts and "
     "quoted text, use relative paths or $PWD"
