@@ -78,6 +78,8 @@ async def test_a_hidden_folder_of_wheels_is_named_as_the_cause(backend, tmp_path
     async with opened(tmp_path) as sandbox:
         assert "pip's find-links" in (await sh(sandbox, command)).output
         assert "pip's find-links" in (await sh(sandbox, f"{command} -q")).output
-        assert "find-links" not in await output(sandbox, f"PIP_FIND_LINKS=$TMPDIR {command}")
+        # pyenv's shim exits with 1 after any install, since it cannot write its shims here.
+        said = (await sh(sandbox, f"PIP_FIND_LINKS=$TMPDIR {command}")).output
+        assert "already satisfied" in said and "find-links" not in said
     async with opened(tmp_path, read=[str(wheels)]) as sandbox:
         assert "find-links" not in await output(sandbox, command)
