@@ -1,6 +1,6 @@
 import pytest
 
-from remit.policy.secrets import is_secret, spells
+from remit.policy.secrets import is_secret, places_on, places_spelt, spells
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_copy_that_a_file_manager_or_an_editor_named_is_one_too(name):
     assert not any(spells(segment, name) for segment in ("*", "* copy*", "*_*", "*.json"))
 
 
-@pytest.mark.parametrize("name", [".env_example", ".env copy.example", "main copy.tf", "env_old"])
+@pytest.mark.parametrize("name", [".env_example", ".env copy.example", "main copy.tf"])
 def test_a_copy_of_a_harmless_file_is_not(name):
     assert not is_secret(name)
 
@@ -65,11 +65,13 @@ def test_a_wildcard_or_another_name_does_not(segment, name):
     [
         *(".env2", ".envold", ".envprod", ".ENVBAK", ".env-prod", ".envrc2", "prod.env2"),
         *("env.bak", "env.bak2", "env.local", "env.production.local", "env.prod~", "api.env.dev"),
+        *("env.txt", "prod.env.txt", "env.local.txt", "env_old", "env-backup2", "env_bak.txt"),
     ],
 )
 def test_an_environment_file_that_was_copied_by_hand_is_one(name):
     assert is_secret(name) and spells(name, name)
     assert not any(spells(segment, name) for segment in ("*", ".*", "*.*", "*.bak", "*.local"))
+    assert not spells("*.txt", name)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,7 @@ def test_an_environment_file_that_was_copied_by_hand_is_one(name):
         *("env", "env2", "venv.bak", "env.ts", "env.d.ts", "env.test.ts", "env.local.ts", "env.1"),
         *("env.py.bak", "app.env.ts", ".environment", ".envoy", ".envexample", ".env-sample"),
         *(".envs", ".env39", ".env312"),
+        *("env.py", "env_old.py", "env_dev", "env-prod", "venv_old", "env.example.txt"),
     ],
 )
 def test_source_and_virtualenvs_of_a_like_name_are_not(name):
@@ -90,3 +93,10 @@ def test_a_rule_for_environment_files_leaves_direnvs_hidden():
 
 def test_a_rule_for_one_kind_of_environment_file_opens_no_other():
     assert not spells("*.env*", ".env.local") and not spells(".env*", ".env-prod")
+
+
+def test_the_stages_in_envs_are_hidden_but_not_a_virtualenv_there():
+    for stage in (".local", ".production"):
+        (place,) = places_on(f"/project/.envs/{stage}/.django")
+        assert place in places_spelt([".envs", stage, "**"]) - places_spelt([".envs", "**"])
+    assert not places_on("/project/.envs/py312/bin/python")

@@ -31,6 +31,9 @@ SECRET_PLACES = (
     *(".gradle/gradle.properties", ".config/sops/age", ".config/doctl/config.yaml"),
     *(".config/github-copilot", ".config/netlify", ".config/op", ".fly/config.yml"),
     *(".local/share/keyrings", "library/keychains", ".config/google-chrome", ".config/chromium"),
+    # As cookiecutter-django has them. The rest of `.envs` may be virtualenvs.
+    *(".envs/.local", ".envs/.dev", ".envs/.development", ".envs/.test"),
+    *(".envs/.staging", ".envs/.prod", ".envs/.production"),
 )
 # The user's settings for package managers, which can hold a registry's token. These count only in
 # the home folder, since a project needs its own files of the same names.
@@ -96,7 +99,9 @@ _COPY = (
 # rule for `.env*` spells them.
 _ENV_COPIES = (
     rf".*\.env(\d|{_COPY})?",
-    rf"(.+\.)?env(\.{_COPY})+",
+    rf"(.+\.)?env(\.({_COPY}|txt))+",
+    # Not `env_dev` or `env-prod`, which are often virtualenvs or folders of source.
+    r"(.+\.)?env[_-](bak|bkp?|backup|copy|old|orig|saved?|secrets?)\d*(\.txt)?",
     # Not the files of direnv or Envoy, `.environment`, or virtualenvs in `.envs` or `.env312`.
     r"\.env(?!rc|oy|iron|(s|3\d\d?)\Z)[a-z0-9][\w-]*",
 )
