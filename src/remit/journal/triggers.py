@@ -30,3 +30,8 @@ def mark_served(journal: Journal, schedule: str, since: float, until: float) -> 
     """This changes nothing if another process has moved on from `since`."""
     sql = "UPDATE schedules SET since = ? WHERE digest = ? AND since = ?"
     journal.database.change(sql, [until, schedule, since])
+
+
+def forget_schedule(journal: Journal, schedule: str) -> None:
+    """If it is put back, it is owed no ticks for its absence."""
+    journal.database.change("DELETE FROM schedules WHERE digest = ?", [schedule])

@@ -1,6 +1,7 @@
 """Cron triggers, on a clock that the test moves."""
 
 import asyncio
+import time
 from datetime import datetime
 
 import pytest
@@ -11,6 +12,7 @@ from remit.fleet.load import load_fleet
 from remit.runtime.lifecycle.holding import cancel
 from remit.runtime.lifecycle.requests import request_for
 from remit.serving.triggers.schedules import Schedule
+from remit.serving.triggers.service import _FleetTriggers
 
 
 def at(utc):
@@ -94,3 +96,16 @@ def test_a_schedule_does_not_overlap_itself(service):
     assert schedule.start_if_due(start + 250)
     served.end_latest()
     assert not schedule.start_if_due(start + 290)
+
+
+def test_a_second_service_that_learns_of_a_schedule_drops_no_tick(tmp_path):
+    path = Fixture(tmp_path, {"solo": {"tools": "[]"}}).path
+    with open_journal() as journal:
+        first, second = (_FleetTriggers(journal, load_fleet(path), print) for _ in "ab")
+        toml = '[triggers.tick]\ncron = "* * * * *"\ntimezone = "UTC"\ntask = "Audit."'
+        (path / "remit.toml").write_text(toml)
+        first.read_again()
+        first.by_name["tick"].start_if_due(time.time())
+        journal.database.change("UPDATE schedules SET since = since - 60", [])
+        second.read_again()
+        assert second.by_name["tick"].start_if_due(time.time())

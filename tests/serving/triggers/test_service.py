@@ -95,9 +95,9 @@ def test_a_schedule_that_changes_needs_no_restart(tmp_path, model, journal):
     toml = f'model = "{MODEL}"\n[triggers.t]\ncron = "0 0 1 1 *"\ntimezone = "UTC"\ntask = "Audit."'
     path = Fixture(tmp_path, SOLO, toml=toml).path
     with remit_serve(path, "--triggers"):
-        eventually(lambda: journal.database.query("SELECT * FROM schedules"))
+        first = eventually(lambda: journal.database.query("SELECT * FROM schedules"))
         (path / "remit.toml").write_text(toml.replace("1 1 *", "2 1 *"))
-        eventually(lambda: len(journal.database.query("SELECT * FROM schedules")) == 2)
+        eventually(lambda: journal.database.query("SELECT * FROM schedules") not in ([], first))
 
 
 def test_a_schedule_that_is_put_back_begins_with_its_next_tick(tmp_path, model, journal):
@@ -106,10 +106,10 @@ def test_a_schedule_that_is_put_back_begins_with_its_next_tick(tmp_path, model, 
     with remit_serve(path, "--triggers"):
         ((schedule, since),) = eventually(lambda: journal.database.query(sql))
         (path / "remit.toml").write_text(toml.replace("1 1 *", "2 1 *"))
-        eventually(lambda: len(journal.database.query(sql)) == 2)
+        eventually(lambda: dict(journal.database.query(sql)).keys() - {schedule})
         mark_served(journal, schedule, since, since - 3 * 366 * 86_400)
         (path / "remit.toml").write_text(toml)
-        eventually(lambda: dict(journal.database.query(sql))[schedule] > since)
+        eventually(lambda: dict(journal.database.query(sql)).get(schedule, 0) > since)
     assert statuses(journal) == []
 
 

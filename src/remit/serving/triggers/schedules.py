@@ -35,10 +35,6 @@ class Schedule:
         self._not_before = 0.0
         self._held_up_by: str | None = None
 
-    def begin(self, now: float) -> None:
-        """The journal may know this schedule from before it was taken out, and owes it no ticks."""
-        mark_served(self._journal, self.id, served_until(self._journal, self.id, now), now)
-
     def start_if_due(self, now: float) -> bool:
         """Whether this call stored a new run. It blocks."""
         if now < self._not_before:

@@ -17,6 +17,7 @@ from remit.fleet.values import Fleet, Trigger
 from remit.journal.database import JournalError
 from remit.journal.fleets import claim_id
 from remit.journal.journal import Journal
+from remit.journal.triggers import forget_schedule
 from remit.runtime.lifecycle.dispatcher import Dispatcher
 from remit.runtime.lifecycle.requests import request_for
 from remit.runtime.lifecycle.watching import polled
@@ -62,10 +63,10 @@ class _FleetTriggers:
                         raise
                     except RemitError as error:
                         self._notify(f"warning: {trigger.name} is off until a restart: {error}")
-                known = {each.id for each in self.by_name.values() if isinstance(each, Schedule)}
-                for each in by_name.values():
-                    if isinstance(each, Schedule) and each.id not in known:
-                        each.begin(time.time())
+                staying = {each.id for each in by_name.values() if isinstance(each, Schedule)}
+                for each in self.by_name.values():
+                    if isinstance(each, Schedule) and each.id not in staying:
+                        forget_schedule(self._journal, each.id)
                 self.by_name = by_name
                 self._notify(
                     f"the triggers of {fleet.name} are now: {', '.join(by_name) or 'none'}"
