@@ -192,6 +192,19 @@ def test_who_may_enter_but_is_no_approver_cannot_answer(visitor, provider, tmp_p
     assert answered(approval) is None
 
 
+def test_an_approver_who_was_removed_meanwhile_cannot_answer(visitor, provider, tmp_path):
+    listed = '[approvers]\npost = ["ann@example.com"]'
+    approval = Desk(tmp_path, toml=listed).run(SCRIPTS).approvals[0].id
+    page = f"/approvals/{approval}"
+    sign_in(visitor, provider, ANN)
+    Desk(tmp_path, toml=listed.replace("ann", "kim"))
+    for answer in ("approve", "reject"):
+        refusal = visitor.post(page, {"csrf": visitor.csrf_on("/"), "answer": answer})
+        assert (refusal.status, answered(approval)) == (403, None)
+    Desk(tmp_path, toml=listed)
+    assert visitor.post(page, {"csrf": visitor.csrf_on("/"), "answer": "reject"}).status == 303
+
+
 @pytest.mark.both_journals
 def test_whoever_resumes_cancels_applies_or_undoes_is_recorded(visitor, provider, tmp_path):
     def once_and_again(path, **form):

@@ -6,6 +6,7 @@ Each has a page of its own, so that no update can move another call under the po
 import asyncio
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from starlette.requests import Request
@@ -19,9 +20,12 @@ from remit.core.errors import RemitError
 from remit.core.masks import Masks
 from remit.core.people import Person
 from remit.core.text import visible
+from remit.fleet.load import read_fleet
 from remit.journal.approvals import AlreadyAnsweredError, Approval, NotAnApproverError
+from remit.journal.fleets import is_run_of
 from remit.journal.review import meant, options_of, review_of
 from remit.journal.search import marks_of, pending_ids
+from remit.policy.approvers import in_words, lists_for, may_answer
 
 _STATUSES = {AlreadyAnsweredError: 409, NotAnApproverError: 403}
 
@@ -91,6 +95,7 @@ async def answer(console: Console, request: Request) -> Response:
 
 def _record(console: Console, found: Approval, form: Mapping[str, str], by: Person) -> Approval:
     """Nothing that the person typed is dropped: it is part of the answer, or that is refused."""
+    _require_present_approver(console, found, by)
     approvals = console.journal.approvals
     given = form.get("answer", "")
     typed = form.get("text", "").replace("\r\n", "\n").strip()
@@ -113,3 +118,14 @@ def _record(console: Console, found: Approval, form: Mapping[str, str], by: Pers
             raise RemitError("you wrote a reason, which only a rejection has; clear it to approve")
         return approvals.answer(found.id, approved=True, by=by, reason=None)
     raise RemitError("the page offers no such answer")
+
+
+def _require_present_approver(console: Console, found: Approval, by: Person) -> None:
+    """An approval has the lists of the time when it was asked, and the fleet may have changed."""
+    with console.watcher.read(found.run) as run:
+        request, is_paused = run.entry.request, bool(run.record.calls[found.asked.id].paused)
+    path = next((f.path for f in console.fleets if is_run_of(request, f)), Path(request.path))
+    if agent := read_fleet(path).fleet.agents.get(found.agent):
+        lists = lists_for(agent.grant.approvers, found.tool, keeps_changes=is_paused)
+        if not may_answer(by, lists):
+            raise NotAnApproverError(f"the fleet lets only {in_words(lists)} answer {found.id}")
