@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from remit.policy.builtins import WRITE, WRITERS
@@ -19,8 +20,12 @@ def denials_of(policy: Policy) -> list[str]:
 def refuse_if_newly_denied(
     policy: Policy, known: Collection[str], changes: Iterable[Change], git: Sequence[str]
 ) -> None:
-    """Raise if a deny rule that was not `known` when these changes were judged covers one."""
-    if not (new := tuple(rule for rule in policy.grant.deny if str(rule) not in known)):
+    """Raise if a deny rule that was not `known` when these changes were judged covers one.
+
+    A repeat counts as new, since the caller's own rule did not bind a server and a ceiling's does.
+    """
+    added = Counter(denials_of(policy)) - Counter(known)
+    if not (new := tuple(rule for rule in policy.grant.deny if str(rule) in added)):
         return
     if bare := next((rule for rule in new if rule.scope is None and rule.tool in WRITERS), None):
         raise ChangeError(f"a new rule: the rule {bare} denies it")
