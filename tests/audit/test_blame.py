@@ -105,6 +105,18 @@ def test_a_job_is_blamed_for_what_lands_between_calls_or_at_its_end(tmp_path):
     assert blamed(fleet, file="src/b.py") == []
 
 
+def test_a_job_on_a_copy_is_blamed_once_that_is_applied(tmp_path):
+    fleet = team(tmp_path, sandbox="{workspace: copy}")
+    job = "trap 'rm docs/a.md; exit' INT; touch $TMPDIR/up; while :; do sleep 0.02; done"
+    wait = "echo new > docs/c.md; until test -e $TMPDIR/up; do :; done"
+    calls = call("Bash", command=job, run_in_background=True), call("Bash", command=wait)
+    run = delegate(fleet, *calls).run
+    assert blamed(fleet) == []
+    command("apply", run)
+    assert blamed(fleet, "agent", "command") == [("worker", job)]
+    assert blamed(fleet, "command", file="docs/c.md") == [(wait,)]
+
+
 def test_any_name_of_the_file_works(tmp_path, monkeypatch):
     fleet = team(tmp_path)
     delegate(fleet, WRITE)

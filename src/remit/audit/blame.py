@@ -30,6 +30,7 @@ from remit.policy.patterns import below
 from remit.policy.rules import parse_rules
 from remit.workspace.changes.records import Record
 from remit.workspace.changes.store import UNDO
+from remit.workspace.stage.copies import batches_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,11 @@ def _unreported(
                         yield key, run, call, started.at
                     elif paths[key] not in ended[-1].changed and _changes(record, paths[key]):
                         batches[key, call] = record.at
+        for call, at, changed in batches_of(str(journal.settings.home), run):
+            for key in (key for key, path in paths.items() if path in changed):
+                ended = events_about(journal, run, Ended, [call])
+                if ended and paths[key] not in ended[-1].changed:
+                    batches[key, call] = at
         yield from ((key, run, call, at) for (key, call), at in batches.items())
 
 

@@ -1,5 +1,6 @@
 """`workspace: copy`: pending changes to the workspace, which stay until a person applies them."""
 
+import json
 import os
 import re
 import shutil
@@ -25,6 +26,7 @@ from remit.workspace.stage.pending import Pending
 
 _FORMAT = 2
 SUFFIX = ".copy"
+_BATCHES = "batches.jsonl"
 # The innermost folder of an installed package on a path.
 _PACKAGE = re.compile(r".*/(?:node_modules(?:/@[^/]+)?|site-packages)/[^.@/][^/]*(?=/)")
 
@@ -40,6 +42,21 @@ def name_of(folder: str) -> str:
 def copies_of(state: str, run: str) -> "list[Copy]":
     names = sorted(names_in(folder := os.path.realpath(f"{state}/copies/{run}")))
     return [Copy(f"{folder}/{name}") for name in names if name.endswith(SUFFIX)]
+
+
+def note_batch(state: str, call_id: str, paths: Sequence[str]) -> None:
+    """Remember a job's changes to a copy, which no call reports and the store has no record of."""
+    run, _, call = call_id.partition("/")
+    with suppress(FileNotFoundError), open(f"{state}/copies/{run}/{_BATCHES}", "a") as file:
+        file.write(json.dumps([call, time.time(), paths]) + "\n")
+
+
+def batches_of(state: str, run: str) -> Iterator[tuple[str, float, list[str]]]:
+    """The call, time and paths of each, oldest first. A kill may have cut one short."""
+    with suppress(FileNotFoundError), open(f"{state}/copies/{run}/{_BATCHES}") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
 
 
 def discard(state: str, run: str) -> None:

@@ -23,7 +23,7 @@ from remit.workspace.changes.patches import joined, left_out
 from remit.workspace.changes.sieve import FORBIDDEN, HOLDS_MORE, Sieve, database_of
 from remit.workspace.git.run import GitError
 from remit.workspace.git.view import GitOutcome, GitView, git_view, split_off
-from remit.workspace.stage.copies import Copy
+from remit.workspace.stage.copies import Copy, note_batch
 from remit.workspace.stage.file_times import despite_redating, redate_changes, redate_copy
 from remit.workspace.stage.folder_times import set_times, undisturbed, ways_on
 from remit.workspace.stage.layers import Layer, listing, locate, mode_of, names_in, of_copy
@@ -240,6 +240,8 @@ class Stage:
                     is_overtaken = self._redate(sieve, sorting.ignores, view.since)
                     applied, waits = self._land(call_id, sieve, kept, git.landing), None
                     self._note_on_held(() if may_wait else applied.changed)
+                    if self.copy and applied.changed and not may_wait:
+                        note_batch(self._places.state, call_id, applied.changed)
                     self._date(allowed)
                 set_times({self.kept.file(path): time_ns for path, time_ns in times.items()})
         except (ChangeError, GitError) as error:
