@@ -60,6 +60,12 @@ def request_from(stored: str) -> RunRequest:
     return _REQUEST.from_json({"from_user": False, **json.loads(stored)})
 
 
+def masked(request: RunRequest) -> RunRequest:
+    """The paths stay as they are, or the run could not be found again."""
+    task, inputs, key = Masks().hide_in([request.task, request.inputs, request.key])
+    return replace(request, task=task, inputs=tuple(map(tuple, inputs)), key=key)
+
+
 @dataclass(frozen=True, slots=True)
 class RunEntry:
     id: str
@@ -88,9 +94,8 @@ class Runs:
     def insert(self, request: RunRequest) -> str:
         """The caller holds a transaction."""
         run, now = "r" + token_hex(6), time.time()
-        # The paths stay as they are, or the run could not be found again.
-        task, inputs, key = Masks().hide_in([request.task, request.inputs, request.key])
-        stored = json.dumps(_REQUEST.to_json(replace(request, task=task, inputs=inputs, key=key)))
+        request = masked(request)
+        stored = json.dumps(_REQUEST.to_json(request))
         name = visible(request.fleet)
         fleet_id = request.fleet_id or name
         self._database.change(
@@ -99,7 +104,7 @@ class Runs:
             " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?)",
             [run, name, fleet_id, stored, now, now, request.continues, request.trigger],
         )
-        text = searchable(as_text(task))
+        text = searchable(as_text(request.task))
         self._database.change("INSERT INTO run_texts VALUES (?, ?)", [run, text])
         return run
 
@@ -129,7 +134,11 @@ class Runs:
 
     def set_request(self, run: str, request: RunRequest) -> None:
         stored = json.dumps(_REQUEST.to_json(request))
-        self._database.change("UPDATE runs SET request = ? WHERE id = ?", [stored, run])
+        texts = [searchable(as_text(each.task)) for each in (request, self.get(run).request)]
+        with self._database.transaction():
+            self._database.change("UPDATE runs SET request = ? WHERE id = ?", [stored, run])
+            sql = "UPDATE run_texts SET text = ? WHERE text = ? AND run = ?"
+            self._database.change(sql, [*texts, run])
 
     def note_resume_error(self, run: str, error: str | None) -> None:
         """Keep why a run could not be carried on, until it next begins."""

@@ -1,5 +1,6 @@
 """What a webhook accepts, and what it stores. Nothing carries the runs out here."""
 
+import asyncio
 import base64
 import sqlite3
 from dataclasses import replace
@@ -14,6 +15,9 @@ from support.with_settings import open_journal
 
 from remit.core.errors import RemitError
 from remit.fleet.load import load_fleet
+from remit.models.scripted import ScriptedModel
+from remit.runtime.lifecycle import runs
+from remit.runtime.options import Options
 from remit.serving.triggers import signatures
 from remit.serving.triggers.service import TriggerService
 from remit.serving.triggers.webhooks import LARGEST_BODY
@@ -76,6 +80,19 @@ def test_a_service_says_once_that_it_keeps_its_last_triggers(serve, capsys):
     for number in range(2):
         client.deliver(opened(number))
     assert capsys.readouterr().out.count("fleet keeps its last triggers") == 1
+
+
+@pytest.mark.both_journals
+def test_whoever_takes_the_run_masks_the_keys_that_the_service_lacks(serve, monkeypatch):
+    client, key = serve(ISSUES.replace("this issue", "k3y-of-the-worker")), "k3y-of-the-worker"
+    run = client.deliver(opened(7, leaked=key)).json()["run"]
+    monkeypatch.setenv("WORKER_TOKEN", key)
+    with open_journal() as journal:
+        options = Options(model=ScriptedModel({"lead": ["Done."]}))
+        assert asyncio.run(runs.resume(journal, run, options)).status == "done"
+        tables = ("runs", "run_texts", "events")
+        stored = str([journal.database.query(f"SELECT * FROM {table}") for table in tables])
+    assert key not in stored and "[WORKER_TOKEN]" in client.stored()[0].inputs[0][1]
 
 
 def test_a_delivery_in_a_form_is_read(serve):

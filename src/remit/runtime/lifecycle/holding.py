@@ -17,7 +17,7 @@ from remit.journal.fleets import is_run_of
 from remit.journal.journal import Journal
 from remit.journal.lease import Lease, RunBusyError
 from remit.journal.record import RunRecord
-from remit.journal.runs import RunEntry
+from remit.journal.runs import RunEntry, masked
 from remit.runtime.agent import loop
 from remit.runtime.agent.delegation import Work
 from remit.runtime.homes import require_its_home
@@ -142,10 +142,13 @@ class _Hold:
     record: RunRecord
 
     async def bind_to(self, team: Team) -> None:
-        """A trigger's run may meet other grants, and another workspace, than it was stored with."""
+        """A trigger's run may meet other grants, and another workspace, than it was stored with.
+
+        Whoever stored a run could mask only the keys that it had, and this process may have more.
+        """
         require_same_grants(team.fleet, self.entry, self.record)
         _require_same_workspace(team, self.entry, self.record)
-        request = replace(self.entry.request, digest=team.fleet.digest)
+        request = replace(masked(self.entry.request), digest=team.fleet.digest)
         if request.trigger and not request.queued:
             request = replace(request, workspace=str(team.workspace))
         if request != self.entry.request:
