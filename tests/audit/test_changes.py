@@ -273,7 +273,8 @@ def test_a_follow_up_holds_the_work_and_goes_on_after_it_is_applied(tmp_path):
     turns = [edit(), "Done.", edit("two", "2", "b.txt"), "Done.", edit("1", "uno")]
     first = run(fleet, *turns)
     second = run(fleet, *turns, continues=first)
-    assert f"follow-up {second} took over" in command("apply", first).stdout
+    refusal = invoke("apply", first)
+    assert refusal.exit_code == 1 and f"follow-up {second} took over" in refusal.stdout
     assert command("apply", second).stdout == "applied a.txt\napplied b.txt\n"
     third = run(fleet, *turns, continues=second)
     assert changed_lines(command("diff", third).stdout) == ["-1", "+uno"]

@@ -4,6 +4,7 @@ Every function blocks.
 """
 
 import os
+import re
 import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,6 +35,7 @@ from remit.workspace.stage.copies import Copy
 
 _MOST_NAMED = 50
 _IN_GIT = {"applied": "applied to git", "restored": "undone in git"}
+_REBASE_STEP = re.compile(r"changed the index|left a rebase|.*, on no branch$")
 _RIVAL = "stays as another of the run's copies has just left it, which this one does not build on"
 _UNSTORED = "was changed by an older Remit or under another REMIT_HOME, so nothing is stored of it"
 
@@ -78,7 +80,8 @@ class Diff:
 class ChangeOutcome:
     """What an apply or an undo did. Paths are absolute, and a reason follows its file's name.
 
-    `done` says the same as `changed` in fewer lines, since a whole folder takes only one.
+    `done` says the same as `changed` in fewer lines, since a whole folder takes only one. With
+    `elsewhere`, a note says where the work is that could not be applied from this run.
     """
 
     verb: str
@@ -88,15 +91,34 @@ class ChangeOutcome:
     notes: tuple[str, ...] = ()
     done: tuple[str, ...] = ()
     git: tuple[str, ...] = ()
+    elsewhere: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.refused) or self.elsewhere
 
     def lines(self) -> list[str]:
+        git = _without_rebase_steps(self.git) if self.verb == "applied" else self.git
         refusals = [f"{shown(p, self.workspace)} {why}" for p, why in sorted(self.refused.items())]
         return [
             *_at_most([*self.done]),
-            *_at_most([f"{_IN_GIT[self.verb]}: {line}" for line in self.git]),
+            *_at_most([f"{_IN_GIT[self.verb]}: {line}" for line in git]),
             *_at_most([f"not {self.verb}: {r}" for r in refusals]),
             *self.notes,
         ]
+
+
+def _without_rebase_steps(told: Sequence[str]) -> list[str]:
+    """Of a rebase that stopped and has since ended, only the result is worth a line."""
+    lines, start = list[str](), None
+    for line in told:
+        if line == "left a rebase unfinished":
+            start = max(len(lines) - 1, 0)
+        elif line == "ended a rebase" and start is not None:
+            lines[start:-1] = [each for each in lines[start:-1] if not _REBASE_STEP.match(each)]
+            start = None
+        lines.append(line)
+    return lines
 
 
 def summary(journal: Journal, run: str, *, inherits: bool = True) -> Summary:
@@ -170,6 +192,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
     if why := _unready(journal, run, copies):
         raise ChangeError(why)
     store, changed, notes = store_of(journal), list[str](), _elsewhere(journal, run)
+    is_elsewhere = bool(notes)
     refused: dict[str, str] = {}
     done: list[str] = []
     git: list[str] = []
@@ -203,7 +226,7 @@ def apply(journal: Journal, run: str) -> ChangeOutcome:
     if not changed and not git and not notes:
         notes.append(f"{run} has no changes that wait on a copy.")
     return ChangeOutcome(
-        "applied", workspace, tuple(changed), refused, tuple(notes), tuple(done), tuple(git)
+        "applied", workspace, (*changed,), refused, (*notes,), (*done,), (*git,), is_elsewhere
     )
 
 

@@ -129,7 +129,7 @@ def _report(outcome: "ChangeOutcome", as_json: bool) -> None:
         )
     else:
         print("\n".join(map(_line, outcome.lines())))
-    if outcome.refused:
+    if outcome.failed:
         raise typer.Exit(FAILED)
 
 

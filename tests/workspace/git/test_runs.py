@@ -166,6 +166,15 @@ def test_an_agent_is_told_when_the_user_has_overtaken_its_copy(team):
     assert told.startswith("x\ny\n") and "git rebase" not in told
 
 
+def test_apply_tells_a_finished_rebase_without_its_steps(team):
+    team = team(lead=COPY)
+    team.send("echo x >>a; git commit -qam x")
+    shell(team.top, "echo y >>a; git commit -qam y")
+    team.send("git rebase user/main", "echo xy >a; git add a", "GIT_EDITOR=: git rebase --continue")
+    told = re.findall(r"applied to git: (\w+)", command("apply", team.runs[-1]).stdout)
+    assert told == ["committed", "switched", "committed", "ended"]
+
+
 def test_a_commit_that_does_not_catch_up_is_told_of_the_lag(team):
     team = team(lead=COPY)
     team.send("echo x >>a; git commit -qam x")

@@ -90,7 +90,7 @@ def _done(console: Console, run: str, action: str) -> Receipt:
     except RemitError as error:
         return Receipt("failed", f"Nothing was {done}.", [str(error)])
     changed = bool(outcome.changed or outcome.git)
-    if outcome.refused:
+    if outcome.failed:
         amount = "Not everything" if changed else "Nothing"
         return Receipt("failed", f"{amount} was {done}.", outcome.lines(), changed)
     return Receipt("done", f"{done.capitalize()}.", outcome.lines(), changed)
