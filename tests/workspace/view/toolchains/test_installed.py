@@ -79,6 +79,16 @@ async def test_a_program_in_the_home_folder_starts(backend, tmp_path, home, monk
     assert (home / data).read_text() == "loaded"
 
 
+async def test_pyenv_does_not_try_to_rewrite_its_shims(backend, tmp_path, home, monkeypatch):
+    """Its hook would do so after every `pip install`, and turn a success into a failure."""
+    shim = 'for hook in "$PYENV_ROOT"/pyenv.d/exec/*; do test -e "$hook" && . "$hook"; done; echo'
+    write_programs(home, {".pyenv/shims/pip": f"{shim} ok", ".pyenv/versions/3/bin/pip": ""})
+    write_tree(home, {".pyenv/pyenv.d/exec/pip-rehash.bash": 'touch "$PYENV_ROOT/shims/a" || exit'})
+    monkeypatch.setenv("PATH", f"{home}/.pyenv/shims:/usr/bin:/bin")
+    async with opened(tmp_path) as sandbox:
+        assert await output(sandbox, "pip") == "ok\n"
+
+
 IN_SOFTWARE = (
     *(".asdf/installs/rust/1/credentials.toml", ".asdf/installs/nodejs/22/etc/npmrc"),
     *(".pyenv/versions/3/envs/other/bin/activate", "venv/bin/postactivate"),

@@ -23,7 +23,8 @@ _MORE_PARTS = ("share", "ssl/cacert.pem", "ssl/openssl.cnf", "Cellar", "opt", "*
 # These mark Go and a JDK, which use every part of their prefix.
 _WHOLE = ("pkg/tool", "lib/modules")
 _VERSION_MANAGER = ("versions", "installs")
-_MANAGER_PARTS = ("bin", "lib", "libexec", "plugins", "*env.d", "version")
+# Not pyenv.d: its hook rewrites the read-only shims, and so would fail every `pip install`.
+_MANAGER_PARTS = ("bin", "lib", "libexec", "plugins", "version")
 # Rustup stops if it cannot make the last three.
 _RUSTUP_PARTS = ("toolchains", "settings.toml", "update-hashes", "downloads", "tmp")
 _FROM_THE_DISTRIBUTION = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
