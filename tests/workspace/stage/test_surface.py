@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, 
 
 from remit.policy.shell import Script
 from remit.sandbox.inside.renames import MOVING
+from remit.workspace.stage.mirror import Mirror
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -204,3 +206,32 @@ async def test_a_busy_job_loses_no_write_to_the_settling_of_its_changes(
     wanted = {str(n % 5): str(n).encode() for n in range(last - 4, last + 1)}
     assert contents(workspace / "out") == wanted | {"mine": b"24"}
     assert sorted(os.listdir(workspace / "out")) == [*"01234", "mine"]
+
+
+@pytest.mark.parametrize(
+    ("made", "then", "left"),
+    [
+        ("echo 1 > lock", "rm lock", ["old"]),
+        ("mkdir -p work/in; echo 1 > work/in/part", "rm -r work", ["old"]),
+        ("echo 1 > old", "mv old new", ["new"]),
+        ("mkdir work; echo 1 > work/part", "rm -r work; echo 1 > work", ["old", "work"]),
+    ],
+)
+async def test_what_a_job_removes_while_its_changes_land_is_not_put_back(
+    backend, tmp_path, workspace, monkeypatch, made, then, left
+):
+    out, show = write_tree(workspace / "out", {"old": "old"}), Mirror.show
+
+    def after_the_job_has_gone_on(mirror, *arguments):
+        if mirror.handed:
+            monkeypatch.setattr(Mirror, "show", show)
+            subprocess.run(["sh", "-c", then], cwd=f"{mirror.prefix}{out}", check=True)
+        show(mirror, *arguments)
+
+    monkeypatch.setattr(Mirror, "show", after_the_job_has_gone_on)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")
+        await output(sandbox, f"cd out; {made}")
+        assert (await output(sandbox, "ls -p out")).split() == left
+        assert "dropped" not in sandbox.with_news("")
+    assert sorted(os.listdir(out)) == sorted(contents(out)) == left

@@ -344,6 +344,10 @@ class _Filling:
         index, place = self._mirror.of(folder), self._mirror.prefix + folder
         present = self._own.status(place)
         if not present or not stat.S_ISDIR(present.st_mode):
+            for name in index.own.keys() & wanted.keys():
+                self._leave_removed(
+                    folder, name, places.get(name, f"{folder}/{name}"), wanted[name]
+                )
             return
         if is_closed := not present.st_mode & stat.S_IWUSR:
             self._own.chmod(place, present.st_mode | stat.S_IWUSR)
@@ -372,6 +376,9 @@ class _Filling:
         mirror, own, path = self._mirror, self._own, f"{folder}/{name}"
         index, place = mirror.of(folder), mirror.prefix + path
         present = own.status(place) if name in index.own or stat.S_ISDIR(marks[0]) else None
+        if self._has_just_been_removed(folder, name, present) and marks not in (_WAY, _SIGNPOST):
+            self._leave_removed(folder, name, source, marks)
+            return
         if stat.S_ISDIR(marks[0]):
             if not present or not stat.S_ISDIR(present.st_mode):
                 self._remove(folder, name)
@@ -405,6 +412,25 @@ class _Filling:
             self.newest = made.st_ctime_ns
             if present and made.st_mtime_ns < present.st_mtime_ns and self._is_live_source(path):
                 mirror.rewound.append(path)
+
+    def _has_just_been_removed(
+        self, folder: str, name: str, present: os.stat_result | None
+    ) -> bool:
+        """Whether a process that still runs has taken it away since `differences` saw it."""
+        if self._mirror.handed is None or not (seen := self._mirror.of(folder).own.get(name)):
+            return False
+        return not present or (stat.S_ISDIR(seen[0]) and not stat.S_ISDIR(present.st_mode))
+
+    def _leave_removed(self, folder: str, name: str, source: str, marks: _Marks) -> None:
+        """Let the next `differences` find the removal, which lands if the process knew `source`."""
+        mirror, index, path = self._mirror, self._mirror.of(folder), f"{folder}/{name}"
+        if stat.S_ISDIR(marks[0]):
+            is_in_step = stat.S_ISDIR(index.own[name][0])
+        else:
+            has_landed = (mirror.handed or {}).get(path, "") == self._sources.content_id(source)
+            is_in_step = has_landed or mirror.earlier.get(path) == marks
+        if is_in_step:
+            index.copied[name] = marks
 
     def _is_live_source(self, path: str) -> bool:
         """Whether a process runs, and the file is neither git's own nor ignored by git."""
