@@ -376,7 +376,7 @@ class _Filling:
         mirror, own, path = self._mirror, self._own, f"{folder}/{name}"
         index, place = mirror.of(folder), mirror.prefix + path
         present = own.status(place) if name in index.own or stat.S_ISDIR(marks[0]) else None
-        if self._has_just_been_removed(folder, name, present) and marks not in (_WAY, _SIGNPOST):
+        if self._has_just_been_removed(folder, name, marks):
             self._leave_removed(folder, name, source, marks)
             return
         if stat.S_ISDIR(marks[0]):
@@ -413,13 +413,15 @@ class _Filling:
             if present and made.st_mtime_ns < present.st_mtime_ns and self._is_live_source(path):
                 mirror.rewound.append(path)
 
-    def _has_just_been_removed(
-        self, folder: str, name: str, present: os.stat_result | None
-    ) -> bool:
+    def _has_just_been_removed(self, folder: str, name: str, marks: _Marks) -> bool:
         """Whether a process that still runs has taken it away since `differences` saw it."""
-        if self._mirror.handed is None or not (seen := self._mirror.of(folder).own.get(name)):
+        mirror, seen = self._mirror, self._mirror.of(folder).own.get(name)
+        if mirror.handed is None or not seen or marks in (_WAY, _SIGNPOST):
             return False
-        return not present or (stat.S_ISDIR(seen[0]) and not stat.S_ISDIR(present.st_mode))
+        if not (present := self._own.status(f"{mirror.prefix}{folder}/{name}")):
+            return True
+        is_replaced = stat.S_ISDIR(marks[0]) and not stat.S_ISDIR(present.st_mode)
+        return is_replaced and _marks(present) != seen
 
     def _leave_removed(self, folder: str, name: str, source: str, marks: _Marks) -> None:
         """Let the next `differences` find the removal, which lands if the process knew `source`."""
