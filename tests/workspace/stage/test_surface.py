@@ -13,6 +13,7 @@ from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, 
 
 from remit.policy.shell import Script
 from remit.sandbox.inside.renames import MOVING
+from remit.workspace.stage import mirror as mirroring
 from remit.workspace.stage.mirror import Mirror
 
 pytestmark = pytest.mark.anyio
@@ -235,3 +236,29 @@ async def test_what_a_job_removes_while_its_changes_land_is_not_put_back(
         assert (await output(sandbox, "ls -p out")).split() == left
         assert "dropped" not in sandbox.with_news("")
     assert sorted(os.listdir(out)) == sorted(contents(out)) == left
+
+
+async def test_a_folder_that_is_away_just_as_it_is_looked_at_still_lands(
+    backend, tmp_path, workspace, monkeypatch
+):
+    look, show, places = mirroring.opened_up, Mirror.show, []
+
+    def while_it_is_away(cursor, place):
+        if place.endswith("/new") and not places:
+            os.rmdir(place)
+            places.append(place)
+        return look(cursor, place)
+
+    def when_it_is_back(*arguments):
+        if places:
+            monkeypatch.setattr(Mirror, "show", show)
+            os.mkdir(places[0])
+        show(*arguments)
+
+    monkeypatch.setattr(mirroring, "opened_up", while_it_is_away)
+    monkeypatch.setattr(Mirror, "show", when_it_is_back)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")
+        await output(sandbox, "mkdir new")
+        await output(sandbox, "test -d new")
+    assert places and (workspace / "new").is_dir()

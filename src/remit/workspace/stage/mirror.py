@@ -196,7 +196,7 @@ class _Scan:
         else:
             if status.st_mtime_ns != last_ns and self._view.holds(path):
                 mirror.times[path] = status.st_mtime_ns
-            if mode == was and not closed:
+            if mode == was and not closed and name in mirror.of(folder).copied:
                 return
         link = status.st_ino if status.st_ino in self._linked else link_of(status)
         if link and mirror.handed is None:
@@ -352,7 +352,10 @@ class _Filling:
         if is_closed := not present.st_mode & stat.S_IWUSR:
             self._own.chmod(place, present.st_mode | stat.S_IWUSR)
         for name in index.own.keys() - wanted.keys():
-            if not self._is_in_use(folder, name):
+            if not self._own.status(f"{place}/{name}"):
+                # A process may make it anew at any moment.
+                self._forget(folder, name)
+            elif not self._is_in_use(folder, name):
                 self._remove(folder, name)
             elif name in index.copied or f"{folder}/{name}" in self._former_copies:
                 self._mirror.behind.add(f"{folder}/{name}")
@@ -376,7 +379,7 @@ class _Filling:
         mirror, own, path = self._mirror, self._own, f"{folder}/{name}"
         index, place = mirror.of(folder), mirror.prefix + path
         present = own.status(place) if name in index.own or stat.S_ISDIR(marks[0]) else None
-        if self._has_just_been_removed(folder, name, marks):
+        if self._has_just_been_removed(index.own.get(name), present, marks):
             self._leave_removed(folder, name, source, marks)
             return
         if stat.S_ISDIR(marks[0]):
@@ -413,14 +416,15 @@ class _Filling:
             if present and made.st_mtime_ns < present.st_mtime_ns and self._is_live_source(path):
                 mirror.rewound.append(path)
 
-    def _has_just_been_removed(self, folder: str, name: str, marks: _Marks) -> bool:
+    def _has_just_been_removed(
+        self, seen: _Marks | None, present: os.stat_result | None, wanted: _Marks
+    ) -> bool:
         """Whether a process that still runs has taken it away since `differences` saw it."""
-        mirror, seen = self._mirror, self._mirror.of(folder).own.get(name)
-        if mirror.handed is None or not seen or marks in (_WAY, _SIGNPOST):
+        if self._mirror.handed is None or not seen or wanted in (_WAY, _SIGNPOST):
             return False
-        if not (present := self._own.status(f"{mirror.prefix}{folder}/{name}")):
+        if not present:
             return True
-        is_replaced = stat.S_ISDIR(marks[0]) and not stat.S_ISDIR(present.st_mode)
+        is_replaced = stat.S_ISDIR(wanted[0]) and not stat.S_ISDIR(present.st_mode)
         return is_replaced and _marks(present) != seen
 
     def _leave_removed(self, folder: str, name: str, source: str, marks: _Marks) -> None:
@@ -524,6 +528,9 @@ class _Filling:
 
     def _remove(self, folder: str, name: str) -> None:
         self._own.remove(f"{self._mirror.prefix}{folder}/{name}")
+        self._forget(folder, name)
+
+    def _forget(self, folder: str, name: str) -> None:
         index = self._mirror.of(folder)
         index.own.pop(name, None)
         index.copied.pop(name, None)
