@@ -106,6 +106,7 @@ class TriggerService:
                 notify(f"webhook: POST {settings.public_url or ''}{path}")
         if settings.has_workers:
             notify("TEMPORAL_ADDRESS is set, so runs are left to `remit worker`")
+            notify("a key that only workers have is not masked in stored payloads or in patches")
 
     def around(self, console: ASGIApp) -> ASGIApp:
         """A webhook proves itself by its signature, so it does not pass the console's guard."""
