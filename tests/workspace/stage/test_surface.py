@@ -13,7 +13,7 @@ from support.sandboxing import BACKENDS, SECRET, SandboxError, driving, opened, 
 
 from remit.policy.shell import Script
 from remit.sandbox.inside.renames import MOVING
-from remit.workspace.stage import mirror as mirroring
+from remit.workspace.stage import mirror_scan
 from remit.workspace.stage.mirror import Mirror
 
 pytestmark = pytest.mark.anyio
@@ -241,7 +241,7 @@ async def test_what_a_job_removes_while_its_changes_land_is_not_put_back(
 async def test_a_folder_that_is_away_just_as_it_is_looked_at_still_lands(
     backend, tmp_path, workspace, monkeypatch
 ):
-    look, show, places = mirroring.opened_up, Mirror.show, []
+    look, show, places = mirror_scan.opened_up, Mirror.show, []
 
     def while_it_is_away(cursor, place):
         if place.endswith("/new") and not places:
@@ -255,7 +255,7 @@ async def test_a_folder_that_is_away_just_as_it_is_looked_at_still_lands(
             os.mkdir(places[0])
         show(*arguments)
 
-    monkeypatch.setattr(mirroring, "opened_up", while_it_is_away)
+    monkeypatch.setattr(mirror_scan, "opened_up", while_it_is_away)
     monkeypatch.setattr(Mirror, "show", when_it_is_back)
     async with opened(tmp_path, tools=CODER) as sandbox:
         await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")

@@ -23,7 +23,8 @@ from remit.fs.folders import remove_tree
 from remit.policy.paths import TEMP_PREFIX, Places
 from remit.sandbox.errors import SandboxError
 from remit.workspace.stage import unlanded
-from remit.workspace.stage.mirror import FolderIndex, Mirror
+from remit.workspace.stage.mirror import Mirror
+from remit.workspace.stage.mirror_state import FolderIndex
 from remit.workspace.stage.view import View
 
 MOST_BYTES = 20 * 2**30
