@@ -74,8 +74,7 @@ async def test_an_environment_that_pyenv_cannot_find_is_said_to_be_hidden(tmp_pa
 async def test_a_hidden_folder_of_wheels_is_named_as_the_cause(backend, tmp_path, monkeypatch):
     wheels = write_tree(tmp_path / "wheels", {"a-1-py3-none-any.whl": ""})
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
-    # After `-m pip install`, pyenv's shim rewrites its shims, and exits with 1 since it cannot.
-    command = "python3 -mpip install --no-index --dry-run --upgrade pip"
+    command = "python3 -m pip install --no-index --dry-run --upgrade pip"
     async with opened(tmp_path) as sandbox:
         assert "pip's find-links" in (await sh(sandbox, command)).output
         assert "pip's find-links" in (await sh(sandbox, f"{command} -q")).output
