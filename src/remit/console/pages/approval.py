@@ -127,5 +127,7 @@ def _require_present_approver(console: Console, found: Approval, by: Person) -> 
     path = next((f.path for f in console.fleets if is_run_of(request, f)), Path(request.path))
     if agent := read_fleet(path).fleet.agents.get(found.agent):
         lists = lists_for(agent.grant.approvers, found.tool, keeps_changes=is_paused)
-        if not may_answer(by, lists):
-            raise NotAnApproverError(f"the fleet lets only {in_words(lists)} answer {found.id}")
+        if may_answer(by, found.asked.approvers) and not may_answer(by, lists):
+            raise NotAnApproverError(
+                f"{by.name} cannot answer {found.id}: only {in_words(lists)} may answer"
+            )
