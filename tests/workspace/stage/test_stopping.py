@@ -195,6 +195,19 @@ async def test_a_terminated_lint_staged_loses_no_edit(surface, tmp_path, workspa
             (workspace / "b").unlink()
 
 
+@pytest.mark.parametrize("has_job", [False, True])
+async def test_a_patch_that_lint_staged_cannot_apply_loses_no_edit(
+    surface, tmp_path, workspace, has_job
+):
+    """A formatter has rewritten the file, so git reads the patch and applies none of it."""
+    async with with_hook(tmp_path, workspace) as sandbox:
+        if has_job:
+            await sandbox.start_job(Script.of("sleep", "600"), "server", "r/c")
+        steps = f"{HIDE}; echo formatted > a; sleep 0.05; git apply --3way {LINT_STAGED}"
+        assert "lint-staged had not put back" in (await sh(sandbox, steps)).output
+        assert contents(workspace) == UNSTAGED
+
+
 async def test_a_jobs_lint_staged_loses_no_edit_where_reads_are_not_recorded(
     backend, tmp_path, workspace, monkeypatch
 ):

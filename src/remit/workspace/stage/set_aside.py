@@ -7,9 +7,10 @@ time of the last read is what tells. pre-commit's lies in its cache, named after
 import codecs
 import os
 import re
+import stat
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -72,15 +73,27 @@ def patch_time(git_folder: str) -> int:
     return 0
 
 
-def has_unread_patch(git_folder: str, on_same_disk: str, *, in_doubt: bool) -> bool:
+def has_unapplied_patch(
+    git_folder: str, top: str, places: Callable[[str], list[str]], disk: str, *, in_doubt: bool
+) -> bool:
     """Whether lint-staged has left one. It cannot land, and may be the only copy of the edits.
 
+    `places` says where a command's version of a path may lie, and `disk` is a folder beside those.
     `in_doubt` is the answer for a patch on a disk that does not record reads.
     """
     with Cursor() as cursor, suppress(OSError):
-        at = cursor.status(f"{git_folder}/{_LINT_STAGED}")
-        if at and at.st_size and at.st_atime_ns <= at.st_mtime_ns:
-            return in_doubt or _records_reads(on_same_disk)
+        for path in places(f"{git_folder}/{_LINT_STAGED}"):
+            if not ((at := cursor.status(path)) and at.st_size):
+                continue
+            if at.st_atime_ns <= at.st_mtime_ns:
+                return in_doubt or _records_reads(disk)
+            # Git reads the patch and then writes all of its files, or none if one does not fit.
+            files = files_in([Patch(path, at.st_mtime_ns, 0)], [top])
+            found = (cursor.status(place) for file in files for place in places(file))
+            return any(
+                each and stat.S_ISREG(each.st_mode) and each.st_ctime_ns < at.st_atime_ns
+                for each in found
+            )
     return False
 
 

@@ -22,7 +22,13 @@ from remit.workspace.stage import layers, overlay, profiles, unlanded
 from remit.workspace.stage.file_times import backdate_on_mirror
 from remit.workspace.stage.mirror import Mirror
 from remit.workspace.stage.relocation import Relocation
-from remit.workspace.stage.set_aside import Patch, Patches, files_in, has_unread_patch, patch_time
+from remit.workspace.stage.set_aside import (
+    Patch,
+    Patches,
+    files_in,
+    has_unapplied_patch,
+    patch_time,
+)
 from remit.workspace.stage.stage import Settled, Stage
 from remit.workspace.stage.together import listed
 from remit.workspace.stage.view import Difference, View
@@ -282,17 +288,23 @@ class Surface:
 
     def _lint_staged_holds_edits(self, shown: overlay.Overlays | Mirror, *, of_job: bool) -> bool:
         """In a job it cannot make its stash, and then hides the edits all the same."""
-        folders = self._view.git_folders().values()
+
+        def places(path: str) -> list[str]:
+            if isinstance(shown, Mirror):
+                return [shown.prefix + path]
+            return [
+                f"{folder}/upper{path.removeprefix(area)}"
+                for area, _, folder in shown.mounts
+                if path.startswith(f"{area}/")
+            ]
+
         if isinstance(shown, Mirror):
-            outside = os.path.dirname(shown.prefix)
-            return any(
-                has_unread_patch(shown.prefix + each, outside, in_doubt=of_job) for each in folders
-            )
+            disk, in_doubt = os.path.dirname(shown.prefix), of_job
+        else:
+            disk, in_doubt = next((folder for _, _, folder in shown.mounts), ""), False
         return any(
-            has_unread_patch(f"{folder}/upper{each.removeprefix(area)}", folder, in_doubt=False)
-            for area, _, folder in shown.mounts
-            for each in folders
-            if f"{each}/".startswith(f"{area}/")
+            has_unapplied_patch(own, os.path.dirname(path), places, disk, in_doubt=in_doubt)
+            for path, own in self._view.git_folders().items()
         )
 
     def _without_set_aside(
