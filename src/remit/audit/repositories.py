@@ -173,9 +173,11 @@ def _without_tracked(records: Sequence[Record], workspace: str) -> list[Record]:
         frozen.update(
             f"{change.repository.top}/{n}" for n in (*change.after.indexed, *change.paths)
         )
+    trees = ([*step.leaves()] for record in records for step in record.steps)
+    free = {path for leaves in trees if frozen.isdisjoint(leaves) for path in leaves}
 
     def is_free(step: Step) -> bool:
-        # A step that changes only a file's time has no leaves.
-        return not step.is_touch and frozen.isdisjoint(step.leaves())
+        # A new time goes back only with the file, which would otherwise look changed since.
+        return step.path in free if step.is_touch else frozen.isdisjoint(step.leaves())
 
     return [record._replace(steps=[*filter(is_free, record.steps)]) for record in records]

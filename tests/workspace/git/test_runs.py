@@ -326,6 +326,16 @@ def test_an_undo_that_git_refuses_changes_no_time_either(team):
     assert not answer("diff", team.runs[0])["undone"]
 
 
+def test_an_undo_that_git_refuses_removes_a_package_that_was_installed_again(team):
+    """Each later install changes only the files' times."""
+    team = team("echo /node_modules >>.git/info/exclude")
+    install = "mkdir -p node_modules/p; cd node_modules/p; echo code >i.js; touch -d @{} i.js"
+    team.send(install.format(1), install.format(2), COMMIT, install.format(3))
+    shell(team.top, "git commit -q --allow-empty -m mine")
+    assert invoke("undo", team.runs[0]).exit_code
+    assert not (team.top / "node_modules").exists()
+
+
 def test_a_copy_that_took_the_users_commit_without_its_lines_is_not_applied(team):
     team = overtaken(team, "reset -q")
     assert "a was changed by someone else" in invoke("apply", team.runs[-1]).stdout
