@@ -93,7 +93,7 @@ class PathPolicy(NamedTuple):
         # that the denial reveals nothing.
         denying = self._first_binding(self.deny, path, folder or not allowing)
         rules = allowing + narrowing
-        hidden = _unnamed_secret(path, telling, rules, self.places) if allowing else None
+        hidden = _unnamed_secret(path, folder, telling, rules, self.places) if allowing else None
         if hidden and not denying:
             reason = f"'{hidden}' is hidden as a likely secret, unless a rule spells out its name"
             return Decision(Verdict.DENY, None, reason)
@@ -132,7 +132,7 @@ class PathPolicy(NamedTuple):
         if not leading or (self.within and not narrowing):
             return False
         rules = leading + narrowing
-        return _unnamed_secret(folder, self._names(folder), rules, self.places) is None
+        return _unnamed_secret(folder, True, self._names(folder), rules, self.places) is None
 
     def barrier(self, path: str) -> str | None:
         """Why no rule can open `path`, if none can."""
@@ -197,14 +197,14 @@ class PathPolicy(NamedTuple):
 
 
 def _unnamed_secret(
-    path: str, names: Sequence[str], rules: Sequence[PathRule], places: Places
+    path: str, folder: bool, names: Sequence[str], rules: Sequence[PathRule], places: Places
 ) -> str | None:
     """The first of `names`, which are on `path`, that is a secret's and that no rule spells out."""
     moved = [m for m in places.moved if names and below(fold(path), fold(m)) is not None]
     if not moved and not any(map(secrets.may_be_secret, names)):
         return None
     scopes = [patterns.parse(rule.scope).segments for rule in rules if rule.scope]
-    for name in filter(secrets.is_secret, names):
+    for name in filter(secrets.is_secret, secrets.telling_names(names, folder=folder)):
         if not any(secrets.spells(segment, name) for scope in scopes for segment in scope):
             return name
     for name in (place.rpartition("/")[2] for place in moved):

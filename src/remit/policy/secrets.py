@@ -100,7 +100,7 @@ _COPY = (
 _ENV_COPIES = (
     rf".*\.env(\d|{_COPY})?",
     rf"(.+\.)?env(\.({_COPY}|txt))+",
-    # Not `env_dev` or `env-prod`, which are often virtualenvs or folders of source.
+    # Not `env_dev` or `env-prod`. See also `telling_names`.
     r"(.+\.)?env[_-](bak|bkp?|backup|copy|old|orig|saved?|secrets?)\d*(\.txt)?",
     # Not the files of direnv or Envoy, `.environment`, or virtualenvs in `.envs` or `.env312`.
     r"\.env(?!rc|oy|iron|(s|3\d\d?)\Z)[a-z0-9][\w-]*",
@@ -108,6 +108,7 @@ _ENV_COPIES = (
 KINDS = (*map(translate, SECRETS), rf"(?:{'|'.join(_ENV_COPIES)})\Z")
 _EACH = tuple(map(re.compile, KINDS))
 _ANY = re.compile("|".join(KINDS))
+_ONLY_OF_FILE = re.compile(r"(?i)env[_-][a-z]+\d*")
 
 _CERTIFICATE = b"-----BEGIN CERTIFICATE-----"
 _BLOCK = re.compile(re.escape(_CERTIFICATE) + rb"[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
@@ -123,6 +124,12 @@ def is_secret(name: str) -> bool:
 def may_be_secret(name: str) -> bool:
     """Whether a file of this name is a secret anywhere."""
     return is_secret(name) or not _LAST_NAMES.isdisjoint(_names(name))
+
+
+def telling_names(names: Sequence[str], *, folder: bool) -> list[str]:
+    """A folder named `env_old` or `env-secrets` is a virtualenv or source, unlike such a file."""
+    last = len(names) - (not folder)
+    return [n for at, n in enumerate(names) if at == last or not _ONLY_OF_FILE.fullmatch(n)]
 
 
 def places_on(path: str, home: str | None = None) -> list[str]:

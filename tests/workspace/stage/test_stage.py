@@ -98,6 +98,20 @@ async def test_the_settings_of_a_new_repository_never_reach_the_workspace(tmp_pa
         assert "fsmonitor" not in (workspace / "sub/.git/config").read_text()
 
 
+async def test_env_old_is_a_secret_as_a_file_but_not_as_a_folder(tmp_path, workspace):
+    """Such a folder is a virtualenv or holds source."""
+    shown = {"env_old/pyvenv.cfg": "seen", "src/env-secrets/index.ts": "seen"}
+    hidden = ("src/env_old", "src/env-secrets/env_bak", "env_old/.env", "a.env_old/b")
+    write_tree(workspace, shown | dict.fromkeys(hidden, SECRET))
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        said = (await sh(sandbox, f"cat {' '.join([*shown, *hidden])}")).output
+        await output(sandbox, "mkdir env_copy; touch env_copy/a.py; rm env_old/pyvenv.cfg")
+        await sh(sandbox, "cd src; rm env_old; mkdir env_old; touch env_old/a")
+    assert (workspace / "src/env_old").read_text() == SECRET
+    assert said.count("seen") == 2 and SECRET not in said
+    assert (workspace / "env_copy/a.py").exists() and os.listdir(workspace / "env_old") == [".env"]
+
+
 async def test_a_public_certificate_is_no_secret(tmp_path, workspace):
     write_tree(workspace, {"bundle": CERTIFICATE, "key.pem": SECRET})
     async with opened(tmp_path, tools=CODER) as sandbox:
