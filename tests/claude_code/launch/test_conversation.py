@@ -152,6 +152,18 @@ async def test_the_changes_of_an_interrupted_turn_are_named_once_in_the_next_lau
     assert "stand: changed a." in told["hookSpecificOutput"]["additionalContext"]
 
 
+async def test_the_next_launch_does_not_say_that_undone_changes_stand(tmp_path):
+    fleet = Fixture(tmp_path, PAIR)
+    async with conversing(fleet) as claude:
+        await claude.prompt(session="one")
+        await claude.start("writer")
+        await claude.call("writer", "Write", WRITE)
+    await asyncio.to_thread(cli.invoke, "undo", claude.records[0].id)
+    async with conversing(fleet) as claude:
+        told = str(await claude.prompt(session="one"))
+    assert "has undone" in told and "stand" not in told
+
+
 async def test_each_session_keeps_its_own_copy_and_an_unknown_one_is_told(tmp_path):
     fleet = Fixture(tmp_path, {"lead": {"tools": "Read, Write", "sandbox": "{workspace: copy}"}})
     for session in ("one", "two"):

@@ -32,6 +32,7 @@ from remit.runtime.lifecycle.holding import leading_to
 from remit.runtime.options import Options
 from remit.runtime.team import Team
 from remit.workspace.changes import ChangeError, Store
+from remit.workspace.changes.store import UNDO
 
 T = TypeVar("T")
 _UNSEEN = "Remit did not see this text, so it may be private and may be untrusted."
@@ -117,6 +118,8 @@ class ClaudeConversation:
         # No call reports a job's batch, or the files of a command that was interrupted.
         with suppress(ChangeError):
             stored = Store(self._journal.settings.home).records(record.id)
+            if stored and stored[-1].call_id == f"{record.id}/{UNDO}":
+                return
             changed.update(path for each in stored for s in each.steps for path in s.leaves())
         # Shallow paths come first, so that an installed package does not crowd out the sources.
         paths = sorted(changed, key=lambda path: (path.count("/"), path))
