@@ -4,6 +4,7 @@ import asyncio
 import os
 from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.files import write_tree
@@ -11,6 +12,7 @@ from support.repositories import contents, git, repository
 from support.sandboxing import opened, output, sh
 
 from remit.policy.shell import Script
+from remit.workspace.stage import surface as surfacing
 from remit.workspace.stage.mirror import Mirror
 
 pytestmark = pytest.mark.anyio
@@ -219,7 +221,7 @@ async def test_a_jobs_lint_staged_loses_no_edit_where_reads_are_not_recorded(
     assert contents(workspace) == UNSTAGED
 
 
-@pytest.mark.parametrize("pause", ["true", "echo >$TMPDIR/fifo; sleep 0.4"])
+@pytest.mark.parametrize("pause", ["true", "echo >$TMPDIR/fifo; cat $TMPDIR/go"])
 async def test_a_jobs_lint_staged_that_begins_during_a_batch_loses_no_edit(
     backend, tmp_path, workspace, monkeypatch, pause
 ):
@@ -229,6 +231,12 @@ async def test_a_jobs_lint_staged_that_begins_during_a_batch_loses_no_edit(
         command = f"cat $TMPDIR/fifo; {steps}; touch $TMPDIR/hidden; echo >$TMPDIR/fifo; sleep 600"
         await sandbox.start_job(Script.of("bash", "-c", command), "lint", "r/c")
         differences, fifo = Mirror.differences, Path(sandbox.temp, "fifo")
+        os.mkfifo(go := Path(sandbox.temp, "go"))
+
+        def until_hidden(_seconds):
+            if not Path(sandbox.temp, "hidden").exists():
+                go.write_text("")
+                fifo.read_text()
 
         def overtaken(*arguments, **options):
             monkeypatch.setattr(Mirror, "differences", differences)
@@ -237,6 +245,8 @@ async def test_a_jobs_lint_staged_that_begins_during_a_batch_loses_no_edit(
             return differences(*arguments, **options)
 
         monkeypatch.setattr(Mirror, "differences", overtaken)
+        monkeypatch.setattr(surfacing, "time", SimpleNamespace(sleep=until_hidden))
         await sandbox.catch_up(at_once=True)
-        await output(sandbox, "until test -e $TMPDIR/hidden; do sleep 0.05; done")
+        until_hidden(0)
+        await sandbox.catch_up(at_once=True)
     assert contents(workspace) == UNSTAGED
