@@ -15,6 +15,7 @@ from remit.policy.shell import Script
 from remit.sandbox.inside.renames import MOVING
 from remit.workspace.stage import mirror_scan
 from remit.workspace.stage.mirror import Mirror
+from remit.workspace.stage.surface import Surface
 
 pytestmark = pytest.mark.anyio
 CODER = ["Read", "Write", "Edit", "Bash"]
@@ -236,6 +237,32 @@ async def test_what_a_job_removes_while_its_changes_land_is_not_put_back(
         assert (await output(sandbox, "ls -p out")).split() == left
         assert "dropped" not in sandbox.with_news("")
     assert sorted(os.listdir(out)) == sorted(contents(out)) == left
+
+
+@pytest.mark.parametrize("then", ["rm in/a", "mv in elsewhere"])
+async def test_such_a_removal_spares_an_edit_that_the_job_never_saw(
+    backend, tmp_path, workspace, monkeypatch, then
+):
+    out, show, look = write_tree(workspace / "out", {"in/a": ""}), Mirror.show, Surface._look_again
+
+    async def after_the_user_has_edited(surface):
+        if (out / "in/a").read_text() == "landed\n":
+            (out / "in/a").write_text("mine")
+            monkeypatch.setattr(Surface, "_look_again", look)
+            monkeypatch.setattr(Mirror, "show", after_the_job_has_gone_on)
+        await look(surface)
+
+    def after_the_job_has_gone_on(mirror, *arguments):
+        monkeypatch.setattr(Mirror, "show", show)
+        subprocess.run(["sh", "-c", then], cwd=f"{mirror.prefix}{out}", check=True)
+        show(mirror, *arguments)
+
+    monkeypatch.setattr(Surface, "_look_again", after_the_user_has_edited)
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")
+        await output(sandbox, "echo landed > out/in/a")
+        assert await output(sandbox, "cat out/in/a") == "mine"
+    assert (out / "in/a").read_text() == "mine"
 
 
 async def test_a_folder_that_is_away_just_as_it_is_looked_at_still_lands(

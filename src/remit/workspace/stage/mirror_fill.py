@@ -220,6 +220,9 @@ class Filling:
             is_in_step = has_landed or mirror.earlier.get(path) == marks
         if is_in_step:
             index.copied[name] = marks
+        else:
+            # No file has these marks, so the removal will count as a conflict.
+            index.copied.setdefault(name, unsettled(stat.S_IFREG))
 
     def _is_live_source(self, path: str) -> bool:
         """Whether a process runs, and the file is neither git's own nor ignored by git."""
