@@ -10,6 +10,7 @@ from support.files import write_tree
 from support.repositories import repository
 from support.sandboxing import opened, output, sh
 
+from remit.policy.shell import Script
 from remit.workspace.stage import mirror, stage
 from remit.workspace.stage import surface as surfaces
 from remit.workspace.stage.copies import Copy
@@ -111,6 +112,39 @@ async def test_a_build_on_a_mirror_that_lacks_the_users_edit(
         await output(sandbox, f"sleep 0.02; mkdir -p out; cat source > {target}")
     assert (workspace / target).read_text() == "old\n"
     assert ((workspace / target).stat().st_mtime_ns < filled[0]) == is_saved
+
+
+@needs_make
+@pytest.mark.parametrize("has_ended", [True, False])
+async def test_a_jobs_build_that_lacks_the_users_edit(
+    backend, tmp_path, workspace, monkeypatch, has_ended
+):
+    # As Cargo does, it dates the result by its start.
+    begin = "mkdir -p out; cat source > out/read; touch out/began"
+    end = "cat out/read > out/program; touch -r out/began out/program; touch out/ended"
+    show, places = mirror.Mirror.show, []
+
+    def showing(shown, *args):
+        places.append(f"{shown.prefix}{workspace}")
+        show(shown, *args)
+
+    def job_runs(script):
+        subprocess.run(["sh", "-c", script], cwd=places[0], check=True)
+
+    monkeypatch.setattr(mirror.Mirror, "show", showing)
+    async with opened(tmp_path, tools=TOOLS) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")
+        saved = user_writes(workspace, "source")
+        job_runs(f"sleep 0.02; {begin}; {end if has_ended else ''}")
+        if not has_ended:
+            await output(sandbox, "true")
+            job_runs(end)
+        assert await output(sandbox, "make -q; echo $?") == "1\n"
+        assert (workspace / "out/program").read_text() == "old\n"
+        assert user_makes(workspace, "-q") == 1
+        assert await output(sandbox, "make -s; make -q; echo $?") == "0\n"
+    assert user_makes(workspace, "-q") == 0
+    assert (workspace / "source").stat().st_mtime_ns == saved
 
 
 @needs_make

@@ -87,34 +87,43 @@ def despite_redating(changes: Sequence[Change], copy: Copy, since: int) -> Itera
                 yield change
 
 
-def backdate_on_mirror(differences: Sequence[Difference], view: View, prefix: str) -> None:
+def backdate_on_mirror(
+    differences: Sequence[Difference], view: View, prefix: str, gaps: Sequence[range]
+) -> dict[str, int]:
     """If someone has saved a source that the mirror at `prefix` lacks, make what was written there
-    afterwards look as if it had been written just before."""
+    afterwards look as if it had been written just before. Return such sources, with their times.
+
+    `gaps` are the earlier times for which it lacked one. Cargo dates a build by its start, so a
+    file can appear with such a time much later.
+    """
     workspace, began, now = view.places.workspace, view.since - _LAG_NS, time.time_ns()
     written = {
         source: time_ns
         for path, source, _, mode, *_ in differences
-        if source and stat.S_ISREG(mode) and began <= (time_ns := time_of(source)) <= now
+        if source and stat.S_ISREG(mode)
+        if began <= (time_ns := time_of(source)) <= now or any(time_ns in gap for gap in gaps)
         if path.startswith(f"{workspace}/")
         if _UNSEARCHED.isdisjoint(path.removeprefix(workspace).split("/"))
     }
     if not written:
-        return
+        return {}
     ignores = Ignores(workspace, partial(locate, view.layers))
     own = {each.path for each in differences}
-    missed = [
-        time_ns
+    missed = {
+        path: time_ns
         for layer in (Layer(workspace, workspace, ""), *view.copy)
         for path, time_ns in _sources_in(layer, ignores, view.since)
         if path not in own and locate(view.copy, path) == layer.file(path)
-        if time_of(prefix + path) != time_ns
-    ]
-    first = min(missed, default=now + 1)
-    later = {source: time_ns for source, time_ns in written.items() if time_ns >= first}
+        if time_of(prefix + path) < time_ns
+    }
+    first = min(missed.values(), default=now + 1)
     with Cursor() as cursor:
-        for source, time_ns in in_order(later, first - len(later)).items():
-            with suppress(OSError):
-                cursor.set_time(source, time_ns)
+        for gap in (range(first, now + 1), *gaps):
+            later = {source: time_ns for source, time_ns in written.items() if time_ns in gap}
+            for source, time_ns in in_order(later, gap.start - len(later)).items():
+                with suppress(OSError):
+                    cursor.set_time(source, time_ns)
+    return missed if max(written.values()) >= first else {}
 
 
 def _overtaken(

@@ -4,13 +4,16 @@ A process may change it at any moment, so every path in it is reached without fo
 """
 
 import os
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 
 from remit.fs.nodes import Cursor, mover
 from remit.workspace.changes.sieve import is_in_use
+from remit.workspace.stage.file_times import in_order
 from remit.workspace.stage.mirror_fill import Filling
 from remit.workspace.stage.mirror_scan import Scan, with_whole_folders_held
-from remit.workspace.stage.mirror_state import MirrorState, unsettled, wait_out_tick
+from remit.workspace.stage.mirror_state import MirrorState, marks_of, unsettled, wait_out_tick
 from remit.workspace.stage.relocation import Relocation
 from remit.workspace.stage.view import Difference, View, opened_up
 
@@ -19,6 +22,10 @@ class Mirror(MirrorState):
     """`show` and `differences` take turns."""
 
     _is_indexed = False
+    # The sources that were saved before a process wrote here without them, with their times.
+    missed: Mapping[str, int] = {}
+    # The times for which a process that still runs has lacked such a source.
+    gaps: tuple[range, ...] = ()
 
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
@@ -33,6 +40,7 @@ class Mirror(MirrorState):
             with Cursor() as sources, Cursor() as own:
                 filling = Filling(self, view, signposts, was_behind, sources, own)
                 filling.folder("")
+                self._redate_missed(own)
                 for path, folder in view.git_folders().items():
                     given = view.stand_ins[path]
                     filling.restamp(os.path.dirname(path), folder, given.folder, given.storage)
@@ -41,6 +49,27 @@ class Mirror(MirrorState):
             raise OSError(str(error)) from None
         wait_out_tick(filling.newest)
         self.fresh.wait()
+
+    def _redate_missed(self, own: Cursor) -> None:
+        """Give the present time to the sources that a running process has only just got, so that
+        what it built without them is out of date. The real files keep their times."""
+        missed, self.missed, now = self.missed, {}, time.time_ns()
+        if self.handed is None:
+            self.gaps = ()
+        elif missed:
+            self.gaps += (range(min(missed.values()), now),)
+            for path, time_ns in in_order(missed, now).items():
+                (folder, name), place = os.path.split(path), self.prefix + path
+                with suppress(OSError):
+                    content, was = own.content_id(place), own.status(place)
+                    if path in self.behind or not was:
+                        continue
+                    if marks_of(was) == self.of(folder).own.get(name):
+                        own.set_time(place, time_ns)
+                        # A process may have written to it meanwhile, which the next scan must find.
+                        if (made := own.status(place)) and own.content_id(place) == content:
+                            self.of(folder).own[name] = marks_of(made)
+                            self.adopted.add(path)
 
     def interrupt(self) -> None:
         """Have `show`, in another thread, give up."""

@@ -249,7 +249,7 @@ class Surface:
                 is_halfway, earlier = True, shown.earlier
                 differences += shown.differences(self._view, busy=True)
                 shown.earlier |= earlier
-            backdate_on_mirror(differences, self._view, shown.prefix)
+            shown.missed = backdate_on_mirror(differences, self._view, shown.prefix, shown.gaps)
         elif shown.may_have_shown_hidden(self._run.survey(self._view.scopes).look()):
             overlay.remove_changed(self._temp, self._view.since)
             raise SandboxError(_WITHHELD)
