@@ -289,3 +289,34 @@ async def test_a_folder_that_is_away_just_as_it_is_looked_at_still_lands(
         await output(sandbox, "mkdir new")
         await output(sandbox, "test -d new")
     assert places and (workspace / "new").is_dir()
+
+
+@pytest.mark.parametrize("meanwhile", ["true", "echo 1 > new"])
+async def test_a_folder_that_is_briefly_something_else_lands_whole(
+    backend, tmp_path, workspace, monkeypatch, meanwhile
+):
+    look = mirror_scan.opened_up
+
+    def while_it_is_away(cursor, place):
+        if not place.endswith("/new"):
+            return look(cursor, place)
+        monkeypatch.setattr(mirror_scan, "opened_up", look)
+        job = partial(subprocess.run, shell=True, cwd=os.path.dirname(place), check=True)
+        job(f"rm -r new; {meanwhile}")
+        found = look(cursor, place)
+        comebacks.append(partial(job, "rm -f new; mkdir new; echo 2 > new/a"))
+        return found
+
+    def and_then_back(*arguments):
+        changed(*arguments)
+        while comebacks:
+            comebacks.pop()()
+
+    changed, comebacks = mirror_scan.Scan._changed, []
+    write_tree(workspace, {"new": "a file"})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        await sandbox.start_job(Script.of("sleep", "600"), "", "run/job")
+        monkeypatch.setattr(mirror_scan, "opened_up", while_it_is_away)
+        monkeypatch.setattr(mirror_scan.Scan, "_changed", and_then_back)
+        assert "dropped" not in await output(sandbox, "rm new; mkdir new")
+    assert contents(workspace) == {"new/a": b"2\n"}

@@ -57,13 +57,14 @@ class Scan:
             try:
                 if not is_same:
                     self._changed(folder, name)
-                if stat.S_ISDIR(marks[0]):
+                # A process may have swapped it since, and what was reported is what counts.
+                if name in own and stat.S_ISDIR(own[name][0]):
                     self.folder(f"{folder}/{name}", has_same_names=is_same)
             except OSError as error:
                 # A process that still runs has replaced it again, which the next pass will find.
                 if error.errno not in PASSING or self._mirror.handed is None:
                     raise
-                own[name] = unsettled(marks[0])
+                own[name] = unsettled(own.get(name, marks)[0])
 
     def _changed(self, folder: str, name: str) -> None:
         mirror, path = self._mirror, f"{folder}/{name}"
