@@ -247,11 +247,24 @@ def test_what_a_copy_leaves_out_is_named_and_kept(tmp_path, remit_home):
     assert [file.read_text() for file in remit_home.rglob("app.js")] == ["built\n"]
 
 
-def test_the_model_is_told_once_what_apply_left_out(tmp_path):
+def test_a_folder_that_ignores_itself_is_named_and_kept_unless_it_is_a_cache(tmp_path, remit_home):
+    repository(tmp_path / "workspace", {"a.txt": "one\n"})
+    fleet = solo(tmp_path, **COPY)
+    make = "for d in .venv out .ruff_cache; do mkdir $d; echo '*' >$d/.gitignore; echo >$d/x; done"
+    made = run(fleet, edit(), call("Bash", command=make))
+    assert "not shown: .venv stays on the copy" in command("diff", made).stderr
+    said = command("apply", made).stdout.splitlines()
+    assert said[:-1] == ["applied a.txt", "left out: .venv/", "left out: out/"]
+    assert list(remit_home.rglob("out/x"))
+
+
+@pytest.mark.parametrize("applies", [1, 2])
+def test_the_model_is_told_once_what_apply_left_out(tmp_path, applies):
     repository(tmp_path / "workspace", {"a.txt": "one\n"})
     fleet = solo(tmp_path, **COPY)
     first = run(fleet, edit(), call("Bash", command="mkdir dist; echo built > dist/app.js"))
-    command("apply", first)
+    for _ in range(applies):
+        command("apply", first)
     look = call("Bash", command="cat a.txt")
     fleet.run({"solo": [edit(), look, "Done.", look, look, "Done."]}, continues=first)
     *_, told, later = fleet.results("solo")

@@ -404,13 +404,14 @@ def _elsewhere(journal: Journal, run: str) -> list[str]:
 def _empty(copy: Copy, left_out: Sequence[str]) -> list[str]:
     """An empty copy shows the workspace, so a run that was cut short can still go on."""
     notes = _at_most([f"left out: {name}" for name in left_out])
+    untold = {*copy.facts().get("left_behind", ()), *left_out}
     if left_out:
         os.rename(copy.folder, aside := f"{copy.folder}-{os.urandom(3).hex()}")
         notes.append(f"What was left out stays in {aside}/files until the run is pruned.")
     else:
         copy.remove()
     with Copy.making(copy.folder, copy.workspace) as empty:
-        empty.note(left_behind=[*left_out])
+        empty.note(left_behind=sorted(untold))
     return notes
 
 

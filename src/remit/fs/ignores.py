@@ -84,7 +84,11 @@ class Ignores:
         return self._outermost(path, folder)
 
     def is_cache(self, folder: str) -> bool:
-        """Tools mark their caches with a .gitignore that ignores all of the folder."""
+        """Virtualenvs and build outputs ignore themselves too, so the name has to say so."""
+        return "cache" in os.path.basename(folder) and self._is_made_by_tool(folder)
+
+    def _is_made_by_tool(self, folder: str) -> bool:
+        """Tools mark their folders with a .gitignore that ignores all of the folder."""
         lines = [line for each in self._own(folder) for line in each.text.splitlines()]
         ignores_itself = "*" in lines and not any(line.startswith("!") for line in lines)
         return ignores_itself or os.path.basename(folder) == "__pycache__"
@@ -95,7 +99,7 @@ class Ignores:
         if above := self._outermost(parent := os.path.dirname(path), True):
             return above
         is_ignored = ignored(self._binding(parent), path, folder=folder)
-        return path if is_ignored or (folder and self.is_cache(path)) else None
+        return path if is_ignored or (folder and self._is_made_by_tool(path)) else None
 
     def _binding_in(self, folder: str) -> list[Ignore]:
         if folder == self._workspace:

@@ -70,7 +70,7 @@ class Copy(Pending):
     and the time `since` which it exists. `alike` has the files that it holds just as it took them,
     each with the time of the last change to the user's file if that was the same too. `packages`
     has those that it has written in, each with the user's install at that time. `left_behind` names
-    what the last `apply` left out, until a model has been told."""
+    what `apply` has left out, until a model has been told."""
 
     FACTS = "copy.json"
 
