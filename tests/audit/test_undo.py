@@ -200,3 +200,14 @@ def test_a_journal_on_a_copy_goes_where_its_database_goes(tmp_path, ignored, app
     command("apply", play(fleet, "printf new | tee dev.db dev.db-wal"))
     assert (fleet.workspace / "dev.db").read_bytes() == applied
     assert (fleet.workspace / "dev.db-wal").exists() == (applied == b"new")
+
+
+def test_a_new_folder_stays_for_a_file_that_goes_back_to_the_users_version(tmp_path):
+    fleet = solo(tmp_path, {}, ask="Write(gate)")
+    wait = call("Write", file_path="gate", content="")
+    run = play(fleet, "mkdir bin; printf 1 > bin/tool", wait, "printf 3 > bin/tool")
+    (fleet.workspace / "bin/tool").write_text("mine")
+    fleet.approve()
+    told = cli.invoke("undo", run).stdout
+    assert "bin/tool is restored only as far as someone else's change" in told
+    assert (fleet.workspace / "bin/tool").read_text() == "mine"

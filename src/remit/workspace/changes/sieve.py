@@ -85,7 +85,8 @@ class Sieve:
         for path in sorted(self.changes, reverse=True):
             _, _, was, mode, *_ = self.changes[path]
             goes = isinstance(was, Stamp) and stat.S_ISDIR(was.mode) and not stat.S_ISDIR(mode)
-            if goes and any(f"{path}/{n}" not in self.changes for n in listing(self._copy, path)):
+            inside = (f"{path}/{name}" for name in listing(self._copy, path)) if goes else ()
+            if any(each not in self.changes or self.changes[each].mode for each in inside):
                 self._leave_out(path, HOLDS_MORE)
         with Cursor() as cursor:
 
