@@ -26,3 +26,10 @@ def test_the_model_is_told_of_a_hidden_env_file_where_it_may_look(tmp_path, path
     fleet.run({"solo": ["done"]})
     (bash,) = (spec for spec in fleet.requests("solo")[0].tools if spec.name == "Bash")
     assert ("has a .env file that is hidden" in bash.description) == is_told
+
+
+def test_the_model_is_warned_of_an_env_file_that_may_be_made_later(tmp_path):
+    fleet = Fixture(tmp_path, {"solo": {"tools": "Read, Bash"}})
+    fleet.run({"solo": ["done"]})
+    (bash,) = (spec for spec in fleet.requests("solo")[0].tools if spec.name == "Bash")
+    assert "shell variables, any hidden .env file" in bash.description

@@ -37,10 +37,11 @@ _WITHOUT_ENV_FILE = (
     "use another database or service than the user's with no error. If that bears on your task, "
     "say so in your answer."
 )
+# The description is fixed when a chat starts, so this also covers a .env file that is made later.
 _WITHOUT_SETTINGS = (
-    " Programs run without the user's shell variables and some package settings{}. So they may "
-    "act otherwise than the user's, with no error. If that bears on your task, say so in your "
-    "answer."
+    " Programs run without the user's shell variables, any hidden .env file and some package "
+    "settings{}. So they may act otherwise than the user's, with no error. If that bears on your "
+    "task, say so in your answer."
 )
 
 _PARAMETERS = {
