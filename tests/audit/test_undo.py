@@ -14,6 +14,7 @@ from support.fleets import Fixture
 from support.repositories import contents, repository
 from support.with_settings import open_journal
 
+from remit.audit.changes import ChangeOutcome
 from remit.cli.call_diff import diff_lines
 from remit.models.scripted import call
 from remit.workspace.changes import Store
@@ -211,3 +212,9 @@ def test_a_new_folder_stays_for_a_file_that_goes_back_to_the_users_version(tmp_p
     told = cli.invoke("undo", run).stdout
     assert "bin/tool is restored only as far as someone else's change" in told
     assert (fleet.workspace / "bin/tool").read_text() == "mine"
+
+
+def test_a_long_list_of_refusals_still_names_the_projects_own_files():
+    paths = [*(f"/w/node_modules/.bin/{number}" for number in range(200)), "/w/package.json"]
+    lines = ChangeOutcome("restored", "/w", refused=dict.fromkeys(paths, "was changed")).lines()
+    assert lines[0] == "not restored: package.json was changed" and lines[-1] == "and 151 more"

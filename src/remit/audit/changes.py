@@ -99,7 +99,9 @@ class ChangeOutcome:
 
     def lines(self) -> list[str]:
         git = _without_rebase_steps(self.git) if self.verb == "applied" else self.git
-        refusals = [f"{shown(p, self.workspace)} {why}" for p, why in sorted(self.refused.items())]
+        # The list is cut short, and package.json matters more than what lies in node_modules.
+        topmost_first = sorted(self.refused, key=lambda path: (path.count("/"), path))
+        refusals = [f"{shown(p, self.workspace)} {self.refused[p]}" for p in topmost_first]
         return [
             *_at_most([*self.done]),
             *_at_most([f"{_IN_GIT[self.verb]}: {line}" for line in git]),
