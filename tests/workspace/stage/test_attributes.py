@@ -140,6 +140,20 @@ async def test_what_else_does_not_land_is_said(surface, tmp_path, workspace):
         assert "folders deep" in await output(sandbox, f"mkdir -p {'d/' * 180}")
 
 
+@pytest.mark.parametrize("command", ["echo $$ > app.pid", "rm app.pid"])
+async def test_the_pid_file_of_a_running_program_stays(surface, tmp_path, workspace, command):
+    running = f"{os.getpid()}\n"
+    write_tree(workspace, {"app.pid": running})
+    async with opened(tmp_path, tools=CODER) as sandbox:
+        assert "app.pid: it names a program that still runs" in await output(sandbox, command)
+        assert (workspace / "app.pid").read_text() == running
+        assert await output(sandbox, "touch app.pid") == ""
+        for stale in ("99999999\n", "1", "no number"):
+            write_tree(workspace, {"app.pid": stale})
+            assert await output(sandbox, command) == ""
+            assert contents(workspace).get("app.pid") != stale.encode()
+
+
 @pytest.mark.parametrize("command", ["echo new > old", "touch team/new"])
 async def test_nothing_lands_without_its_access_list(tmp_path, workspace, monkeypatch, command):
     write_tree(workspace, {"old": "old", "team/x": ""})

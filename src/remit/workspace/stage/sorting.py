@@ -5,7 +5,9 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from remit.fs.ignores import Ignores
 from remit.fs.nodes import Mover, Stamp
@@ -26,6 +28,7 @@ _KINDS: dict[int, Kind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", stat.S_
 _OBEYED = "the user's git runs it, or takes settings from it"
 _NOT_DATED, _FOREIGN = "its time did not change ({})", "it is another user's"
 _PLANTED = "git would take that folder for a repository, and obey its settings and hooks"
+_RUNNING = "it names a program that still runs, though commands may not see that"
 
 
 class Sorting:
@@ -177,6 +180,8 @@ class Sorting:
             self.dropped[path] = reason
         elif why := obstacle or self._obstacle(source, shown, status):
             self.dropped[path] = why
+        elif real and not same and self._names_a_program(real):
+            self.dropped[path] = _RUNNING
         elif fate is Fate.HELD and not self._may_wait:
             self.dropped[path] = f"{reason}, and it is too late to ask"
         else:
@@ -225,6 +230,17 @@ class Sorting:
         if source and self._is_stand_in(source):
             return "it holds only the note that git shows in place of a hidden file"
         return None
+
+    def _names_a_program(self, real: str) -> bool:
+        """Whether it is a live pid file, which a command with a /proc of its own takes for stale.
+
+        A number from a container or a sandbox is often 1, or that of a kernel thread here.
+        """
+        if real.endswith(".pid"):
+            with suppress(OSError, ValueError), self._real.open(real) as file:
+                pid = int(file.readline(32))
+                return pid > 1 and bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+        return False
 
     def _is_touched(self, source: str, real: os.stat_result) -> bool:
         """Whether a file only has another time, on which a build tool might depend."""
