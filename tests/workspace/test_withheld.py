@@ -52,3 +52,9 @@ def test_the_model_is_told_of_variables_that_have_no_known_name(tmp_path, monkey
     monkeypatch.setattr("remit.workspace.withheld._MOST_NAMED", 0)
     told = "without the user's shell variables" in described(tmp_path, {}, **agent)
     assert told == (not agent)
+
+
+@pytest.mark.parametrize("agent", [{}, {"sandbox": "off"}])
+def test_the_model_is_told_that_home_and_locks_are_not_the_users(tmp_path, agent):
+    description = described(tmp_path, {}, **agent)
+    assert ("$HOME is temporary" in description) == ("file locks" in description) == (not agent)

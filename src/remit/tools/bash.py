@@ -43,6 +43,10 @@ _WITHOUT_SETTINGS = (
     "settings{}. So they may act otherwise than the user's, with no error. If that bears on your "
     "task, say so in your answer."
 )
+_APART = (
+    " $HOME is temporary: what you install or set there never reaches the user. The user's "
+    "processes and file locks may not show."
+)
 
 _PARAMETERS = {
     "type": "object",
@@ -83,7 +87,7 @@ class Bash:
         differences = _ELSEWHERE * is_relocated + _WITHOUT_ENV_FILE * misses_env_file
         if not grant.sandbox.off:
             among = f", among them: {', '.join(withheld)}" if withheld else ""
-            differences += _WITHOUT_SETTINGS.format(among)
+            differences += _APART + _WITHOUT_SETTINGS.format(among)
         self.spec = ToolSpec(BASH, _description(grant, scopes) + differences, _PARAMETERS)
 
     def normalised(self, arguments: JsonObject) -> JsonObject:
