@@ -113,15 +113,16 @@ def test_a_source_file_keeps_its_inode_under_a_job_so_that_watchers_go_on(backen
 
 
 @pytest.mark.parametrize("mode", [0o644, 0o755])
-def test_the_model_is_told_that_a_job_may_still_run_a_dropped_edit(backend, tmp_path, mode):
+def test_a_job_sees_the_file_that_replaces_a_dropped_edit_as_newer(backend, tmp_path, mode):
     coder = {"coder": {"tools": "Read, Edit(allowed.py), Bash"}}
     fleet = Fixture(tmp_path, coder, workspace={"app.py": "old", "allowed.py": "old"})
     (fleet.workspace / "app.py").chmod(mode)
-    edits = ("echo new > allowed.py", "echo new > app.py", "cat app.py")
-    fleet.run({"coder": [job("sleep 600"), *map(bash, edits), "Done."]})
-    _, landed, dropped, later = fleet.results("coder")
-    assert "app.py went back to an older version" in dropped
-    assert "went back" not in landed and later == "old"
+    written = (fleet.workspace / "app.py").stat().st_mtime_ns
+    edit = "echo new > app.py; touch -r app.py $TMPDIR/loaded"
+    look = "test app.py -nt $TMPDIR/loaded && cat app.py"
+    fleet.run({"coder": [job("sleep 600"), *map(bash, (edit, look, look)), "Done."]})
+    assert fleet.results("coder")[2:] == ["old", "old"]
+    assert (fleet.workspace / "app.py").stat().st_mtime_ns == written
 
 
 @pytest.mark.parametrize("change", ["rewritten", "deleted"])

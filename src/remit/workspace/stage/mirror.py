@@ -30,7 +30,6 @@ class Mirror(MirrorState):
     def show(self, view: View, relocation: Relocation, signposts: Collection[str]) -> None:
         """Make it hold just what `view` holds, and a link to each of `signposts`."""
         self.is_interrupted, was_behind, self.behind = False, self.behind, set()
-        self.rewound = []
         self.fresh.begin()
         try:
             if not self._is_indexed:
@@ -40,7 +39,7 @@ class Mirror(MirrorState):
             with Cursor() as sources, Cursor() as own:
                 filling = Filling(self, view, signposts, was_behind, sources, own)
                 filling.folder("")
-                self._redate_missed(own)
+                self._redate(own, filling.rewound)
                 for path, folder in view.git_folders().items():
                     given = view.stand_ins[path]
                     filling.restamp(os.path.dirname(path), folder, given.folder, given.storage)
@@ -50,26 +49,27 @@ class Mirror(MirrorState):
         wait_out_tick(filling.newest)
         self.fresh.wait()
 
-    def _redate_missed(self, own: Cursor) -> None:
+    def _redate(self, own: Cursor, rewound: Mapping[str, int]) -> None:
         """Give the present time to the sources that a running process has only just got, so that
-        what it built without them is out of date. The real files keep their times."""
+        what it built or loaded without them is out of date. The real files keep their times."""
         missed, self.missed, now = self.missed, {}, time.time_ns()
         if self.handed is None:
             self.gaps = ()
-        elif missed:
+            return
+        if missed:
             self.gaps += (range(min(missed.values()), now),)
-            for path, time_ns in in_order(missed, now).items():
-                (folder, name), place = os.path.split(path), self.prefix + path
-                with suppress(OSError):
-                    content, was = own.content_id(place), own.status(place)
-                    if path in self.behind or not was:
-                        continue
-                    if marks_of(was) == self.of(folder).own.get(name):
-                        own.set_time(place, time_ns)
-                        # A process may have written to it meanwhile, which the next scan must find.
-                        if (made := own.status(place)) and own.content_id(place) == content:
-                            self.of(folder).own[name] = marks_of(made)
-                            self.adopted.add(path)
+        for path, time_ns in in_order({**rewound, **missed}, now).items():
+            (folder, name), place = os.path.split(path), self.prefix + path
+            with suppress(OSError):
+                content, was = own.content_id(place), own.status(place)
+                if path in self.behind or not was:
+                    continue
+                if marks_of(was) == self.of(folder).own.get(name):
+                    own.set_time(place, time_ns)
+                    # A process may have written to it meanwhile, which the next scan must find.
+                    if (made := own.status(place)) and own.content_id(place) == content:
+                        self.of(folder).own[name] = marks_of(made)
+                        self.adopted.add(path)
 
     def interrupt(self) -> None:
         """Have `show`, in another thread, give up."""

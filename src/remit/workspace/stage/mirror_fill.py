@@ -53,6 +53,8 @@ class Filling:
         self._mirror, self._view, self._sources, self._own = mirror, view, sources, own
         self._ways, self._signposts = ways_to(view.areas), ways_to(signposts)
         self.newest = 0
+        # The sources that it has given an older time under a running process, with that time.
+        self.rewound: dict[str, int] = {}
 
     def folder(self, folder: str) -> bool:
         """Whether any of its own entries had to change."""
@@ -197,7 +199,7 @@ class Filling:
             index.own[name], index.copied[name] = marks_of(made), marks
             self.newest = made.st_ctime_ns
             if present and made.st_mtime_ns < present.st_mtime_ns and self._is_live_source(path):
-                mirror.rewound.append(path)
+                self.rewound[path] = made.st_mtime_ns
 
     def _has_just_been_removed(
         self, seen: Marks | None, present: os.stat_result | None, wanted: Marks

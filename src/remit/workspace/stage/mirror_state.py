@@ -64,8 +64,6 @@ class MirrorState:
         # The files that `show` could not bring in step, because such a process is writing to them.
         # Their changes must not land, since they would replace a version that it never saw.
         self.behind: set[str] = set()
-        # The sources that `show` has just given an older time under such a process.
-        self.rewound: list[str] = []
         self.fresh = FreshCopies()
 
     def of(self, folder: str) -> FolderIndex:

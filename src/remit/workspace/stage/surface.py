@@ -45,10 +45,6 @@ _BEHIND = (
     "the workspace has another version of {}, which a running process has open for writing here. "
     "Until that is stopped, commands see its version, and changes to it are dropped"
 )
-_REWOUND = (
-    "{} went back to an older version, with its older time. A job that reloads only newer files "
-    "still runs what was there before, until you start it again"
-)
 _OVERTAKEN = (
     "while this ran, someone who lacks your edits wrote files that git ignores. If this was a "
     "build, it may have taken their output for up to date, so run it again"
@@ -225,8 +221,8 @@ class Surface:
         known = mirror.behind
         await self._look_again()
         await self._fill(mirror, call_id)
-        news = ((_BEHIND, mirror.behind - known), (_REWOUND, mirror.rewound))
-        return [note.format(listed(self._policy.places, paths)) for note, paths in news if paths]
+        new = mirror.behind - known
+        return [_BEHIND.format(listed(self._policy.places, new))] if new else []
 
     def _judge(
         self,
