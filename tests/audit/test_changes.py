@@ -258,6 +258,37 @@ def test_a_folder_that_ignores_itself_is_named_and_kept_unless_it_is_a_cache(tmp
     assert list(remit_home.rglob("out/x"))
 
 
+@pytest.mark.parametrize(
+    ("script", "left"),
+    [
+        ("mkdir dist; mv up/mine dist/", ["up/mine"]),
+        ("mkdir dist; tar cf dist/up.tar up; rm -r up", ["up/mine"]),
+        ("mv up new; echo '*' > new/.gitignore", ["up/mine"]),
+        ("mkdir dist; echo > dist/x; mv up new", ["new/mine"]),
+        ("rm -r up", []),
+    ],
+)
+def test_apply_deletes_no_untracked_file_that_may_have_gone_into_one_left_out(
+    tmp_path, script, left
+):
+    repository(workspace := tmp_path / "workspace", {"a.txt": "one\n"})
+    (workspace / "up").mkdir()
+    (workspace / "up/mine").write_text("only here\n")
+    made = run(solo(tmp_path, **COPY), call("Bash", command=f"{script}; rm a.txt"))
+    said = command("apply", made).stdout.splitlines()
+    assert [str(file.relative_to(workspace)) for file in workspace.glob("*/mine")] == left
+    assert "removed a.txt" in said
+    assert ("left out: up/mine" in said) == (left == ["up/mine"])
+
+
+def test_a_copy_that_deleted_a_folder_with_a_cache_in_it_can_be_applied(tmp_path):
+    repository(workspace := tmp_path / "workspace", {"app/a.py": ""})
+    (workspace / "app/__pycache__").mkdir()
+    (workspace / "app/__pycache__/a.pyc").write_text("built")
+    made = run(solo(tmp_path, **COPY), call("Bash", command="rm -r app"))
+    assert command("apply", made).stdout == "removed app/a.py\n"
+
+
 @pytest.mark.parametrize("applies", [1, 2])
 def test_the_model_is_told_once_what_apply_left_out(tmp_path, applies):
     repository(tmp_path / "workspace", {"a.txt": "one\n"})

@@ -82,7 +82,8 @@ class Patcher:
         changes, left_out = copy.review()
         for name in left_out:
             if self._wants(path := f"{copy.workspace}/{name}".rstrip("/"), []):
-                self._note(path, "stays on the copy: git ignores it, or the grant lacks it")
+                why = "git ignores it or where it may have gone, or the grant lacks it"
+                self._note(path, f"stays on the copy: {why}")
         files = {}
         with tempfile.TemporaryDirectory() as scratch:
             for path, source, expected, *_ in changes:

@@ -6,7 +6,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import filterfalse
@@ -204,7 +204,8 @@ class Copy(Pending):
         facts, ignores = self.facts(), Ignores(self.workspace, partial(locate, [self.layer]))
         wrote, withheld = (set(facts.get(name, ())) for name in ("wrote", "withheld"))
         changes, omitted, tracked = [], set(), cache(partial(tracked_in, self.workspace))
-        added = self._indexed()
+        added, unmade = self._indexed(), list[Change]()
+        is_partial = False
         for change in super().changes():
             name = os.path.relpath(change.path, self.workspace)
             folder = stat.S_ISDIR(change.mode) or change.expected == "folder"
@@ -217,11 +218,20 @@ class Copy(Pending):
             may_be_tracked = change.expected or lead != change.path
             if name in withheld and name not in wrote:
                 omitted.add(name)
+                is_partial |= change.source is not None and not folder
             elif not top or is_added or (may_be_tracked and {change.path, lead} & tracked()):
                 changes.append(change)
+                continue
             elif not folder and not ignores.is_cache(top):
                 omitted.add(os.path.relpath(top, self.workspace) + "/" * (top != lead))
-        return changes, sorted(omitted)
+                is_partial |= change.source is not None
+            unmade.append(change)
+        # A deleted file may have gone into one that is left out, so it stays unless git has it.
+        held = _only_instances(changes, tracked) if is_partial else []
+        omitted.update(os.path.relpath(change.path, self.workspace) for change in held)
+        staying = {change.path for change in (*unmade, *held) if change.source is None}
+        staying |= {str(folder) for path in staying for folder in PurePath(path).parents}
+        return [c for c in changes if c.source or c.path not in staying], sorted(omitted)
 
     def _indexed(self) -> set[str]:
         """The files that git has come to track on it, with their folders."""
@@ -232,6 +242,15 @@ class Copy(Pending):
         changes = map(GitChange.load, folders)
         files = {f"{each.repository.top}/{name}" for each in changes for name in each.after.indexed}
         return files | {str(folder) for file in files for folder in PurePath(file).parents}
+
+
+def _only_instances(changes: Sequence[Change], tracked: Callable[[], set[str]]) -> list[Change]:
+    """The deletions of untracked files whose content none of `changes` puts elsewhere."""
+    deletions = (c for c in changes if c.source is None and c.expected != "folder")
+    if not (untracked := [c for c in deletions if c.path not in tracked()]):
+        return []
+    written = {content_id(str(c.source)) for c in changes if c.source}
+    return [c for c in untracked if c.expected not in written]
 
 
 def _changed_at(path: str) -> int:
