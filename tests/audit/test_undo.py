@@ -217,4 +217,4 @@ def test_a_new_folder_stays_for_a_file_that_goes_back_to_the_users_version(tmp_p
 def test_a_long_list_of_refusals_still_names_the_projects_own_files():
     paths = [*(f"/w/node_modules/.bin/{number}" for number in range(200)), "/w/package.json"]
     lines = ChangeOutcome("restored", "/w", refused=dict.fromkeys(paths, "was changed")).lines()
-    assert lines[0] == "not restored: package.json was changed" and lines[-1] == "and 151 more"
+    assert lines[-2:] == ["not restored: package.json was changed", "and 151 more"]

@@ -99,9 +99,7 @@ class ChangeOutcome:
 
     def lines(self) -> list[str]:
         git = _without_rebase_steps(self.git) if self.verb == "applied" else self.git
-        # The list is cut short, and package.json matters more than what lies in node_modules.
-        topmost_first = sorted(self.refused, key=lambda path: (path.count("/"), path))
-        refusals = [f"{shown(p, self.workspace)} {self.refused[p]}" for p in topmost_first]
+        refusals = [f"{shown(p, self.workspace)} {why}" for p, why in sorted(self.refused.items())]
         return [
             *_at_most([*self.done]),
             *_at_most([f"{_IN_GIT[self.verb]}: {line}" for line in git]),
@@ -418,5 +416,8 @@ def _empty(copy: Copy, left_out: Sequence[str]) -> list[str]:
 
 
 def _at_most(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_NAMED
-    return [*lines[:_MOST_NAMED], f"and {more:,} more"] if more > 1 else lines
+    """The deepest paths go unnamed, since package.json matters more than node_modules."""
+    if (more := len(lines) - _MOST_NAMED) <= 1:
+        return lines
+    topmost = sorted(range(len(lines)), key=lambda number: lines[number].count("/"))[:_MOST_NAMED]
+    return [*(lines[number] for number in sorted(topmost)), f"and {more:,} more"]
