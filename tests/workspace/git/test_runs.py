@@ -351,6 +351,14 @@ def test_the_user_is_warned_that_husky_is_not_installed(team, caplog):
     assert said(team, f"{line.partition('run: ')[2]}; git config core.hooksPath") == ".husky/a b"
 
 
+def test_the_user_is_warned_of_a_hook_that_is_not_installed(team, caplog):
+    team = team("mkdir -p .git/hooks; echo true >.git/hooks/pre-push")
+    team.send("mkdir -p .git/hooks; cd .git/hooks; echo : | tee pre-commit pre-push x.sample")
+    [line] = (each for each in caplog.messages if "install it yourself" in each)
+    assert "dropped coder's change to .git/hooks/pre-commit." in line
+    assert said(team, "test -e .git/hooks/pre-commit || cat .git/hooks/pre-push") == "true"
+
+
 @pytest.mark.parametrize("meeting", ["rebase", "merge"])
 def test_a_copys_patch_repeats_nothing_that_the_user_has_already(team, meeting):
     team = team("seq 30 >a; chmod +x a; git commit -qam long", lead=COPY)

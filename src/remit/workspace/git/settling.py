@@ -1,6 +1,7 @@
 """Git's part in settling a command: what lands with its files, or why nothing of it does."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ from remit.workspace.stage.view import View
 
 _MOST_NAMED = 5
 _HOOKS = "core.hookspath"
+_HOOK = re.compile(r"hooks/[a-z-]+")
 _ONLY_A_MARK = [["ORIG_HEAD"], [], [], []]
 
 
@@ -69,6 +71,10 @@ def settle_git(
             )
         if _HOOKS in never and (hooks := in_file(files.get("config") or "").get(_HOOKS)):
             outcome = outcome._replace(warnings=[*outcome.warnings, _without_hooks(top, hooks)])
+        for hook in [*filter(_HOOK.fullmatch, never)][:_MOST_NAMED]:
+            if not os.path.lexists(place := f"{given.repository.shared}/{hook}"):
+                line = f"{around.policy.places.shown(place)}. If you want it, install it yourself"
+                outcome = outcome._replace(warnings=[*outcome.warnings, line])
         if change and fate is Fate.KEPT:
             outcome.kept.append(folder)
             outcome.notes.append(
